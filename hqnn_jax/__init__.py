@@ -1,0 +1,1 @@
+"""Does a small quantum layer earn its parameters?"""

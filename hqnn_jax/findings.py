@@ -1,0 +1,47 @@
+"""What a check of data or of a circuit found."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+__all__ = ["Finding", "Report"]
+
+Severity = Literal["error", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One observation. `code` is stable across releases, and `value` is ready for JSON."""
+
+    code: str
+    severity: Severity
+    message: str
+    remedy: str = ""
+    value: Any = None
+
+    def __str__(self) -> str:
+        return f"{self.severity} {self.code}: {self.message} {self.remedy}".rstrip()
+
+
+class Report(tuple[Finding, ...]):
+    """A tuple of findings, so it is falsy when nothing was found.
+
+    >>> report = Report([Finding("ONE_CLASS", "error", "Every row is negative.", "Name another target.")])
+    >>> report.codes
+    ('ONE_CLASS',)
+    >>> print(report)
+    error ONE_CLASS: Every row is negative. Name another target.
+    """
+
+    def __new__(cls, findings: Iterable[Finding] = ()) -> "Report":
+        return super().__new__(cls, findings)
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """The code of each finding, in order."""
+        return tuple(finding.code for finding in self)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self)) or "No findings."
+
+    __repr__ = __str__
