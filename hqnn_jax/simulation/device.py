@@ -1,0 +1,5 @@
+"""The PennyLane device `hqnn.jax`."""
+
+from hqnn_jax.simulation.layer import GateLayer
+
+__all__ = ["GateLayer"]
