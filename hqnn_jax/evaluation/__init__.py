@@ -1,0 +1,90 @@
+"""Metrics, thresholds, calibration, intervals and tests for any model, in float64 NumPy. Never loads JAX."""
+
+from hqnn_jax.evaluation.calibration import (
+    brier_score,
+    classwise_ece,
+    expected_calibration_error,
+    multiclass_brier_score,
+    reliability_curve,
+    top_label_ece,
+)
+from hqnn_jax.evaluation.corrected_t import (
+    CorrectedTTestResult,
+    EquivalenceResult,
+    corrected_resampled_ttest,
+    detectable_difference,
+    equivalence_test,
+)
+from hqnn_jax.evaluation.corrections import bonferroni_correction, holm_correction
+from hqnn_jax.evaluation.friedman import (
+    ControlComparison,
+    FriedmanResult,
+    average_ranks,
+    compare_to_control,
+    friedman_from_ranks,
+    friedman_test,
+    nemenyi_critical_difference,
+)
+from hqnn_jax.evaluation.labels import confusion_matrix
+from hqnn_jax.evaluation.metrics import (
+    METRICS,
+    average_precision,
+    balanced_accuracy,
+    f1_score,
+    matthews_corrcoef,
+    parameter_efficiency,
+    pr_auc,
+    roc_auc,
+)
+from hqnn_jax.evaluation.multiclass import (
+    MULTICLASS_METRICS,
+    macro_f1_score,
+    multiclass_balanced_accuracy,
+    multiclass_matthews_corrcoef,
+)
+from hqnn_jax.evaluation.pairwise import PairwiseResult, pairwise_wilcoxon
+from hqnn_jax.evaluation.thresholds import ThresholdSearchResult, find_optimal_threshold
+from hqnn_jax.evaluation.wilcoxon import WilcoxonResult, rank_biserial_correlation, wilcoxon_signed_rank
+
+__all__ = [
+    "METRICS",
+    "MULTICLASS_METRICS",
+    "ControlComparison",
+    "CorrectedTTestResult",
+    "EquivalenceResult",
+    "FriedmanResult",
+    "PairwiseResult",
+    "ThresholdSearchResult",
+    "WilcoxonResult",
+    "average_precision",
+    "average_ranks",
+    "balanced_accuracy",
+    "bonferroni_correction",
+    "brier_score",
+    "classwise_ece",
+    "compare_to_control",
+    "confusion_matrix",
+    "corrected_resampled_ttest",
+    "detectable_difference",
+    "equivalence_test",
+    "expected_calibration_error",
+    "f1_score",
+    "find_optimal_threshold",
+    "friedman_from_ranks",
+    "friedman_test",
+    "holm_correction",
+    "macro_f1_score",
+    "matthews_corrcoef",
+    "multiclass_balanced_accuracy",
+    "multiclass_brier_score",
+    "multiclass_matthews_corrcoef",
+    "nemenyi_critical_difference",
+    "pairwise_wilcoxon",
+    "parameter_efficiency",
+    "pr_auc",
+    "rank_biserial_correlation",
+    "reliability_curve",
+    "roc_auc",
+    "top_label_ece",
+    "wilcoxon_signed_rank",
+]
