@@ -1,0 +1,60 @@
+"""Exact float64 derivatives of a small circuit in NumPy, so that inspecting one compiles nothing."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Gate(NamedTuple):
+    """A unitary, or a state to load if `matrix` is a vector. A rotation is exp(iθ·generator)."""
+
+    matrix: np.ndarray
+    wires: tuple[int, ...]
+    generator: np.ndarray | None = None
+
+
+def light_cone(gates: Sequence[Gate], wires: Sequence[int]) -> tuple[list[int], set[int]]:
+    """The indices of the gates that can affect `wires` at the end, and every wire that they touch."""
+    reached, indices = set(wires), []
+    for index in reversed(range(len(gates))):
+        if not reached.isdisjoint(gates[index].wires):
+            reached.update(gates[index].wires)
+            indices.append(index)
+    return indices[::-1], reached
+
+
+def angle_derivatives(gates: Sequence[Gate], readout: Mapping[int, float]) -> np.ndarray:
+    """The derivative of Σ readout[w]·⟨Z_w⟩ by each gate's angle, and 0 for gates without one."""
+    indices, wires = light_cone(gates, list(readout))
+    axis = {wire: position for position, wire in enumerate(sorted(wires))}
+    state = final_state([gates[index] for index in indices], axis)
+    z = np.diag([1.0, -1.0])
+    costate = sum(factor * apply(z, state, [axis[wire]]) for wire, factor in readout.items())
+    both = np.stack([state, costate], axis=-1)
+    derivatives = np.zeros(len(gates))
+    for index in reversed(indices):
+        gate = gates[index]
+        axes = [axis[wire] for wire in gate.wires]
+        if gate.generator is not None:
+            derivatives[index] = -2 * np.vdot(both[..., 1], apply(gate.generator, both[..., 0], axes)).imag
+        if gate.matrix.ndim == 2:
+            both = apply(gate.matrix.conj().T, both, axes)
+    return derivatives
+
+
+def final_state(gates: Sequence[Gate], axis: Mapping[int, int]) -> np.ndarray:
+    """The state after `gates`, with each wire on the axis that `axis` gives it."""
+    state = np.zeros((2,) * len(axis), complex)
+    state.flat[0] = 1
+    for gate in gates:
+        state = apply(gate.matrix, state, [axis[wire] for wire in gate.wires])
+    return state
+
+
+def apply(matrix: np.ndarray, state: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+    """`matrix` on the given axes of `state`. A vector is loaded onto axes that are still in |0⟩."""
+    order = [*axes, *(axis for axis in range(state.ndim) if axis not in axes)]
+    rows = state.transpose(order).reshape(len(matrix), -1)
+    rows = matrix @ rows if matrix.ndim == 2 else np.outer(matrix, rows[0])
+    return rows.reshape(state.shape).transpose(np.argsort(order))

@@ -1,0 +1,133 @@
+"""The description of a circuit."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+from pennylane.operation import Operator
+
+from hqnn_jax.circuits.encodings import Encoding, encode, resolve_encoding
+from hqnn_jax.circuits.entanglers import Ansatz, entangle, resolve_entangler, weight_shape
+from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
+from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.simulation.device import GateLayer
+
+
+@dataclass(frozen=True)
+class Circuit:
+    """An encoding, `n_layers` trainable layers and a readout of ⟨Z⟩, on `n_qubits` wires.
+
+    Args:
+        encoding: "angle", "reuploading", "iqp", "amplitude", a registered name, or your own `Encoding`.
+        rotation: the axis of the angle encodings, "X" or "Y".
+        entangler: "ring", "strongly_entangling", "brickwork", "hardware_efficient", "none", a registered
+            name, or your own `Ansatz`.
+        readout: "all" for each ⟨Zᵢ⟩, or "first" for ⟨Z₀⟩.
+        init: the σ of the normal that weights start from. "scaled" is π/√(nL), "per_layer" is
+            π/√(n(L + l)) in layer l, and a number is σ itself.
+        input_scales: under re-uploading, multiply each input of each layer by a weight that starts at 1.
+        separable: leave out every gate that joins wires.
+
+    >>> Circuit(4, 3, entangler="hardware_efficient").weight_shape
+    (3, 4)
+    """
+
+    n_qubits: int = 8
+    n_layers: int = 2
+    _: KW_ONLY
+    encoding: str | Encoding | Callable[..., Any] = "angle"
+    rotation: str = "X"
+    entangler: str | Ansatz | Callable[..., Any] = "ring"
+    readout: str = "all"
+    init: str | float = "scaled"
+    input_scales: bool = False
+    separable: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("n_qubits", self.n_qubits)
+        check_count("n_layers", self.n_layers, least=0)
+        # A registered name is replaced by its object here, so a circuit needs no registry to run.
+        object.__setattr__(self, "encoding", resolve_encoding(self.encoding))
+        object.__setattr__(self, "entangler", resolve_entangler(self.entangler))
+        object.__setattr__(self, "n_qubits", int(self.n_qubits))
+        object.__setattr__(self, "n_layers", int(self.n_layers))
+        if self.rotation == "Z":
+            raise InputError("A rotation about Z leaves |0⟩ unchanged, so no input gets in; use 'X' or 'Y'.")
+        check_choice("rotation", self.rotation, ["X", "Y"])
+        check_choice("readout", self.readout, ["all", "first"])
+        if isinstance(self.init, str):
+            check_choice("init", self.init, ["scaled", "per_layer"])
+        elif not 0 <= self.init < math.inf:
+            raise InputError(f"init is a standard deviation, so it must be 0 or more, not {self.init!r}.")
+        if self.input_scales and not self._reuploads:
+            raise InputError("input_scales belong to re-uploading; add encoding='reuploading'.")
+
+    @property
+    def n_inputs(self) -> int:
+        """The numbers in a row. The amplitude encoding also takes fewer, and pads them with zeros."""
+        if isinstance(self.encoding, Encoding):
+            return self.n_qubits * self.encoding.inputs_per_qubit
+        return 2**self.n_qubits if self.encoding == "amplitude" else self.n_qubits
+
+    @property
+    def n_readouts(self) -> int:
+        """The numbers that come out: ⟨Z⟩ on this many wires, from wire 0."""
+        return self.n_qubits if self.readout == "all" else 1
+
+    @property
+    def n_uploads(self) -> int:
+        """How often a row is encoded."""
+        return max(self.n_layers, 1) if self._reuploads else 1
+
+    @property
+    def weight_shape(self) -> tuple[int, ...]:
+        """The shape of the layers' weights."""
+        return weight_shape(resolve_entangler(self.entangler), self.n_layers, self.n_qubits)
+
+    @property
+    def _reuploads(self) -> bool:
+        return (
+            self.encoding.reupload if isinstance(self.encoding, Encoding) else self.encoding == "reuploading"
+        )
+
+
+def initial_spread(circuit: Circuit) -> np.ndarray:
+    """The standard deviation of each weight at the start."""
+    shape = circuit.weight_shape
+    if not isinstance(circuit.init, str):
+        return np.full(shape, circuit.init)
+    later = np.indices(shape)[0] if circuit.init == "per_layer" else np.zeros(shape)
+    return np.pi / np.sqrt(circuit.n_qubits * (circuit.n_layers + later))
+
+
+def check_width(circuit: Circuit, width: int) -> None:
+    """Raise unless the circuit takes rows of `width` numbers."""
+    pads = circuit.encoding == "amplitude"
+    if width == circuit.n_inputs or (pads and 0 < width < circuit.n_inputs):
+        return
+    raise InputError(
+        f"This circuit of {circuit.n_qubits} qubits takes {'at most ' if pads else ''}{circuit.n_inputs} "
+        f"inputs, but the rows have {width}; change n_qubits, reduce the rows to {circuit.n_inputs} "
+        "features, or use SerialHybrid, which learns that reduction."
+    )
+
+
+def operations(circuit: Circuit, uploads: Sequence[Any], weights: Any) -> list[Operator]:
+    """The circuit's operations, with layers kept whole. `uploads` holds the row for each encoding."""
+    encoding, entangler = resolve_encoding(circuit.encoding), resolve_entangler(circuit.entangler)
+    stride = circuit.n_layers // len(uploads)
+    ops = []
+    with qml.QueuingManager.stop_recording():
+        for index, x in enumerate(uploads):
+            ops += encode(encoding, x, circuit.n_qubits, circuit.rotation)
+            if stride:
+                ops += entangle(
+                    entangler, weights, range(index * stride, (index + 1) * stride), circuit.n_qubits
+                )
+    if circuit.separable:
+        ops = expanded(ops, lambda op: isinstance(op, GateLayer) or is_gate(op))
+        return [op for op in ops if isinstance(op, GateLayer) or not is_entangling(op)]
+    return ops

@@ -1,0 +1,80 @@
+"""How a row of numbers enters the circuit."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import pennylane as qml
+from pennylane.operation import Operator
+
+from hqnn_jax.circuits.gates import recorded
+from hqnn_jax.errors import InputError, check_count, unknown_name
+from hqnn_jax.simulation.device import GateLayer
+
+BUILT_IN = ("angle", "reuploading", "iqp", "amplitude")
+_registered: dict[str, "Encoding"] = {}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Your own encoding: a PennyLane function or template, called as `apply(row, wires=wires)`.
+
+    It sees one row of `inputs_per_qubit * n_qubits` numbers. With `reupload` it acts before every layer.
+    """
+
+    apply: Callable[..., Any]
+    _: KW_ONLY
+    inputs_per_qubit: int = 1
+    reupload: bool = False
+
+    def __post_init__(self) -> None:
+        if not callable(self.apply):
+            raise InputError(f"An encoding is a name or a function of (row, wires), not {self.apply!r}.")
+        check_count("inputs_per_qubit", self.inputs_per_qubit)
+
+
+def register_encoding(name: str, encoding: Encoding | Callable[..., Any]) -> None:
+    """Let `Circuit(encoding=name)` mean `encoding`. Circuits built earlier keep what they had."""
+    if name in BUILT_IN:
+        raise InputError(f"{name!r} is a built-in encoding; register yours under another name.")
+    _registered[name] = encoding if isinstance(encoding, Encoding) else Encoding(encoding)
+
+
+def resolve_encoding(encoding: Any) -> str | Encoding:
+    """A built-in name, or the `Encoding` that a registered name or a bare function stands for."""
+    if not isinstance(encoding, str):
+        return encoding if isinstance(encoding, Encoding) else Encoding(encoding)
+    if encoding in BUILT_IN:
+        return encoding
+    if encoding not in _registered:
+        raise unknown_name("encoding", encoding, [*BUILT_IN, *_registered])
+    return _registered[encoding]
+
+
+def encode(encoding: str | Encoding, x: Any, n_qubits: int, rotation: str) -> list[Operator]:
+    """The operations that load `x`. For the built-in encodings, `x` may have a batch axis."""
+    wires = range(n_qubits)
+    if isinstance(encoding, Encoding):
+        return recorded(encoding.apply, x, wires)
+    if encoding == "amplitude":
+        return [qml.StatePrep(_amplitudes(x, 2**n_qubits), wires=wires, validate_norm=False)]
+    if encoding == "iqp":
+        pairs = itertools.combinations(wires, 2)
+        return [
+            *(qml.Hadamard(wire) for wire in wires),
+            GateLayer(x, gate="RZ", wires=wires),
+            *(qml.MultiRZ(x[..., i] * x[..., j], wires=[i, j]) for i, j in pairs),
+        ]
+    return [GateLayer(x, gate=f"R{rotation}", wires=wires)]
+
+
+def _amplitudes(x: Any, size: int) -> Any:
+    """The row, padded and normalised. An all-zero row becomes |0…0⟩, with zero gradient."""
+    xp = x.__array_namespace__()
+    x = xp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, size - x.shape[-1])])
+    largest = xp.max(xp.abs(x), axis=-1, keepdims=True)
+    empty = largest == 0
+    # Dividing by the largest entry first keeps the squares from overflowing or vanishing in float32.
+    x = xp.where(empty, xp.eye(1, size, dtype=x.dtype)[0], x / xp.where(empty, 1, largest))
+    return x / xp.sqrt(xp.sum(x * x, axis=-1, keepdims=True))

@@ -1,0 +1,30 @@
+"""Hybrid models as Linen modules, and the controls they are measured against."""
+
+from hqnn_jax.circuits import Ansatz, Backend, Circuit, Encoding, Noise
+from hqnn_jax.models.classical import MLP
+from hqnn_jax.models.controls import classical_baseline, frozen_control, separable_control
+from hqnn_jax.models.hybrids import VQC, ParallelHybrid, SerialHybrid, published_shnn
+from hqnn_jax.models.hybrids import is_hybrid as is_hybrid
+from hqnn_jax.models.inspection import count_parameters, execution_plan
+from hqnn_jax.models.quantum_layer import QuantumLayer
+from hqnn_jax.models.quantum_layer import skipping_circuits as skipping_circuits
+
+__all__ = [
+    "MLP",
+    "VQC",
+    "ParallelHybrid",
+    "QuantumLayer",
+    "SerialHybrid",
+    "classical_baseline",
+    "count_parameters",
+    "execution_plan",
+    "frozen_control",
+    "published_shnn",
+    "separable_control",
+]
+
+# What a saved model or a record may name without the user handing it over again.
+SETTINGS_CLASSES = (
+    *(Ansatz, Backend, Circuit, Encoding, Noise),
+    *(MLP, ParallelHybrid, QuantumLayer, SerialHybrid, VQC),
+)

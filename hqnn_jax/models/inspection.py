@@ -1,0 +1,93 @@
+"""What a model holds and what running it takes, found from shapes alone."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from hqnn_jax.circuits import Backend, Circuit
+from hqnn_jax.circuits.backend import device_name
+from hqnn_jax.circuits.inert import count_inert
+from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.models.quantum_layer import QuantumLayer, replacing_circuits
+
+
+class ParameterCount(NamedTuple):
+    """The trainable parameters, and those of them that are not inert circuit weights."""
+
+    total: int
+    live: int
+
+
+class LayerUse(NamedTuple):
+    """A quantum layer of a model. It runs `runs_per_row` circuits for each row that the model gets."""
+
+    circuit: Circuit
+    backend: Backend
+    frozen: bool
+    n_inputs: int
+    runs_per_row: int
+
+
+class Layout(NamedTuple):
+    """The sizes of a model."""
+
+    n_parameters: int
+    n_outputs: int
+    layers: tuple[LayerUse, ...]
+
+
+def count_parameters(model: nn.Module, *, n_features: int) -> ParameterCount:
+    """The size of any Linen module on rows of `n_features`.
+
+    >>> from hqnn_jax.models import published_shnn
+    >>> count_parameters(published_shnn(), n_features=8)
+    ParameterCount(total=122, live=102)
+    """
+    layout = trace_layout(model, n_features)
+    inert = sum(count_inert(layer.circuit, layer.n_inputs) for layer in layout.layers if not layer.frozen)
+    return ParameterCount(layout.n_parameters, layout.n_parameters - inert)
+
+
+def execution_plan(model: nn.Module, *, n_features: int, batch_size: int) -> list[dict[str, Any]]:
+    """The `device`, `engine` and `memory_bytes` of a training step, for each quantum layer of the model.
+
+    It compiles nothing, and raises `InputError` for a circuit that cannot run.
+    """
+    check_count("batch_size", batch_size)
+    return [
+        {"device": device_name(layer.backend), "engine": None, "memory_bytes": 0}
+        for layer in trace_layout(model, n_features).layers
+    ]
+
+
+def trace_layout(model: nn.Module, n_features: int) -> Layout:
+    """Initialise the model abstractly, and note each quantum layer that it calls."""
+    if not isinstance(model, nn.Module):
+        raise InputError(f"A Linen module is needed, such as SerialHybrid(Circuit()), not {model!r}.")
+    check_count("n_features", n_features)
+    try:
+        hash(model)
+    except TypeError:
+        return _trace_layout.__wrapped__(model, n_features)
+    return _trace_layout(model, n_features)
+
+
+@functools.lru_cache(maxsize=256)
+def _trace_layout(model: nn.Module, n_features: int) -> Layout:
+    uses: dict[tuple[str, ...], LayerUse] = {}
+
+    def note(layer: QuantumLayer, x: jax.Array, run: Any) -> jax.Array:
+        runs = len(x) + (uses[layer.path].runs_per_row if layer.path in uses else 0)
+        uses[layer.path] = LayerUse(layer.circuit, layer.backend, layer.frozen, x.shape[-1], runs)
+        return jnp.zeros((len(x), layer.circuit.n_readouts), x.dtype)
+
+    with replacing_circuits(note):
+        output, variables = jax.eval_shape(
+            lambda: model.init_with_output(jax.random.key(0), jnp.zeros((1, n_features)))
+        )
+    n_parameters = sum(leaf.size for leaf in jax.tree.leaves(variables.get("params", {})))
+    return Layout(n_parameters, math.prod(output.shape), tuple(uses.values()))
