@@ -1,0 +1,27 @@
+"""Losses, and training as pure functions."""
+
+from hqnn_jax.training.fitting import Fit, fit
+from hqnn_jax.training.forward import predict_logits
+from hqnn_jax.training.losses import focal_loss, squared_error, weighted_cross_entropy
+from hqnn_jax.training.monitor import best_threshold
+from hqnn_jax.training.recipe import Recipe
+from hqnn_jax.training.rows import Rows
+from hqnn_jax.training.spsa import SPSA
+from hqnn_jax.training.update import State, StepInfo, init, step
+
+__all__ = [
+    "SPSA",
+    "Fit",
+    "Recipe",
+    "Rows",
+    "State",
+    "StepInfo",
+    "best_threshold",
+    "fit",
+    "focal_loss",
+    "init",
+    "predict_logits",
+    "squared_error",
+    "step",
+    "weighted_cross_entropy",
+]

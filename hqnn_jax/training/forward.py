@@ -1,0 +1,120 @@
+"""Calling any Linen module, and predicting in chunks so that memory does not grow with the rows."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.training.rows import Rows, as_numbers, float_type, pad, round_up
+
+CHUNK_SIZE = 256
+
+
+def mode(model: nn.Module, *, train: bool) -> dict[str, bool]:
+    """The `train` argument, for a module that takes one."""
+    return {"train": train} if "train" in inspect.signature(model.__call__).parameters else {}
+
+
+def random_streams(key: jax.Array | None) -> dict[str, jax.Array]:
+    """Linen's `rngs`. XLA drops them from a model that draws nothing."""
+    return {} if key is None else dict(zip(("dropout", "shots"), jax.random.split(key), strict=True))
+
+
+def as_logits(outputs: jax.Array) -> jax.Array:
+    """A module's outputs as (rows,) or (rows, K)."""
+    return outputs[:, 0] if outputs.ndim == 2 and outputs.shape[1] == 1 else outputs
+
+
+def _apply(model: nn.Module, params: Any, x: jax.Array, key: jax.Array | None, **options: Any) -> jax.Array:
+    outputs: Any = model.apply(params, x, rngs=random_streams(key), **mode(model, train=False), **options)
+    return as_logits(outputs)
+
+
+# Jitted so that validation, testing and shape queries share one trace of the circuit.
+_shared_apply = jax.jit(_apply, static_argnums=0)
+
+
+def _predictor(model: nn.Module, options: dict[str, Any]) -> Callable[..., jax.Array]:
+    if options:
+        return jax.jit(functools.partial(_apply, model, **options))
+    return functools.partial(_shared_apply, model)
+
+
+def row_logits(
+    model: nn.Module,
+    params: Any,
+    rows: Rows,
+    *,
+    key: jax.Array | None = None,
+    chunk_size: int = CHUNK_SIZE,
+    **call_kwargs: Any,
+) -> jax.Array:
+    """The logits of the window, (capacity,) or (capacity, K), with zeros past `count`. Traceable."""
+    predict = _predictor(model, call_kwargs)
+    offsets = np.arange(chunk_size, dtype=np.int32)
+
+    def write_chunk(index: jax.Array, logits: jax.Array) -> jax.Array:
+        positions = index * chunk_size + offsets
+        chunk_key = None if key is None else jax.random.fold_in(key, index)
+        chunk = predict(params, rows.features(positions), chunk_key)
+        chunk = jnp.where(positions < rows.count, chunk.T, 0).T
+        return jax.lax.dynamic_update_index_in_dim(logits, chunk, index, 0)
+
+    like = _chunk_like(predict, params, rows, key, chunk_size)
+    logits = jnp.zeros((round_up(rows.capacity, chunk_size) // chunk_size, *like.shape), like.dtype)
+    logits = jax.lax.fori_loop(np.int32(0), count_batches(rows, chunk_size), write_chunk, logits)
+    return logits.reshape(-1, *like.shape[1:])[: rows.capacity]
+
+
+def logits_like(model: nn.Module, params: Any, rows: Rows, key: jax.Array, chunk_size: int) -> Any:
+    """The shape and type of one chunk's logits, without computing them."""
+    return _chunk_like(_predictor(model, {}), params, rows, key, chunk_size)
+
+
+def count_batches(rows: Rows, size: int) -> jax.Array:
+    """How many batches of `size` hold the real rows."""
+    return jax.lax.div(jnp.asarray(rows.count + (size - 1), jnp.int32), np.int32(size))
+
+
+def _chunk_like(predict: Callable[..., jax.Array], params: Any, rows: Rows, key: Any, size: int) -> Any:
+    return jax.eval_shape(predict, params, jnp.zeros((size, *rows.x.shape[1:]), float_type()), key)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _block_logits(model: nn.Module, size: int, params: Any, rows: Rows, key: Any, options: Any) -> jax.Array:
+    return row_logits(model, params, rows, key=key, chunk_size=size, **options)
+
+
+def predict_logits(
+    model: nn.Module,
+    params: Any,
+    x: Any,
+    *,
+    key: jax.Array | None = None,
+    chunk_size: int = CHUNK_SIZE,
+    noise_level: float | None = None,
+) -> np.ndarray:
+    """The logits of any number of rows, `chunk_size` at a time, from one compilation.
+
+    Dropout is off. `key` draws the shots of a model that takes them, fresh for every row.
+    """
+    check_count("chunk_size", chunk_size)
+    x = as_numbers("x", x)
+    if x.ndim < 2 or len(x) == 0:
+        raise InputError(f"x has shape {x.shape}; pass a table of at least one row.")
+    options = {} if noise_level is None else {"noise_level": float(noise_level)}
+    params, block_size = jax.device_put(params), 16 * chunk_size
+    blocks = []
+    for index, first in enumerate(range(0, len(x), block_size)):
+        block = x[first : first + block_size].astype(float_type())
+        rows = Rows(pad(block, block_size), None, np.int32(0), np.int32(len(block)), block_size)
+        block_key = None if key is None else jax.random.fold_in(key, index)
+        logits = _block_logits(model, chunk_size, params, rows, block_key, options)
+        blocks.append(np.asarray(logits)[: len(block)])
+    return np.concatenate(blocks)

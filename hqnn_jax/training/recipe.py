@@ -1,0 +1,149 @@
+"""How a model is trained."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.training.spsa import SPSA
+
+LOSSES = ("focal", "cross_entropy", "squared_error")
+MONITORS = ("mcc", "f1", "balanced_accuracy", "loss")
+WEIGHT_SCHEMES = ("balanced", "inverse", "none")
+OPTIMIZERS = ("adam", "spsa")
+
+# The real-valued settings, each with the largest value that it may take.
+_LEAVES = {"lr": math.inf, "weight_decay": math.inf, "focal_gamma": math.inf, "focal_alpha": 1.0}
+
+Optimizer = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation | SPSA | str
+
+
+@jax.tree_util.register_pytree_with_keys_class
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The settings of one fit.
+
+    A recipe is a PyTree. `lr`, `weight_decay`, `focal_gamma` and `focal_alpha` are its leaves, so they
+    can be traced or vmapped and changing them compiles nothing. Every other setting is static.
+
+    Attributes:
+        lr: The learning rate.
+        batch_size: Rows per step.
+        max_epochs: The most passes over the fit rows.
+        patience: Stop after this many epochs without a better validation score. None never stops early.
+        loss: "focal", "cross_entropy", "squared_error", or a function of logits and labels.
+        monitor: The validation score: "mcc", "f1", "balanced_accuracy" or "loss". Squared error
+            always watches the loss.
+        weight_decay: L2 strength, added to the gradient.
+        focal_gamma: How strongly the focal loss discounts easy rows.
+        focal_alpha: The focal loss's weight on positives, of two classes; negatives get 1 − alpha.
+        class_weight: "balanced", "inverse", or a weight per class code. It replaces `focal_alpha`.
+        threshold_grid: The probabilities to try as thresholds. None tries every distinct labelling.
+        optimizer: None for Adam, an `SPSA`, an Optax optimiser, or a function from `lr` to one.
+
+    >>> jax.tree.leaves(Recipe(lr=0.05))
+    [0.05, 0.0, 2.0, 0.25]
+    """
+
+    lr: Any = 0.01
+    batch_size: int = 256
+    max_epochs: int = 100
+    patience: int | None = 10
+    loss: str | Callable[[jax.Array, jax.Array], jax.Array] = "focal"
+    monitor: str = "mcc"
+    weight_decay: Any = 0.0
+    focal_gamma: Any = 2.0
+    focal_alpha: Any = 0.25
+    class_weight: str | Sequence[float] | Mapping[int, float] | None = None
+    threshold_grid: Sequence[float] | None = None
+    optimizer: Optimizer | None = None
+
+    def __post_init__(self) -> None:
+        counts = ["batch_size", "max_epochs"] + ([] if self.patience is None else ["patience"])
+        for name in counts:
+            check_count(name, getattr(self, name))
+        if not callable(self.loss):
+            check_choice("loss", self.loss, LOSSES)
+        check_choice("monitor", self.monitor, MONITORS)
+        if not (self.optimizer is None or callable(self.optimizer) or _is_optimizer(self.optimizer)):
+            check_choice("optimizer", self.optimizer, OPTIMIZERS)
+        # One spelling per value, so that equal recipes share a compilation.
+        plain = {name: _real(name, getattr(self, name), most) for name, most in _LEAVES.items()}
+        plain |= {name: int(getattr(self, name)) for name in counts}
+        plain |= {"class_weight": _weights(self.class_weight), "threshold_grid": _grid(self.threshold_grid)}
+        self.__dict__.update(plain)
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the labels are real numbers rather than class codes, as far as the loss tells."""
+        return self.loss == "squared_error"
+
+    @property
+    def watches_loss(self) -> bool:
+        """Whether the validation score is the loss, so that lower is better."""
+        return self.monitor == "loss" or self.is_regression
+
+    def for_task(self, task: str) -> "Recipe":
+        """This recipe for "binary", "multiclass" or "regression"; the last replaces the default loss."""
+        check_choice("task", task, ("binary", "multiclass", "regression"))
+        if task != "regression":
+            if self.is_regression:
+                raise InputError("loss='squared_error' is for regression; use 'focal' or 'cross_entropy'.")
+            return self
+        for name, allowed in [("loss", ("focal", "squared_error")), ("monitor", ("mcc", "loss"))]:
+            value = getattr(self, name)
+            if isinstance(value, str) and value not in allowed:
+                raise InputError(f"{name}={value!r} needs classes; for regression use {allowed[1]!r}.")
+        loss = self.loss if callable(self.loss) else "squared_error"
+        return dataclasses.replace(self, loss=loss, monitor="loss")
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], tuple[tuple[str, Any], ...]]:
+        leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in _LEAVES]
+        return leaves, tuple(sorted(item for item in vars(self).items() if item[0] not in _LEAVES))
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple[tuple[str, Any], ...], leaves: Sequence[Any]) -> "Recipe":
+        # JAX passes placeholders and axis numbers as leaves, which the checks would refuse.
+        recipe = object.__new__(cls)
+        recipe.__dict__.update(static, **dict(zip(_LEAVES, leaves, strict=True)))
+        return recipe
+
+
+def _is_optimizer(value: object) -> bool:
+    return isinstance(value, SPSA | optax.GradientTransformation)
+
+
+def _real(name: str, value: Any, most: float) -> Any:
+    if isinstance(value, jax.Array | np.ndarray):
+        return value
+    if isinstance(value, Real) and math.isfinite(value) and 0 <= float(value) <= most:
+        return float(value)
+    limits = "of at least 0" if math.isinf(most) else f"between 0 and {most:g}"
+    raise InputError(f"{name} must be a finite number {limits}, not {value!r}.")
+
+
+def _weights(class_weight: Any) -> str | tuple[float, ...] | None:
+    if class_weight is None or isinstance(class_weight, str):
+        check_choice("class_weight", class_weight or "none", WEIGHT_SCHEMES)
+        return None if class_weight == "none" else class_weight
+    if isinstance(class_weight, Mapping):
+        for code in class_weight:
+            check_count("Each class code in class_weight", code, least=0)
+        class_weight = [class_weight.get(code, 1.0) for code in range(max(class_weight, default=0) + 1)]
+    if np.ndim(class_weight) != 1:
+        raise InputError(f"class_weight must be 'balanced' or one weight per class, not {class_weight!r}.")
+    return tuple(_real("Each class weight", w, math.inf) for w in np.asarray(class_weight).tolist())
+
+
+def _grid(thresholds: Any) -> tuple[float, ...] | None:
+    if thresholds is None:
+        return None
+    if np.ndim(thresholds) != 1 or len(thresholds) == 0:
+        raise InputError(f"threshold_grid must list at least one probability, not {thresholds!r}.")
+    return tuple(sorted({_real("Each threshold", p, 1.0) for p in np.asarray(thresholds).tolist()}))

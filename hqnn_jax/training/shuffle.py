@@ -1,0 +1,52 @@
+"""A keyed permutation of a traced number of rows, in linear time.
+
+The positions fill a grid about √count wide, whose last line may be short. Each round rotates every line
+by a hash of its number, then every column by a hash of its own. This is a Feistel network; a rotation
+within the cells that exist is a permutation, so no value overflows and none needs a second pass.
+`jax.random.permutation` would sort, which is slow on CPU, and would depend on the padding.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
+
+_ROUNDS = 4
+_GOLDEN = np.uint32(0x9E3779B9)
+
+
+def shuffled_positions(key: jax.Array, epoch: ArrayLike, count: ArrayLike, length: int) -> jax.Array:
+    """`length` positions: a permutation of 0 … `count` − 1, and then its beginning again as padding."""
+    seed = _hash(jnp.asarray(epoch, jnp.uint32) + _GOLDEN)
+    for word in jax.random.key_data(key):
+        seed = _hash(seed ^ word)
+    seeds = _hash(seed + _GOLDEN * np.arange(1, 2 * _ROUNDS + 1, dtype=np.uint32)).reshape(_ROUNDS, 2)
+
+    total = jnp.asarray(count, jnp.uint32)
+    width_bits = (33 - lax.clz(total - 1)) >> 1
+    width = np.uint32(1) << width_bits
+    n_full_lines, n_left_over = total >> width_bits, total & (width - 1)
+
+    def rotate_lines_and_columns(cells: jax.Array, seeds: jax.Array) -> tuple[jax.Array, None]:
+        line, column = cells >> width_bits, cells & (width - 1)
+        column = _rotate(column, line + seeds[0], lax.min(width, total - (line << width_bits)))
+        line = _rotate(line, column + seeds[1], n_full_lines + (column < n_left_over))
+        return (line << width_bits) | column, None
+
+    cells = lax.iota(np.uint32, length)
+    cells = jnp.where(cells < total, cells, lax.min(cells - total, total - 1))
+    return lax.scan(rotate_lines_and_columns, cells, seeds)[0].astype(jnp.int32)
+
+
+def _rotate(place: jax.Array, seed: jax.Array, size: jax.Array) -> jax.Array:
+    # Sizes stay within 2¹⁶, so a product scales the hash to 0 … size − 1 without a division.
+    moved = place + (((_hash(seed) >> 16) * size) >> 16)
+    return lax.min(moved, moved - size)  # Unsigned: the difference wraps round unless moved ≥ size.
+
+
+def _hash(word: jax.Array) -> jax.Array:
+    """MurmurHash3's 32-bit finaliser."""
+    word = (word ^ (word >> 16)) * np.uint32(0x85EBCA6B)
+    word = (word ^ (word >> 13)) * np.uint32(0xC2B2AE35)
+    return word ^ (word >> 16)
