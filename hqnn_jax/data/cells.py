@@ -1,0 +1,228 @@
+"""A column of raw cells as numbers or as categories, and never the wrong one in silence."""
+
+import re
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hqnn_jax.data.names import PLAIN_NUMBER, folded, listed, quoted, tidy
+from hqnn_jax.errors import InputError
+from hqnn_jax.findings import Finding
+
+MISSING = frozenset(
+    {"", "?", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "<na>", "<null>", "#n/a", "#na", "\\n"}
+)
+# Among words these can be real categories; among numbers they can only be gaps.
+MISSING_AMONG_NUMBERS = frozenset({"none", "missing", "-", "--", "–", "—", "."})
+LARGEST = 1e150  # the square of anything larger, and so the column's variance, overflows
+
+_DIGITS = {
+    None: PLAIN_NUMBER,
+    ".": re.compile(rf"{PLAIN_NUMBER.pattern}|[+-]?[1-9]\d{{0,2}}(?:,\d\d)*(?:[,'’ ]\d{{3}})+(?:\.\d*)?"),
+    ",": re.compile(r"[+-]?(?:\d+,?\d*|,\d+)(?:[eE][+-]?\d+)?|[+-]?[1-9]\d{0,2}(?:[.'’ ]\d{3})+(?:,\d*)?"),
+}
+_AMOUNT = re.compile(
+    r"(?P<open>\()?(?P<sign>[+-])?(?P<before>[A-Z]{0,2}[$€£¥₹] ?|(?:USD|EUR|GBP|CHF|JPY) ?)?"
+    r"(?P<digits>[+-]?[.,]?\d(?:[\d.,'’ ]*\d)?\.?(?:[eE][+-]?\d+)?)"
+    r"(?P<after> ?(?:[%$€£¥₹]|°?[^\W\d_]{1,7}(?:/\w{1,4})?))?(?P<close>(?(open)\)|-?))"
+)
+_INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
+_TRUTH = {"false": 0.0, "true": 1.0}
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a table writes its numbers and its gaps. Without `decimal`, only plain numbers are read."""
+
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in _DIGITS:
+            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+
+    @cached_property
+    def gaps(self) -> frozenset[str]:
+        """Every mark for a missing cell, folded."""
+        return MISSING | {folded(mark) for mark in self.missing}
+
+
+class Amount(NamedTuple):
+    """A cell that looks like a number, taken apart."""
+
+    sign: int
+    digits: str
+    unit: str
+
+
+def split_amount(text: str) -> Amount | None:
+    """The parts of a number in any usual notation, or None for a word.
+
+    >>> split_amount("($1,200.50)"), split_amount("A11")
+    (Amount(sign=-1, digits='1,200.50', unit='$'), None)
+    """
+    if _INFINITY.fullmatch(text):
+        return Amount(1, "1e999", "")
+    parts = _AMOUNT.fullmatch(text.replace("−", "-")) if len(text) < 400 else None
+    if parts is None or not any(_DIGITS[mark].fullmatch(parts["digits"]) for mark in ".,"):
+        return None
+    negative = parts["sign"] == "-" or parts["close"]
+    unit = (parts["before"] or "").strip() + (parts["after"] or "").strip()
+    return Amount(-1 if negative else 1, parts["digits"], unit)
+
+
+def typed_column(
+    name: str, cells: pd.Series, notation: Notation, *, categorical: bool = False
+) -> tuple[np.ndarray | pd.Categorical, list[Finding]]:
+    """float64 with NaN for a column of numbers, text categories for any other, and notes on what was done."""
+    if cells.dtype.kind == "c":
+        raise InputError(f"Column {name!r} holds complex numbers; give its real and imaginary parts apart.")
+    if cells.dtype.kind in "biuf" and not categorical:
+        return _finite(name, cells.to_numpy(dtype=np.float64, na_value=np.nan), notation), []
+    codes, texts = distinct_cells(cells, notation)
+    if categorical:
+        return _categories(codes, texts), []
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts))
+    if {text.casefold() for text in texts} <= _TRUTH.keys():
+        return np.array([*(_TRUTH[text.casefold()] for text in texts), np.nan])[codes], []
+    amounts = [split_amount(text) for text in texts]
+    if not _holds_numbers(texts, amounts, counts):
+        return _merged_categories(name, codes, texts, counts)
+    values = [_value(name, text, amount, notation) for text, amount in zip(texts, amounts, strict=True)]
+    numbers = _finite(name, np.array([*values, np.nan])[codes], notation)
+    return numbers, _unit_note(name, texts, amounts)
+
+
+def distinct_cells(cells: pd.Series, notation: Notation) -> tuple[np.ndarray, list[str]]:
+    """The distinct tidied texts of a column, and each row's index into them (-1 for a gap)."""
+    if cells.dtype.kind in "Mm":
+        cells = cells.astype("str")
+    try:
+        codes, distinct = pd.factorize(cells)
+    except TypeError as error:
+        raise InputError(
+            f"Column {cells.name!r} holds lists or other nested values; leave it out with --drop."
+        ) from error
+    texts = [
+        tidy(value.decode(errors="backslashreplace") if isinstance(value, bytes) else value)
+        for value in distinct.tolist()
+    ]
+    key = folded if notation.missing else str.casefold
+    index: dict[str, int] = {}
+    places = [-1 if key(text) in notation.gaps else index.setdefault(text, len(index)) for text in texts]
+    return np.array([*places, -1])[codes], list(index)
+
+
+def _holds_numbers(texts: list[str], amounts: list[Amount | None], counts: np.ndarray) -> bool:
+    # Letters after digits make codes ("1st", "2B") unless one unit is shared, or the numbers vary freely.
+    units = Counter(amount.unit for amount in amounts if amount and amount.unit[:1].isalpha())
+    real = {unit for unit, count in units.items() if count >= 10 or (count >= 3 and len(units) == 1)}
+    numeric = np.array([a is not None and (a.unit not in units or a.unit in real) for a in amounts])
+    words = ~numeric & [text.casefold() not in MISSING_AMONG_NUMBERS for text in texts]
+    mostly = counts[numeric].sum() > counts[words].sum()
+    return bool(mostly or numeric.sum() > max(2 * words.sum(), 4))
+
+
+def _value(name: str, text: str, amount: Amount | None, notation: Notation) -> float:
+    if text.casefold() in MISSING_AMONG_NUMBERS:
+        return np.nan
+    if amount is None:
+        raise _stray_word(name, text)
+    if not _DIGITS[notation.decimal].fullmatch(amount.digits):
+        raise _other_notation(name, text, amount.digits, notation.decimal)
+    marks = "[.'’ ]" if notation.decimal == "," else "[,'’ ]"
+    return amount.sign * float(re.sub(marks, "", amount.digits).replace(",", "."))
+
+
+def _stray_word(name: str, text: str) -> InputError:
+    return InputError(
+        f"Column {name!r} holds numbers but also {quoted(text)}; pass --missing {as_argument(text)} if "
+        f"that marks a gap, --categorical {as_argument(name)} if the column holds categories, or --drop it."
+    )
+
+
+def _other_notation(name: str, text: str, digits: str, decimal: str | None) -> InputError:
+    if decimal is not None:
+        return InputError(
+            f"Column {name!r} holds {quoted(text)}, which is no number under --decimal '{decimal}'; write "
+            f"all numbers one way, or pass --categorical {as_argument(name)} if the column holds categories."
+        )
+    remedies = {".": "--decimal '.' for numbers like 1,234.5", ",": "--decimal ',' for numbers like 1.234,5"}
+    fitting = [remedy for mark, remedy in remedies.items() if _DIGITS[mark].fullmatch(digits)]
+    return InputError(
+        f"Column {name!r} holds {quoted(text)}, a number with a decimal comma or thousands marks; "
+        f"pass {' or '.join(fitting)}."
+    )
+
+
+def _unit_note(name: str, texts: list[str], amounts: list[Amount | None]) -> list[Finding]:
+    samples = {amount.unit: text for text, amount in zip(texts, amounts, strict=True) if amount}
+    if len(samples) > 1:
+        raise InputError(
+            f"Column {name!r} mixes units, as in {listed(list(samples.values()), 3)}; write its numbers in "
+            f"one unit, or pass --categorical {as_argument(name)} if it holds categories."
+        )
+    message = "Column {!r} is read as numbers, without the unit {!r}."
+    return [
+        Finding("UNIT_REMOVED", "info", message.format(name, unit), value=name) for unit in samples if unit
+    ]
+
+
+def _finite(name: str, numbers: np.ndarray, notation: Notation) -> np.ndarray:
+    marks = [float(mark) for mark in notation.gaps if _is_float(mark)] if notation.missing else []
+    gaps = np.isnan(numbers) | np.isin(numbers, marks)
+    numbers = np.where(gaps, np.nan, numbers + 0.0)  # one bit pattern each for NaN and zero, for hashing
+    if (huge := numbers[np.abs(numbers) > LARGEST]).size:
+        mark = tidy(huge[0])
+        raise InputError(
+            f"Column {name!r} holds {mark}, which cannot be scaled; pass --missing={mark} to treat it as a "
+            "gap."
+        )
+    return numbers
+
+
+def _is_float(text: str) -> bool:
+    return bool(PLAIN_NUMBER.fullmatch(text)) or text.lstrip("+-") in ("inf", "infinity")
+
+
+def _merged_categories(
+    name: str, codes: np.ndarray, texts: list[str], counts: np.ndarray
+) -> tuple[pd.Categorical, list[Finding]]:
+    usual = usual_spellings(texts, counts, key=str.casefold)
+    changed = [(text, kept) for text, kept in zip(texts, usual, strict=True) if text != kept]
+    notes = [
+        Finding(
+            "SPELLINGS_MERGED",
+            "warning",
+            f"In column {name!r}, values that differ only in case, like {listed(pair)}, are one category.",
+            f"Pass --categorical {as_argument(name)} to keep them apart.",
+            name,
+        )
+        for pair in changed[:1]
+    ]
+    return _categories(codes, usual), notes
+
+
+def usual_spellings(texts: list[str], counts: np.ndarray, *, key: Any) -> list[str]:
+    """For each text, the most frequent text that has the same key."""
+    usual: dict[str, str] = {}
+    for position in np.argsort(-counts, kind="stable"):
+        usual.setdefault(key(texts[position]), texts[position])
+    return [usual[key(text)] for text in texts]
+
+
+def _categories(codes: np.ndarray, texts: list[str]) -> pd.Categorical:
+    ordered = sorted(set(texts), key=lambda text: (text.casefold(), text))
+    place = {text: position for position, text in enumerate(ordered)}
+    codes = np.array([*(place[text] for text in texts), -1])[codes]
+    return pd.Categorical.from_codes(codes, pd.Index(ordered, dtype="str"))
+
+
+def as_argument(text: str) -> str:
+    """A user's text as it would be typed after a flag."""
+    return shlex.quote(text) if text.isprintable() and len(text) <= 80 else quoted(text)

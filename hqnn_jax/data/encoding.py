@@ -1,0 +1,188 @@
+"""Imputing, one-hot encoding and standardising, all learnt from the fit rows."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from hqnn_jax.data.cells import Notation, typed_column
+from hqnn_jax.data.names import find_columns, folded, listed
+from hqnn_jax.data.table import table_of
+from hqnn_jax.errors import InputError, check_count
+
+_ROUNDING = 64 * np.finfo(np.float64).eps
+_PLAIN = Notation()
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """A table of numbers and categories as a float64 matrix, with its columns in the table's order.
+
+    A missing number becomes the column's median. With `scale`, numbers are standardised, but a column whose
+    spread is mere rounding is only centred. A text column becomes one 0/1 column for each category, or a
+    single one if it has just two. A gap is a category of its own. Past `max_categories`, the rarest share one
+    column, which also takes unseen ones; otherwise an unseen category is all zeros.
+
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"age": [20, None, 40], "job": ["cook", "vet", "nurse"]})
+    >>> TableEncoder(scale=False).fit_transform(table)
+    array([[20.,  1.,  0.,  0.],
+           [30.,  0.,  0.,  1.],
+           [40.,  0.,  1.,  0.]])
+    """
+
+    def __init__(self, *, scale: bool = True, max_categories: int = 20) -> None:
+        self.scale = scale
+        self.max_categories = max_categories
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each column's median and scale, or its categories."""
+        check_count("max_categories", self.max_categories, least=2)
+        frame = table_of(X).cells
+        if 0 in frame.shape:
+            raise InputError(
+                f"A table needs at least one row and one column, but its shape is {frame.shape}."
+            )
+        columns = []
+        for name, cells in frame.items():
+            values = _typed(name, cells)
+            numeric = isinstance(values, np.ndarray)
+            learnt = (
+                _learn_numbers(values, self.scale)
+                if numeric
+                else _learn_categories(values, self.max_categories)
+            )
+            columns.append({"name": name, **learnt})
+        return self._adopt(columns, by_name=hasattr(X, "columns"))
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Encode rows. A DataFrame's columns are taken by name, in any order and letter case."""
+        check_is_fitted(self)
+        frame = table_of(X).cells
+        names = self._names_in(frame, by_name=hasattr(X, "columns") and hasattr(self, "feature_names_in_"))
+        widths = [_width(column) for column in self.columns_]
+        encoded = np.zeros((len(frame), sum(widths)), order="F")
+        for column, name, end, width in zip(self.columns_, names, np.cumsum(widths), widths, strict=True):
+            write = _write_categories if "categories" in column else _write_numbers
+            write(column, frame[name], encoded[:, end - width : end])
+        return np.ascontiguousarray(encoded)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The name of each encoded column, such as `job=cook`."""
+        check_is_fitted(self)
+        return np.array([name for column in self.columns_ for name in _encoded_names(column)], dtype=object)
+
+    @property
+    def categorical_(self) -> list[str]:
+        """The columns that held categories."""
+        return [column["name"] for column in self.columns_ if "categories" in column]
+
+    def to_state(self) -> dict[str, Any]:
+        """All that was learnt, ready for JSON."""
+        check_is_fitted(self)
+        return {
+            "options": self.get_params(),
+            "columns": self.columns_,
+            "by_name": hasattr(self, "feature_names_in_"),
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """The fitted encoder that `to_state` described."""
+        return cls(**state["options"])._adopt(list(state["columns"]), by_name=state["by_name"])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _adopt(self, columns: list[dict[str, Any]], *, by_name: bool) -> Self:
+        self.columns_ = columns
+        self.n_features_in_ = len(columns)
+        vars(self).pop("feature_names_in_", None)
+        if by_name:
+            self.feature_names_in_ = np.array([column["name"] for column in columns], dtype=object)
+        return self
+
+    def _names_in(self, frame: pd.DataFrame, *, by_name: bool) -> list[str]:
+        if by_name:
+            return find_columns(self.feature_names_in_, list(frame.columns))
+        if frame.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {frame.shape[1]} features, but TableEncoder is expecting {self.n_features_in_} "
+                "features as input; give the columns that it was fitted on."
+            )
+        return list(frame.columns)
+
+
+def _typed(name: str, cells: pd.Series, *, categorical: bool = False) -> np.ndarray | pd.Categorical:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        if cells.dtype.categories.dtype == "str":
+            return cells.array
+        categorical = True
+    return typed_column(name, cells, _PLAIN, categorical=categorical)[0]
+
+
+def _learn_numbers(values: np.ndarray, scale: bool) -> dict[str, Any]:
+    gaps = np.isnan(values)
+    median = 0.0 if gaps.all() else float(np.median(values[~gaps]))
+    if not scale:
+        return {"median": median, "centre": 0.0, "scale": 1.0}
+    filled = np.where(gaps, median, values)
+    centre, spread = float(filled.mean()), float(filled.std())
+    return {
+        "median": median,
+        "centre": centre,
+        "scale": spread if spread > _ROUNDING * max(1, abs(centre)) else 1.0,
+    }
+
+
+def _learn_categories(values: pd.Categorical, most: int) -> dict[str, Any]:
+    counts = np.bincount(values.codes.astype(np.intp) + 1, minlength=len(values.categories) + 1)
+    seen = np.flatnonzero(counts)
+    pooled = len(seen) > most
+    if pooled:
+        seen = np.sort(seen[np.argsort(-counts[seen], kind="stable")[: most - 1]])
+    return {"categories": [values.categories[code - 1] if code else None for code in seen], "pooled": pooled}
+
+
+def _width(column: Mapping[str, Any]) -> int:
+    return len(_encoded_names(column))
+
+
+def _encoded_names(column: Mapping[str, Any]) -> list[str]:
+    if "categories" not in column:
+        return [column["name"]]
+    levels = ["(missing)" if text is None else text for text in column["categories"]]
+    levels += ["(other)"] * column["pooled"]
+    return [f"{column['name']}={level}" for level in (levels[1:] if len(levels) == 2 else levels)]
+
+
+def _write_numbers(column: Mapping[str, Any], cells: pd.Series, out: np.ndarray) -> None:
+    values = typed_column(column["name"], cells, _PLAIN)[0]
+    if not isinstance(values, np.ndarray):
+        raise InputError(
+            f"Column {column['name']!r} held numbers when the model was fitted, but now holds "
+            f"{listed(list(values.categories), 3)}; give numbers there."
+        )
+    out[:, 0] = (np.where(np.isnan(values), column["median"], values) - column["centre"]) / column["scale"]
+
+
+def _write_categories(column: Mapping[str, Any], cells: pd.Series, out: np.ndarray) -> None:
+    values: pd.Categorical = _typed(column["name"], cells, categorical=True)
+    known = column["categories"]
+    exact = {text: level for level, text in enumerate(known)}
+    alike = {folded(text): level for level, text in enumerate(known) if text is not None}
+    unseen = len(known) if column["pooled"] else -1
+    present, codes = np.unique(values.codes, return_inverse=True)
+    texts = np.append(values.categories.to_numpy(dtype=object), np.array([None]))[present]
+    levels = [
+        exact[t] if t in exact else unseen if t is None else alike.get(folded(t), unseen) for t in texts
+    ]
+    dropped = len(known) + column["pooled"] - out.shape[1]
+    places = np.array(levels, dtype=np.intp)[codes] - dropped
+    rows = np.flatnonzero(places >= 0)
+    out[rows, places[rows]] = 1.0

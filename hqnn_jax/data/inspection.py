@@ -1,0 +1,144 @@
+"""What in a dataset would bias a comparison."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from hqnn_jax.data.cells import as_argument
+from hqnn_jax.data.dataset import Dataset, identical_rows
+from hqnn_jax.data.leakage import NEAR_PERFECT, single_column_scores
+from hqnn_jax.data.names import listed
+from hqnn_jax.findings import Finding, Report
+
+_FEWEST_IDS = 20  # in fewer rows, anything can be all distinct
+_ID_WORDS = {"id", "uuid", "guid", "index", "idx", "key", "identifier", "rowid"}
+_DATE_WORDS = {"date", "datetime", "timestamp"}
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+_DATE = re.compile(
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){{1,2}}|(?:19|20)\d\d-[01]\d"
+    rf"|(?:\d\d?\.?[ -])?{_MONTH}[ -](?:\d\d?, )?(?:\d\d){{1,2}})(?:[ T]\d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
+
+
+def inspect_dataset(dataset: Dataset) -> Report:
+    """Warn of duplicate rows, and of columns that look like an ID or a date, give the label away or never vary.
+
+    The codes are DUPLICATE_ROWS, ID_COLUMN, DATE_COLUMN, LABEL_LEAK and CONSTANT_COLUMNS.
+    """
+    return Report([*_duplicates(dataset), *_leaks(dataset), *_bookkeeping(dataset), *_constants(dataset)])
+
+
+def _duplicates(dataset: Dataset) -> Iterator[Finding]:
+    twins = identical_rows(dataset.X)
+    sizes = np.bincount(twins)
+    repeats = len(twins) - len(sizes)
+    if not repeats:
+        return
+    if dataset.groups is not None:
+        some_group = np.empty(len(sizes), dtype=dataset.groups.dtype)
+        some_group[twins] = dataset.groups
+        if np.array_equal(some_group[twins], dataset.groups):
+            return
+    yield Finding(
+        "DUPLICATE_ROWS",
+        "warning",
+        f"{repeats:,} of {len(twins):,} rows are duplicates of an earlier row's features (one occurs "
+        f"{sizes.max():,} times), so a model can be tested on rows that it was fitted on.",
+        "Pass --keep-duplicates-together to keep them in one fold.",
+        {"duplicates": repeats, "distinct": len(sizes), "most_copies": int(sizes.max())},
+    )
+
+
+def _leaks(dataset: Dataset) -> Iterator[Finding]:
+    measure = "rank correlation" if dataset.task == "regression" else "balanced accuracy"
+    for name, score in single_column_scores(dataset).items():
+        if score >= NEAR_PERFECT:
+            yield Finding(
+                "LABEL_LEAK",
+                "warning",
+                f"Column {name!r} alone predicts the label almost perfectly ({measure} {score:.3f}), "
+                "so it may be a copy or a consequence of it.",
+                f"Unless it is known before the label is, pass --drop {as_argument(name)}.",
+                {"column": name, "score": score},
+            )
+
+
+def _bookkeeping(dataset: Dataset) -> Iterator[Finding]:
+    for name, column in dataset.X.items():
+        flag = as_argument(name)
+        words = [word.casefold() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            is_date, is_id = _text_kind(column, words)
+        else:
+            is_date, is_id = _number_kind(column.to_numpy(), words)
+        if is_date:
+            message = (
+                f"Column {name!r} looks like a date, and random folds let a model learn from the future."
+            )
+            remedy = f"Pass --time {flag} for forward folds, or --drop {flag}."
+            yield Finding("DATE_COLUMN", "warning", message, remedy, {"column": name})
+        elif is_id:
+            message = f"Column {name!r} looks like an ID, which can give away how the rows were collected."
+            remedy = f"Pass --drop {flag}, or --group {flag} if rows with one ID belong together."
+            yield Finding("ID_COLUMN", "warning", message, remedy, {"column": name})
+
+
+def _text_kind(column: pd.Series, words: list[str]) -> tuple[bool, bool]:
+    sample = column.cat.categories[:: max(1, len(column.cat.categories) // 100)]
+    is_date = sum(bool(_DATE.fullmatch(text)) for text in sample) > 0.8 * len(sample)
+    distinct = column.nunique()
+    return is_date, distinct >= _FEWEST_IDS and (
+        distinct > 0.5 * column.count() or _named(words, {"id", "uuid"})
+    )
+
+
+def _number_kind(values: np.ndarray, words: list[str]) -> tuple[bool, bool]:
+    values = values[~np.isnan(values)]
+    if len(values) < _FEWEST_IDS or np.ptp(values) < 2:
+        return False, False
+    steps = np.diff(values)
+    ordered = bool((steps >= 0).all() or (steps <= 0).all())
+    if _named(words, _DATE_WORDS) or (words == ["time"] and ordered):
+        return True, False
+    if (values != np.round(values)).any():
+        return False, False
+    low, high, distinct = values.min(), values.max(), len(pd.unique(values))
+    if (
+        low > 19000100
+        and high < 21000000
+        and (values % 100 <= 31).all()
+        and (values // 100 % 100 <= 12).all()
+    ):
+        return True, False
+    if distinct < _FEWEST_IDS:
+        return False, False
+    counts_up = (steps == 1).mean() > 0.5
+    serial = distinct == len(values) and (ordered or high - low < 2 * distinct or _named(words, _ID_WORDS))
+    return False, bool(counts_up or serial or _named(words, {"id"}))
+
+
+def _named(words: list[str], telling: set[str]) -> bool:
+    return bool(words) and (words[0] in telling or words[-1] in telling)
+
+
+def _constants(dataset: Dataset) -> Iterator[Finding]:
+    names = [name for name, column in dataset.X.items() if _is_constant(column)]
+    if names:
+        subject = f"Column {names[0]!r} is" if len(names) == 1 else f"Columns {listed(names)} are"
+        yield Finding(
+            "CONSTANT_COLUMNS",
+            "warning",
+            f"{subject} constant or empty, which adds weights that learn nothing.",
+            "Leave such columns out with --drop.",
+            {"columns": names},
+        )
+
+
+def _is_constant(column: pd.Series) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return bool(np.ptp(column.cat.codes.to_numpy().astype(int)) == 0)
+    values = column.to_numpy()
+    return not np.fmin.reduce(values) < np.fmax.reduce(values)

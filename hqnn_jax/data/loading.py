@@ -1,0 +1,276 @@
+"""From a file, a built-in name or arrays to a `Dataset`."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hqnn_jax.data.builtin import BUILT_IN, read_built_in
+from hqnn_jax.data.cells import Notation
+from hqnn_jax.data.dataset import Dataset, identical_rows
+from hqnn_jax.data.delimited import Layout
+from hqnn_jax.data.files import file_sha256, find_file, read_file, table_name
+from hqnn_jax.data.labels import TASKS, read_labels
+from hqnn_jax.data.names import find_columns, several
+from hqnn_jax.data.ordering import join_groups, read_groups, read_times
+from hqnn_jax.data.table import Table, table_of
+from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.findings import Finding, Report
+
+Names = str | Sequence[str] | None
+
+
+def load_dataset(
+    source: str | os.PathLike[str],
+    *,
+    target: str | None = None,
+    positive: Any = None,
+    drop: Names = (),
+    task: str = "binary",
+    group: str | None = None,
+    time: str | None = None,
+    keep_duplicates_together: bool = False,
+    categorical: Names = (),
+    missing: Names = (),
+    decimal: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    sheet: str | None = None,
+    local_copy: str | os.PathLike[str] | None = None,
+) -> Dataset:
+    """Read a file or a built-in dataset. Nothing is imputed or scaled: that happens inside each split.
+
+    Args:
+        source: A CSV, TSV, Parquet, Excel, ARFF or KEEL file, or a built-in name.
+        target: The column to predict; by default the last.
+        positive: The label or labels of the positive class; by default the rarer of two.
+        drop: Columns to leave out.
+        task: "binary", "multiclass", "regression", or "auto" to tell from the target.
+        group: A column whose equal values stay on one side of every split. It is not a feature.
+        time: A column of dates or numbers that orders the rows for forward splits. It is not a feature.
+        keep_duplicates_together: Keep rows with equal features on one side of every split.
+        categorical: Columns to take as categories, exactly as written.
+        missing: Further marks for a missing cell, such as "-999".
+        decimal: "," for numbers like 1.234,5, or "." for numbers like 1,234.5.
+        separator: The character between fields; by default detected.
+        encoding: The text encoding; by default UTF-8.
+        header: Whether the first row holds names; by default detected.
+        skip_rows: The number of lines above the table; by default detected.
+        sheet: The sheet of an Excel workbook.
+        local_copy: For a built-in name that is downloaded, a copy of its file to read instead.
+
+    >>> load_dataset("digits-8")
+    Dataset('digits-8': 1,797 rows, 64 features, 174 positive)
+    """
+    check_choice("task", task, TASKS)
+    positive, drop, categorical = several(positive), several(drop), several(categorical)
+    notation = Notation(decimal, tuple(map(str, several(missing))))
+    layout = Layout(separator=separator, encoding=encoding, header=header, skip_rows=skip_rows, sheet=sheet)
+    roles = {"target": target, "drop": drop, "group": group, "time": time, "categorical": categorical}
+    options = {"positive": positive, "task": task, "keep_duplicates_together": keep_duplicates_together}
+    reading = {"missing": list(notation.missing), "decimal": decimal, **dataclasses.asdict(layout)}
+    again: dict[str, Any] = {**roles, **options, **reading}
+    if isinstance(source, str) and source in BUILT_IN:
+        copy = None if local_copy is None else find_file(local_copy)
+        name, (table, sha256) = source, read_built_in(source, copy)
+        again |= {"source": source, "local_copy": copy and str(copy)}
+        if not positive and target is None and task in ("binary", "auto"):
+            options["positive"] = [BUILT_IN[source].positive]
+    elif local_copy is not None:
+        raise InputError(
+            f"--local-copy goes with a built-in name, and {str(source)!r} is none; leave it out."
+        )
+    else:
+        path = find_file(source, built_in=BUILT_IN)
+        table = read_file(path, layout, notation, as_text=[*categorical, *several(group)])
+        name, sha256 = table_name(path), file_sha256(path)
+        again["source"] = str(path)
+    dataset = _assemble(name, table, notation, **roles, **options)  # type: ignore[arg-type]
+    given = {key: value for key, value in again.items() if value not in (None, [])}
+    return dataclasses.replace(dataset, source=given, file_sha256=sha256)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    columns: Names = None,
+    categorical: Names = (),
+    missing: Names = (),
+    decimal: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read all of a file, or its `columns`, as numbers and categories. The options are `load_dataset`'s."""
+    notation = Notation(decimal, tuple(map(str, several(missing))))
+    layout = Layout(separator=separator, encoding=encoding, header=header, skip_rows=skip_rows, sheet=sheet)
+    table = read_file(find_file(path), layout, notation, as_text=several(categorical))
+    names = list(table.cells.columns)
+    wanted = names if columns is None else find_columns(several(columns), names)
+    return table.typed(wanted, notation, categorical=find_columns(several(categorical), names))[0]
+
+
+def as_dataset(
+    data: Any,
+    *,
+    name: str = "data",
+    task: str = "auto",
+    positive: Any = None,
+    groups: Any = None,
+    times: Any = None,
+    keep_duplicates_together: bool = False,
+) -> Dataset:
+    """A `Dataset` from a pair `(X, y)` of arrays or frames, a path, a built-in name or another `Dataset`.
+
+    Labels that are exactly 0 and 1, or False and True, keep 1 as the positive class.
+
+    >>> as_dataset(([[0.5], [1.5], [2.5]], ["ok", "ok", "fraud"])).classes
+    ('ok', 'fraud')
+    """
+    if isinstance(data, str | os.PathLike):
+        data = load_dataset(
+            data, task=task, positive=positive, keep_duplicates_together=keep_duplicates_together
+        )
+    elif isinstance(data, Dataset) and several(positive):
+        raise InputError("A Dataset already has its classes; pass `positive` when loading it.")
+    if isinstance(data, Dataset):
+        return _steered(dataclasses.replace(data, name=name), groups, times, keep_duplicates_together)
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise InputError(
+            f"Data must be a pair (X, y), a Dataset, a path or a built-in name, not a {type(data).__name__}."
+        )
+    table = table_of(data[0])
+    cells, roles = table.cells.copy(deep=False), {}
+    for role, argument, values in (
+        ("target", "y", data[1]),
+        ("group", "groups", groups),
+        ("time", "times", times),
+    ):
+        if values is not None or role == "target":
+            column = _one_per_row(argument, values, len(cells))
+            roles[role] = _unused(str(column.name or argument), cells.columns)
+            cells = pd.concat([cells, column.rename(roles[role])], axis=1)
+    return _assemble(
+        name,
+        dataclasses.replace(table, cells=cells),
+        Notation(),
+        task=task,
+        positive=several(positive),
+        keep_duplicates_together=keep_duplicates_together,
+        one_is_positive=True,
+        **roles,
+    )
+
+
+def _assemble(
+    name: str,
+    table: Table,
+    notation: Notation,
+    *,
+    task: str,
+    positive: list[Any],
+    keep_duplicates_together: bool,
+    target: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    drop: Names = (),
+    categorical: Names = (),
+    one_is_positive: bool = False,
+) -> Dataset:
+    columns = list(table.cells.columns)
+    group, time = (None if role is None else find_columns([role], columns)[0] for role in (group, time))
+    aside = {*find_columns(several(drop), columns), group, time}
+    target, notes = _choose_target(table, target, aside)
+    features = [column for column in columns if column not in aside and column != target]
+    if not features:
+        raise InputError(
+            f"{name!r} has no column left to predict {target!r} from; it needs at least one feature."
+        )
+    labels = read_labels(
+        target, table.cells[target], notation, task=task, positive=positive, one_is_positive=one_is_positive
+    )
+    rows = labels.labelled
+    X, typing_notes = table.typed(
+        features,
+        notation,
+        categorical=find_columns(several(categorical), columns),
+        rows=None if rows.all() else rows,
+    )
+    dataset = Dataset(
+        name,
+        X,
+        labels.y,
+        labels.task,
+        labels.classes,
+        target,
+        groups=None if group is None else read_groups(group, table.cells[group][rows], notation),
+        times=None if time is None else read_times(time, table.cells[time][rows], notation),
+        notes=Report([*table.notes, *notes, *labels.notes, *_unlabelled(target, rows), *typing_notes]),
+    )
+    return _with_duplicates_grouped(dataset) if keep_duplicates_together else dataset
+
+
+def _choose_target(table: Table, named: str | None, aside: set[str | None]) -> tuple[str, list[Finding]]:
+    columns = list(table.cells.columns)
+    if named is None and table.target is None:
+        last = next((column for column in reversed(columns) if column not in aside), columns[-1])
+        message = f"The target is {last!r}, the last column."
+        return last, [Finding("TARGET_COLUMN", "info", message, "Name another with --target.", last)]
+    (target,) = find_columns([table.target if named is None else named], columns)
+    if target in aside:
+        raise InputError(
+            f"Column {target!r} is the target, so it cannot also be given to --drop, --group or --time."
+        )
+    return target, []
+
+
+def _unlabelled(target: str, labelled: np.ndarray) -> list[Finding]:
+    count = int((~labelled).sum())
+    message = f"{count:,} of {len(labelled):,} rows have no label in {target!r} and were dropped."
+    return [Finding("UNLABELLED_ROWS", "warning", message, value=count)] if count else []
+
+
+def _steered(dataset: Dataset, groups: Any, times: Any, keep_duplicates_together: bool) -> Dataset:
+    steered = dataset
+    if groups is not None:
+        column = _one_per_row("groups", groups, dataset.n_samples)
+        steered = dataclasses.replace(steered, groups=read_groups("groups", column, Notation()), source=None)
+    if times is not None:
+        column = _one_per_row("times", times, dataset.n_samples)
+        steered = dataclasses.replace(steered, times=read_times("times", column, Notation()), source=None)
+    if keep_duplicates_together:
+        source = steered.source and {**steered.source, "keep_duplicates_together": True}
+        steered = dataclasses.replace(_with_duplicates_grouped(steered), source=source)
+    return steered
+
+
+def _with_duplicates_grouped(dataset: Dataset) -> Dataset:
+    twins = identical_rows(dataset.X)
+    return dataclasses.replace(
+        dataset, groups=twins if dataset.groups is None else join_groups(dataset.groups, twins)
+    )
+
+
+def _one_per_row(argument: str, values: Any, n_rows: int) -> pd.Series:
+    if not isinstance(values, pd.Series):
+        array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+        array = array[:, 0] if array.shape[1:] == (1,) else array
+        if array.ndim != 1:
+            raise InputError(f"{argument} must hold one value for each row, but its shape is {array.shape}.")
+        values = pd.Series(array).infer_objects()
+    if len(values) != n_rows:
+        raise InputError(
+            f"X has {n_rows:,} rows but {argument} has {len(values):,}; give one value for each row."
+        )
+    return values.reset_index(drop=True)
+
+
+def _unused(name: str, columns: pd.Index) -> str:
+    return _unused(f"{name}_", columns) if name in columns else name

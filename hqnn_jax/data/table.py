@@ -1,0 +1,63 @@
+"""A table as a file or an array gave it, before any column has a role."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hqnn_jax.data.cells import Notation, typed_column
+from hqnn_jax.data.names import column_names
+from hqnn_jax.errors import InputError
+from hqnn_jax.findings import Finding
+
+
+@dataclass(frozen=True)
+class Table:
+    """Raw `cells`, with what the format itself declares: its `categorical` columns and its `target`."""
+
+    cells: pd.DataFrame
+    categorical: list[str] = field(default_factory=list)
+    target: str | None = None
+    notes: list[Finding] = field(default_factory=list)
+
+    def typed(
+        self,
+        columns: list[str],
+        notation: Notation,
+        *,
+        categorical: list[str],
+        rows: np.ndarray | None = None,
+    ) -> tuple[pd.DataFrame, list[Finding]]:
+        """These columns as numbers and categories, for the rows of a mask, with the notes on reading them."""
+        declared = {*self.categorical, *categorical}
+        typed, notes = {}, []
+        for name in columns:
+            cells = self.cells[name] if rows is None else self.cells[name][rows]
+            typed[name], found = typed_column(name, cells, notation, categorical=name in declared)
+            notes += found
+        return pd.DataFrame(typed, copy=False), notes
+
+
+def table_of(X: Any) -> Table:
+    """An array, a DataFrame or a list of rows as a table."""
+    if not isinstance(X, pd.DataFrame):
+        X = _frame_of(X)
+    cells = X.set_axis(column_names(X.columns), axis=1).reset_index(drop=True)
+    return Table(
+        cells, [name for name, kind in cells.dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
+    )
+
+
+def _frame_of(X: Any) -> pd.DataFrame:
+    try:
+        array = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+    except ValueError as error:
+        raise InputError("The rows of X differ in length; give every row the same features.") from error
+    if array.ndim != 2:
+        raise InputError(
+            f"X must have the shape (rows, features), not {array.shape}; for one feature use X.reshape(-1, "
+            "1)."
+        )
+    names = list(getattr(X, "columns", [None] * array.shape[1]))
+    return pd.DataFrame(array, columns=column_names(names), copy=False).infer_objects()
