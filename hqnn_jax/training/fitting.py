@@ -88,11 +88,11 @@ def _fit(
     progress = loop.start(model, recipe, key, fit_rows, validation_rows)
     progress = loop.advance(model, recipe, progress, fit_rows, validation_rows, recipe.max_epochs)
     logits = jnp.asarray(progress.best_logits)
-    labels, is_real = validation_rows.all_labels()
+    labels, _ = validation_rows.all_labels()
     threshold = jnp.full((), jnp.nan, logits.dtype)
     if logits.ndim == 1 and not recipe.is_regression:
         exists = (progress.best_epoch >= 0) & ((labels == 0) | (labels == 1)).all()
-        threshold = jnp.where(exists, logit_threshold(recipe, logits, labels, is_real), threshold)
+        threshold = jnp.where(exists, logit_threshold(recipe, logits, validation_rows), threshold)
     outcome = Fit(
         params=progress.best_params,
         threshold=jax.nn.sigmoid(threshold),

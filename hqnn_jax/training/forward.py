@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.training.rows import Rows, as_numbers, float_type, pad, round_up
+from hqnn_jax.training.batches import Block, over_blocks, pick
+from hqnn_jax.training.rows import Rows, as_numbers, float_type, pad
 
 CHUNK_SIZE = 256
 
@@ -57,29 +58,27 @@ def row_logits(
 ) -> jax.Array:
     """The logits of the window, (capacity,) or (capacity, K), with zeros past `count`. Traceable."""
     predict = _predictor(model, call_kwargs)
-    offsets = np.arange(chunk_size, dtype=np.int32)
 
-    def write_chunk(index: jax.Array, logits: jax.Array) -> jax.Array:
-        positions = index * chunk_size + offsets
-        chunk_key = None if key is None else jax.random.fold_in(key, index)
-        chunk = predict(params, rows.features(positions), chunk_key)
-        chunk = jnp.where(positions < rows.count, chunk.T, 0).T
-        return jax.lax.dynamic_update_index_in_dim(logits, chunk, index, 0)
+    def write_block(block: Block, logits: jax.Array) -> jax.Array:
+        x = rows.features(block.positions)
+
+        def write_chunk(index: jax.Array, logits: jax.Array) -> jax.Array:
+            number = block.first_batch + index
+            chunk = predict(params, pick(x, index), None if key is None else jax.random.fold_in(key, number))
+            chunk = jnp.where(pick(block.positions, index) < rows.count, chunk.T, 0).T
+            return jax.lax.dynamic_update_index_in_dim(logits, chunk, number, 0, allow_negative_indices=False)
+
+        return jax.lax.fori_loop(np.int32(0), block.n_batches, write_chunk, logits)
 
     like = _chunk_like(predict, params, rows, key, chunk_size)
-    logits = jnp.zeros((round_up(rows.capacity, chunk_size) // chunk_size, *like.shape), like.dtype)
-    logits = jax.lax.fori_loop(np.int32(0), count_batches(rows, chunk_size), write_chunk, logits)
+    logits = jnp.zeros((-(-rows.capacity // chunk_size), *like.shape), like.dtype)
+    logits = over_blocks(rows, chunk_size, write_block, logits)
     return logits.reshape(-1, *like.shape[1:])[: rows.capacity]
 
 
 def logits_like(model: nn.Module, params: Any, rows: Rows, key: jax.Array, chunk_size: int) -> Any:
     """The shape and type of one chunk's logits, without computing them."""
     return _chunk_like(_predictor(model, {}), params, rows, key, chunk_size)
-
-
-def count_batches(rows: Rows, size: int) -> jax.Array:
-    """How many batches of `size` hold the real rows."""
-    return jax.lax.div(jnp.asarray(rows.count + (size - 1), jnp.int32), np.int32(size))
 
 
 def _chunk_like(predict: Callable[..., jax.Array], params: Any, rows: Rows, key: Any, size: int) -> Any:

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from hqnn_jax.training.forward import CHUNK_SIZE, count_batches, logits_like, row_logits
+from hqnn_jax.training.batches import Block, over_blocks, pick
+from hqnn_jax.training.forward import CHUNK_SIZE, logits_like, row_logits
 from hqnn_jax.training.losses import count_classes, resolve_class_weights
 from hqnn_jax.training.monitor import validation_score
 from hqnn_jax.training.recipe import Recipe
-from hqnn_jax.training.rows import Rows, bucket, float_type, round_up
-from hqnn_jax.training.shuffle import shuffled_positions
+from hqnn_jax.training.rows import Rows, bucket, float_type
+from hqnn_jax.training.shuffle import shuffled
 from hqnn_jax.training.update import State, all_finite, first_state, update
 
 __all__ = ["Progress", "advance", "chunk_size", "row_logits", "start"]
@@ -63,7 +64,6 @@ def advance(
 ) -> Progress:
     """Train until the fit is done or has run `until_epoch` epochs. Where it pauses changes nothing."""
     size = chunk_size(recipe)
-    labels, is_real = validation_rows.all_labels()
     class_weights = None
     if recipe.class_weight is not None:
         like = logits_like(model, progress.best_params, validation_rows, progress.state.key, size)
@@ -73,7 +73,7 @@ def advance(
         state, loss = _train_epoch(model, recipe, progress.state, fit_rows, progress.epoch, class_weights)
         key = jax.random.fold_in(jax.random.fold_in(state.key, _VALIDATION_STREAM), progress.epoch)
         logits = row_logits(model, state.params, validation_rows, key=key, chunk_size=size)
-        score = validation_score(recipe, logits, labels, is_real, class_weights)
+        score = validation_score(recipe, logits, validation_rows, class_weights)
         return _after_epoch(recipe, progress, state, loss, logits, score)
 
     return jax.lax.while_loop(lambda now: ~now.done & (now.epoch < until_epoch), run_epoch, progress)
@@ -89,27 +89,29 @@ def _train_epoch(
 ) -> tuple[State, jax.Array]:
     """One pass over the rows, and their mean loss. The short last batch is padded and masked."""
     size = min(recipe.batch_size, bucket(rows.capacity))
-    order = shuffled_positions(state.key, epoch, rows.count, round_up(rows.capacity, size)).reshape(-1, size)
 
-    def train_batch(index: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-        state, total = carry
-        positions = jax.lax.dynamic_index_in_dim(order, index, keepdims=False, allow_negative_indices=False)
-        n_real = jnp.minimum(rows.count - index * size, size)
+    def train_block(block: Block, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        positions = shuffled(state.key, epoch, rows.count, block.positions)
         x, y = rows.features(positions), rows.labels(positions)
-        state, loss = update(model, recipe, state, x, y, n_real, class_weights)
-        return state, total + loss * n_real
 
-    carry = state, jnp.zeros((), float_type())
-    state, total = jax.lax.fori_loop(np.int32(0), count_batches(rows, size), train_batch, carry)
-    return state, total / rows.count
+        def train_batch(index: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+            n_real = jnp.minimum(block.count - index * size, size)
+            batch = pick(x, index), pick(y, index)
+            state, loss = update(model, recipe, carry[0], *batch, n_real, class_weights)
+            return state, carry[1] + loss * n_real
+
+        return jax.lax.fori_loop(np.int32(0), block.n_batches, train_batch, carry)
+
+    trained, total = over_blocks(rows, size, train_block, (state, jnp.zeros((), float_type())))
+    return trained, total / rows.count
 
 
 def _after_epoch(
     recipe: Recipe, progress: Progress, state: State, loss: jax.Array, logits: jax.Array, score: jax.Array
 ) -> Progress:
-    diverged = ~(all_finite((loss, state.params)) & all_finite(logits))
+    diverged = ~all_finite((loss, state.params, logits))
     score = jnp.where(diverged, jnp.nan, score).astype(progress.scores.dtype)
-    best = progress.scores[progress.best_epoch]
+    best = pick(progress.scores, progress.best_epoch)
     beats_best = score < best if recipe.watches_loss else score > best
     improved = jnp.where(progress.best_epoch < 0, jnp.isfinite(score), beats_best)
     best_params, best_epoch, best_logits = jax.tree.map(
@@ -119,6 +121,7 @@ def _after_epoch(
     )
     patience = min(recipe.patience or recipe.max_epochs, recipe.max_epochs)
     finished = (progress.epoch + 1 >= recipe.max_epochs) | (progress.epoch - best_epoch >= patience)
+    is_now = jnp.arange(recipe.max_epochs) == progress.epoch
     return Progress(
         state=state,
         epoch=progress.epoch + 1,
@@ -128,6 +131,6 @@ def _after_epoch(
         best_params=best_params,
         best_epoch=best_epoch,
         best_logits=best_logits,
-        losses=jax.lax.dynamic_update_index_in_dim(progress.losses, loss, progress.epoch, 0),
-        scores=jax.lax.dynamic_update_index_in_dim(progress.scores, score, progress.epoch, 0),
+        losses=jnp.where(is_now, loss, progress.losses),
+        scores=jnp.where(is_now, score, progress.scores),
     )

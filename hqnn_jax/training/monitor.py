@@ -9,8 +9,10 @@ import numpy as np
 from jax import lax
 from scipy import special
 
+from hqnn_jax.evaluation import METRICS, find_optimal_threshold
 from hqnn_jax.training.losses import row_losses
 from hqnn_jax.training.recipe import Recipe
+from hqnn_jax.training.rows import Rows
 
 # Beyond these logits the float64 sigmoid is exactly 0 or 1, so no threshold can tell rows apart.
 _SATURATED = (-709.79, 36.74)
@@ -20,22 +22,22 @@ _NEGLIGIBLE = 2.0**-60
 _FAR = 2.0**20
 
 
-def validation_score(
-    recipe: Recipe, logits: jax.Array, labels: jax.Array, mask: jax.Array, class_weights: Any
-) -> jax.Array:
-    """The recipe's monitor over the unmasked rows; of two classes, at its best threshold."""
+def validation_score(recipe: Recipe, logits: jax.Array, rows: Rows, class_weights: Any) -> jax.Array:
+    """The recipe's monitor of these rows' logits; of two classes, at its best threshold."""
+    labels, mask = rows.all_labels()
     if recipe.watches_loss:
-        return jnp.mean(row_losses(recipe, logits, labels, class_weights), where=mask)
+        return jnp.sum(row_losses(recipe, logits, labels, class_weights), where=mask) / rows.count
     if logits.ndim == 2:
         return _multiclass_score(recipe.monitor, logits, labels, mask)
     if recipe.threshold_grid is not None:
         return _grid_scores(recipe.monitor, recipe.threshold_grid, logits, labels, mask).max()
-    return _gap_scores(recipe.monitor, _sorted_codes(logits, labels, mask), mask.sum()).max()
+    return _gap_scores(recipe.monitor, _sorted_codes(logits, labels, mask), rows.count).max()
 
 
-def logit_threshold(recipe: Recipe, logits: jax.Array, labels: jax.Array, mask: jax.Array) -> jax.Array:
+def logit_threshold(recipe: Recipe, logits: jax.Array, rows: Rows) -> jax.Array:
     """The logit from which a row counts as positive: the labelling of `best_threshold`, but traceable."""
     metric = _threshold_metric(recipe)
+    labels, mask = rows.all_labels()
     if recipe.threshold_grid is not None:
         scores = _grid_scores(metric, recipe.threshold_grid, logits, labels, mask)
         return jnp.asarray(_grid_logits(recipe.threshold_grid, logits.dtype))[jnp.argmax(_is_best(scores))]
@@ -45,7 +47,7 @@ def logit_threshold(recipe: Recipe, logits: jax.Array, labels: jax.Array, mask: 
     sides = jnp.stack([below, above])
     # The logit of the midpoint of the two probabilities, which float32 itself would round to 1.
     middle = jnp.logaddexp(*jax.nn.log_sigmoid(sides)) - jnp.logaddexp(*jax.nn.log_sigmoid(-sides))
-    gap = jnp.argmin(jnp.where(_is_best(_gap_scores(metric, codes, mask.sum())), abs(middle), jnp.inf))
+    gap = jnp.argmin(jnp.where(_is_best(_gap_scores(metric, codes, rows.count)), abs(middle), jnp.inf))
     threshold = jnp.where(middle[gap] > below[gap], jnp.minimum(middle[gap], above[gap]), above[gap])
     threshold = jnp.where(above[gap] <= _SATURATED[0], -jnp.inf, threshold)
     return jnp.where(below[gap] >= _SATURATED[1], jnp.inf, threshold)
@@ -57,8 +59,6 @@ def best_threshold(recipe: Recipe, y: Any, logits: Any) -> float:
     It is `find_optimal_threshold` of the logits' sigmoid, or the first maximum on the recipe's
     `threshold_grid`. The score is the recipe's monitor, or MCC where that is the loss.
     """
-    from hqnn_jax.evaluation import METRICS, find_optimal_threshold
-
     metric = _threshold_metric(recipe)
     probabilities = special.expit(np.asarray(logits, np.float64))
     if recipe.threshold_grid is None:

@@ -83,12 +83,8 @@ def bucket(count: int) -> int:
     [512, 1024, 5120, 393216]
     """
     power = max(_SMALLEST_BUCKET, 1 << (count - 1).bit_length())
-    return power if power <= 4096 else round_up(count, power // 8)
-
-
-def round_up(count: Any, multiple: int) -> Any:
-    """The least multiple of `multiple` that holds `count`."""
-    return (count + (multiple - 1)) // multiple * multiple
+    stride = power if power <= 4096 else power // 8
+    return max(1, -(-count // stride)) * stride
 
 
 def float_type() -> np.dtype:

@@ -16,8 +16,8 @@ _ROUNDS = 4
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
-def shuffled_positions(key: jax.Array, epoch: ArrayLike, count: ArrayLike, length: int) -> jax.Array:
-    """`length` positions: a permutation of 0 … `count` − 1, and then its beginning again as padding."""
+def shuffled(key: jax.Array, epoch: ArrayLike, count: ArrayLike, positions: jax.Array) -> jax.Array:
+    """Where this epoch's permutation of 0 … `count` − 1 sends `positions`. Later ones start it again."""
     seed = _hash(jnp.asarray(epoch, jnp.uint32) + _GOLDEN)
     for word in jax.random.key_data(key):
         seed = _hash(seed ^ word)
@@ -34,7 +34,7 @@ def shuffled_positions(key: jax.Array, epoch: ArrayLike, count: ArrayLike, lengt
         line = _rotate(line, column + seeds[1], n_full_lines + (column < n_left_over))
         return (line << width_bits) | column, None
 
-    cells = lax.iota(np.uint32, length)
+    cells = positions.astype(np.uint32)
     cells = jnp.where(cells < total, cells, lax.min(cells - total, total - 1))
     return lax.scan(rotate_lines_and_columns, cells, seeds)[0].astype(jnp.int32)
 

@@ -10,6 +10,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from hqnn_jax.errors import InputError
+from hqnn_jax.models import skipping_circuits
 from hqnn_jax.training.forward import as_logits, mode, random_streams
 from hqnn_jax.training.losses import count_classes, resolve_class_weights, row_losses
 from hqnn_jax.training.recipe import Recipe
@@ -50,7 +51,8 @@ def step(model: nn.Module, recipe: Recipe, state: State, batch: tuple[Any, Any])
 def first_state(model: nn.Module, recipe: Recipe, key: jax.Array, x: jax.Array) -> State:
     """`init`, not jitted."""
     options: dict[str, Any] = mode(model, train=False)
-    variables = dict(model.init(key, x, **options))
+    with skipping_circuits():
+        variables = dict(model.init(key, x, **options))
     if "params" not in variables:
         raise InputError(f"{type(model).__name__} has no trainable parameters; add a layer that has some.")
     # Linen's layers make float32 parameters even where the user has switched float64 on.
@@ -87,8 +89,8 @@ def update(
 
 
 def all_finite(tree: Any) -> jax.Array:
-    """Whether no leaf holds NaN or an infinity."""
-    return jnp.isfinite(ravel_pytree(tree)[0]).all()
+    """Whether no leaf holds NaN or an infinity. One scaled sum compiles faster than a test of each."""
+    return jnp.isfinite((ravel_pytree(tree)[0] * 2.0**-40).sum())
 
 
 def _optimizer(recipe: Recipe) -> optax.GradientTransformation:
