@@ -1,0 +1,175 @@
+"""Choose the cheapest exact engine for a program from its gates alone, and run it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import lru_cache, partial
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.simulation import mixed, pauli, statevector
+from hqnn_jax.simulation.program import Demand, Parameters, Program
+
+ENGINES = ("pauli", "statevector", "mixed")
+GRADIENTS = ("backprop", "adjoint")
+MEMORY_LIMIT = 8 * 2**30
+
+# Past this size a batch is split into chunks, and a state vector's gradient stops storing states.
+_COMFORTABLE_BYTES = 2**29
+_MOST_PATHS = 400_000
+_MOST_INDEX_BITS = 30
+
+
+class Engine(Protocol):
+    def demand(self) -> Demand: ...
+
+    def __call__(self, parameters: Parameters) -> Array:
+        """The readouts, with a last axis of length 1 or of the batch."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a user may ask of the planner."""
+
+    engine: str = "auto"
+    gradient: str = "auto"
+    memory_limit: int = MEMORY_LIMIT
+
+    def __post_init__(self) -> None:
+        check_choice("engine", self.engine, ["auto", *ENGINES])
+        check_choice("gradient", self.gradient, ["auto", *GRADIENTS])
+        check_count("memory_limit", self.memory_limit)
+        if self.gradient == "adjoint" and self.engine not in ("auto", "statevector"):
+            raise InputError(f"The adjoint gradient needs the statevector engine, not {self.engine!r}.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a circuit will run.
+
+    `memory_bytes` estimates a training step's arrays, `n_wires` counts the wires inside the light cone of the
+    measurements, and `chunk_rows` is how many rows are simulated at once.
+    """
+
+    engine: str
+    gradient: str
+    memory_bytes: int
+    n_wires: int
+    chunk_rows: int
+
+
+def plan(program: Program, rows: int, options: Options) -> Plan:
+    """The plan for a batch in the current precision, or an InputError that says what would fit."""
+    return _choose(program, rows, options, jnp.result_type(float).itemsize)[0]
+
+
+def run(program: Program, arrays: Sequence[Array], rows: int, options: Options) -> Array:
+    """The program's readouts, with the batch as the last axis."""
+    chosen, engine = _choose(program, rows, options, jnp.result_type(float).itemsize)
+    return _run(engine, program.per_row, rows, chosen.chunk_rows, tuple(arrays))
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _run(
+    engine: Engine, per_row: tuple[bool, ...], rows: int, chunk: int, arrays: tuple[Array, ...]
+) -> Array:
+    arrays = tuple(a.astype(complex if jnp.iscomplexobj(a) else float) for a in arrays)
+
+    def some_rows(index: Array | None) -> Array:
+        own = (
+            a[None] if not batched else a if index is None else a[index]
+            for a, batched in zip(arrays, per_row, strict=True)
+        )
+        result = engine(Parameters(tuple(own)))
+        return jnp.broadcast_to(result, (*result.shape[:-1], chunk))
+
+    if chunk == rows:
+        return some_rows(None)
+    index = jnp.minimum(jnp.arange(-(-rows // chunk) * chunk), rows - 1).reshape(-1, chunk)
+    result = jnp.moveaxis(jax.lax.map(jax.checkpoint(some_rows), index), 0, -2)
+    return result.reshape(*result.shape[:-2], -1)[..., :rows]
+
+
+@lru_cache(maxsize=128)
+def _candidates(program: Program, name: str) -> dict[str, Engine]:
+    """The engines that can run a program. The sparse ones give way once they are sure to lose."""
+    found: dict[str, Engine | None] = {}
+    if name in ("auto", "statevector"):
+        found["statevector"] = statevector.prepare(program)
+    if name == "mixed" or (name == "auto" and program.noisy):
+        found["mixed"] = mixed.prepare(program)
+
+    def budget() -> int:
+        times = [engine.demand().nanoseconds for engine in found.values() if engine]
+        return int(min([_MOST_PATHS, *(max(time / 2, 64) for time in times)]))
+
+    if name in ("auto", "pauli"):
+        found["pauli"] = pauli.prepare(program, budget())
+    return {name: engine for name, engine in found.items() if engine}
+
+
+@lru_cache(maxsize=256)
+def _choose(program: Program, rows: int, options: Options, itemsize: int) -> tuple[Plan, Engine]:
+    name = "statevector" if options.gradient == "adjoint" else options.engine
+    candidates = _candidates(program, name)
+    if not candidates:
+        raise InputError(_unsuitable(name, options))
+    refused = []
+    for name, engine in sorted(candidates.items(), key=lambda item: item[1].demand().nanoseconds):
+        comfortable = min(_COMFORTABLE_BYTES, options.memory_limit)
+        gradient = "backprop"
+        if isinstance(engine, statevector.StateVectorEngine) and options.gradient != "backprop":
+            roomy = _bytes(engine.demand(), rows, itemsize) <= comfortable
+            if options.gradient == "adjoint" or not roomy:
+                gradient, engine = "adjoint", replace(engine, adjoint=True)
+        demand = engine.demand()
+        spare = max(comfortable // itemsize - demand.numbers_shared, demand.numbers_shared // 8)
+        n_chunks = -(-rows // max(spare // demand.numbers_per_row, 1))
+        chunk = -(-rows // max(n_chunks, 1))
+        chosen = Plan(name, gradient, _bytes(demand, chunk, itemsize), program.n_wires, chunk)
+        index_bits = {"statevector": 1, "mixed": 2}.get(name, 0) * program.n_wires
+        if chosen.memory_bytes <= options.memory_limit and index_bits <= _MOST_INDEX_BITS:
+            return chosen, engine
+        refused.append(chosen)
+    raise InputError(_too_large(min(refused, key=lambda plan: plan.memory_bytes), program, options))
+
+
+def _bytes(demand: Demand, rows: int, itemsize: int) -> int:
+    return itemsize * (demand.numbers_shared + rows * demand.numbers_per_row)
+
+
+def _unsuitable(name: str, options: Options) -> str:
+    if options.gradient == "adjoint":
+        return "The adjoint gradient cannot undo a noise channel; use gradient='auto'."
+    if name == "statevector":
+        return "The statevector engine cannot apply a noise channel; use engine='auto'."
+    return (
+        f"The {name} engine cannot run this circuit: it needs a shallow one, read out by Pauli observables, "
+        "with no state preparation and no matrix or channel on several wires; use engine='auto'."
+    )
+
+
+def _too_large(best: Plan, program: Program, options: Options) -> str:
+    changes = [
+        "use fewer qubits",
+        "fewer layers or a more local entangler (brickwork)",
+        "measure fewer wires",
+    ]
+    if program.noisy:
+        changes.append("leave out the noise")
+    if options.engine != "auto":
+        changes.append("use engine='auto'")
+    return (
+        f"This circuit is too large to simulate exactly: its {best.n_wires} connected qubits need about "
+        f"{_size(best.memory_bytes)} on the {best.engine} engine, and memory_limit is "
+        f"{_size(options.memory_limit)}; {', '.join(changes[:-1])}, or {changes[-1]}."
+    )
+
+
+def _size(n_bytes: int) -> str:
+    power = min((n_bytes.bit_length() - 1) // 10, 5)
+    return f"{Decimal(n_bytes) / 1024**power:.4g} {['bytes', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'][power]}"
