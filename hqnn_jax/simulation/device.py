@@ -73,7 +73,7 @@ class JaxDevice(Device):
         if execution_config.gradient_method not in ("best", "backprop", "adjoint"):
             return False
         if circuit is None:
-            return execution_config.interface.value in ("auto", "jax", "jax-jit")
+            return True
         # Autograd and PyTorch cannot see through JAX, so PennyLane gives them the parameter-shift rule.
         return _interfaces(circuit) <= {"jax", "numpy", "scipy"}
 
