@@ -1,26 +1,50 @@
 """Exact float64 derivatives of a small circuit in NumPy, so that inspecting one compiles nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 
 class Gate(NamedTuple):
-    """A unitary, or a state to load if `matrix` is a vector. A rotation is exp(iθ·generator)."""
+    """A unitary, or a state to load if `matrix` is a vector. A rotation is exp(iθ·generator).
+
+    It may change the bits of the wires in `flips`. If it `permutes`, basis states stay basis states.
+    """
 
     matrix: np.ndarray
     wires: tuple[int, ...]
+    flips: tuple[int, ...]
+    permutes: bool = False
     generator: np.ndarray | None = None
 
 
-def light_cone(gates: Sequence[Gate], wires: Sequence[int]) -> tuple[list[int], set[int]]:
-    """The indices of the gates that can affect `wires` at the end, and every wire that they touch."""
+def unitary_gate(matrix: np.ndarray, wires: tuple[int, ...], generator: np.ndarray | None) -> Gate:
+    """A gate, with its structure read from the zeros of its matrix."""
+    rows, columns = np.nonzero(matrix if generator is None else np.abs(matrix) + np.abs(generator))
+    changed = np.bitwise_or.reduce(rows ^ columns)
+    flips = tuple(wire for bit, wire in enumerate(reversed(wires)) if changed >> bit & 1)
+    return Gate(matrix, wires, flips, len(rows) == len(matrix), generator)
+
+
+def light_cone(
+    gates: Sequence[Gate], wires: Iterable[int], *, only_z: bool = True
+) -> tuple[list[int], set[int]]:
+    """The indices of the gates that can affect `wires` at the end, and every wire that they touch.
+
+    With `only_z`, what counts is Z on those wires, so gates that commute with it are left out.
+    """
     reached, indices = set(wires), []
+    beyond_z = set() if only_z else set(reached)
     for index in reversed(range(len(gates))):
-        if not reached.isdisjoint(gates[index].wires):
-            reached.update(gates[index].wires)
-            indices.append(index)
+        gate = gates[index]
+        sees_only_z = beyond_z.isdisjoint(gate.wires)
+        if sees_only_z and reached.isdisjoint(gate.flips):
+            continue
+        reached.update(gate.wires)
+        indices.append(index)
+        if not (sees_only_z and gate.permutes):
+            beyond_z.update(gate.wires)
     return indices[::-1], reached
 
 

@@ -10,6 +10,8 @@ from hqnn_jax.circuits.noise import Noise
 from hqnn_jax.errors import InputError, check_choice, check_count
 
 OWN_DEVICE = "hqnn.jax"
+_SIMULATOR_PREFIXES = (OWN_DEVICE, "default.", "lightning.", "reference.")
+_DIFF_METHODS = ("best", "backprop", "adjoint", "parameter-shift", "hadamard")
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,9 @@ class Backend:
 
     Args:
         device: any PennyLane device, by name or as an object. There is no fallback to another.
-        diff_method: "best", "backprop", "adjoint" or "parameter-shift".
-        shots: estimate each readout from this many measurements; None is exact.
+        diff_method: "best", "backprop", "adjoint", "parameter-shift" or "hadamard" (one more wire).
+        shots: estimate each readout from this many measurements; None is exact. On a simulator, the
+            gradient has shot noise of its own only with "parameter-shift".
         noise: gate noise and readout error.
     """
 
@@ -42,7 +45,7 @@ class Backend:
             )
         if self.diff_method == "spsa":
             raise InputError("SPSA is an optimiser and not a gradient method; choose it in the Recipe.")
-        check_choice("diff_method", self.diff_method, ["best", "backprop", "adjoint", "parameter-shift"])
+        check_choice("diff_method", self.diff_method, _DIFF_METHODS)
         if self.shots is not None:
             check_count("shots", self.shots)
         if not isinstance(self.noise, Noise | None):
@@ -54,16 +57,37 @@ def device_name(backend: Backend) -> str:
     return backend.device if isinstance(backend.device, str) else backend.device.name
 
 
+def is_simulator(backend: Backend) -> bool:
+    """Whether the device is `hqnn.jax` or one of PennyLane's own simulators."""
+    return device_name(backend).startswith(_SIMULATOR_PREFIXES)
+
+
+def draws_from_key(backend: Backend) -> bool:
+    """Whether shots are drawn here, from a simulator's exact probabilities. Other devices take their own."""
+    return backend.shots is not None and is_simulator(backend)
+
+
+def qnode_method(backend: Backend, n_qubits: int) -> str:
+    """The QNode's `diff_method`. It is "backprop" wherever JAX traces the device itself."""
+    method = backend.diff_method
+    if device_name(backend) == OWN_DEVICE:
+        return "backprop" if method in ("best", "adjoint") else method
+    if method == "best" and (backend.shots is None or is_simulator(backend)):
+        config = qml.devices.ExecutionConfig(gradient_method="backprop", interface="jax")
+        return "backprop" if open_device(backend, n_qubits).supports_derivatives(config) else method
+    return method
+
+
 def open_device(backend: Backend, n_qubits: int) -> Any:
-    """The backend's device, with wires 0 to n_qubits − 1."""
-    device = backend.device
+    """The backend's device, with wires numbered from 0."""
+    device, n_wires = backend.device, n_qubits + (backend.diff_method == "hadamard")
     if not isinstance(device, str):
-        if device.wires is not None and not set(range(n_qubits)) <= set(device.wires):
+        if device.wires is not None and not set(range(n_wires)) <= set(device.wires):
             raise InputError(
-                f"The circuit needs wires 0 to {n_qubits - 1}, but the device has {device.wires.tolist()}; "
-                f"build it with wires={n_qubits}."
+                f"The circuit needs wires 0 to {n_wires - 1}, but the device has {device.wires.tolist()}; "
+                f"build it with wires={n_wires}."
             )
         return device
     if device == OWN_DEVICE and backend.diff_method in ("backprop", "adjoint"):
-        return qml.device(device, wires=n_qubits, gradient=backend.diff_method)
-    return qml.device(device, wires=n_qubits)
+        return qml.device(device, wires=n_wires, gradient=backend.diff_method)
+    return qml.device(device, wires=n_wires)

@@ -1,21 +1,37 @@
 """Rows through a circuit, by way of a QNode."""
 
+import contextlib
+import functools
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import pennylane as qml
+from pennylane.exceptions import DeviceError, QuantumFunctionError
 from pennylane.operation import Operator
 
-from hqnn_jax.circuits.backend import OWN_DEVICE, Backend, device_name, open_device
+from hqnn_jax.circuits.backend import (
+    OWN_DEVICE,
+    Backend,
+    device_name,
+    draws_from_key,
+    open_device,
+    qnode_method,
+)
 from hqnn_jax.circuits.circuit import Circuit, operations
 from hqnn_jax.circuits.noise import Noise, misreading, with_gate_noise
+from hqnn_jax.circuits.shift import shiftable, with_parameter_shift
+from hqnn_jax.circuits.shots import sampled_z
+from hqnn_jax.errors import InputError
 
 
 def noisy_operations(
-    circuit: Circuit, noise: Noise | None, uploads: Any, weights: Any, level: Any
+    circuit: Circuit, noise: Noise | None, x: Any, weights: Any, scales: Any = None, level: Any = None
 ) -> list[Operator]:
-    """The operations that the device gets."""
+    """The operations that a device gets for `x`. `level` replaces the strength of the noise."""
+    uploads = [x] * circuit.n_uploads if scales is None else [x * scale for scale in scales]
     ops = operations(circuit, uploads, weights)
     noise = noise or Noise()
     if noise.position == "all" and (level is not None or noise.p > 0):
@@ -23,32 +39,112 @@ def noisy_operations(
     return ops
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
 def readouts(
     circuit: Circuit,
     backend: Backend,
     x: jax.Array,
     weights: jax.Array,
-    *,
     scales: jax.Array | None = None,
-    noise_level: Any = None,
+    level: Any = None,
     key: jax.Array | None = None,
 ) -> jax.Array:
     """⟨Z⟩ of each row of `x` on each wire that is read: (batch, n_readouts)."""
-    own = device_name(backend) == OWN_DEVICE
-    device = open_device(backend, circuit.n_qubits)
+    if not draws_from_key(backend):
+        key = None
+    elif key is None:
+        raise InputError('Shots are drawn from a key; pass rngs={"shots": jax.random.key(0)} to apply.')
+    own, method = device_name(backend) == OWN_DEVICE, qnode_method(backend, circuit.n_qubits)
+    # PennyLane's rule submits all shifts as one job, as hardware wants, but it cannot take a key.
+    own_rule = method == "parameter-shift" and (own or key is not None)
+    if own_rule:
+        method = "backprop" if own else None
+    estimate = functools.partial(_estimate, circuit, backend, method)
 
-    @qml.qnode(device, interface="jax", diff_method="backprop" if own else backend.diff_method)
-    def node(x: jax.Array, weights: jax.Array) -> Any:
-        uploads = [x] * circuit.n_uploads if scales is None else [x * scale for scale in scales]
-        for op in noisy_operations(circuit, backend.noise, uploads, weights, noise_level):
+    def run(x: jax.Array, key: Any) -> jax.Array:
+        ops = noisy_operations(circuit, backend.noise, x, weights, scales, level)
+        if own_rule:
+            return with_parameter_shift(estimate, shiftable(ops, keep_layers=own), key, level)
+        return estimate(ops if method == "backprop" else shiftable(ops), key, level)
+
+    if own and method == "backprop" and not own_rule and isinstance(circuit.encoding, str):
+        return run(x, key)
+    # Users' encodings expect one row, and not every device broadcasts correctly.
+    keys = None if key is None else jax.random.split(key, len(x))
+    if method == "backprop":
+        return jax.vmap(run)(x, keys)
+    return jax.lax.map(lambda row: run(*row), (x, keys))
+
+
+def _estimate(
+    circuit: Circuit, backend: Backend, method: str | None, ops: list[Operator], key: Any, level: Any
+) -> jax.Array:
+    """The readouts after `ops`. Sampled ones carry the gradient of their mean."""
+    wires, noise = range(circuit.n_readouts), backend.noise or Noise()
+    measure = functools.partial(_measure, backend, circuit.n_qubits, method)
+    z = measure(ops, [qml.expval(qml.Z(wire)) for wire in wires])
+    p01, p10 = misreading(noise, noise.p if level is None else level)
+    mean = z if backend.noise is None else (1 - p01 - p10) * z + p10 - p01
+    if key is None or backend.shots is None:
+        return mean
+    with qml.QueuingManager.stop_recording():
+        ops, z, p01, p10 = jax.lax.stop_gradient((ops, z, p01, p10))
+    if len(wires) == 1:
+        probabilities = jnp.concatenate([1 + z, 1 - z], axis=-1) / 2
+    else:
+        probabilities = measure(ops, [qml.probs(wires)], differentiable=False)[..., 0]
+    return _with_gradient_of(mean, sampled_z(key, probabilities, backend.shots, p01, p10))
+
+
+@jax.custom_jvp
+def _with_gradient_of(mean: jax.Array, sampled: jax.Array) -> jax.Array:
+    return sampled
+
+
+_with_gradient_of.defjvp(lambda primals, tangents: (primals[1], tangents[0]))
+
+
+def _measure(
+    backend: Backend,
+    n_qubits: int,
+    method: str | None,
+    ops: list[Operator],
+    measurements: list[Any],
+    *,
+    differentiable: bool = True,
+) -> jax.Array:
+    """Run a QNode, and stack its results along the last axis."""
+
+    def apply_all() -> list[Any]:
+        for op in ops:
             qml.apply(op)
-        return [qml.expval(qml.Z(wire)) for wire in range(circuit.n_readouts)]
+        return [qml.apply(measurement) for measurement in measurements]
 
-    def run(x: jax.Array) -> jax.Array:
-        return jnp.stack(node(x, weights), axis=-1).astype(x.dtype)
+    with _speaking_for(backend):
+        node = qml.QNode(
+            apply_all,
+            open_device(backend, n_qubits),
+            interface="jax",
+            diff_method=method if differentiable or method == "backprop" else None,
+            gradient_kwargs={"aux_wire": n_qubits, "mode": "standard"} if method == "hadamard" else {},
+            shots=None if draws_from_key(backend) else backend.shots,
+        )
+        return jnp.stack(node(), axis=-1).astype(float)
 
-    z = run(x) if isinstance(circuit.encoding, str) else jax.vmap(run)(x)
-    if backend.noise is None:
-        return z
-    p01, p10 = misreading(backend.noise, backend.noise.p if noise_level is None else noise_level)
-    return (1 - p01 - p10) * z + p10 - p01
+
+@contextlib.contextmanager
+def _speaking_for(backend: Backend) -> Iterator[None]:
+    """Turn a device's refusal into an `InputError` that names the setting to change."""
+    name = device_name(backend)
+    try:
+        # Changing the filters is not thread-safe, so it is kept from the device that fits run on in threads.
+        with contextlib.nullcontext() if name == OWN_DEVICE else warnings.catch_warnings():
+            if name != OWN_DEVICE:
+                warnings.filterwarnings("ignore", "Explicitly requested dtype")  # PennyLane asks for 64 bits.
+            yield
+    except (DeviceError, QuantumFunctionError) as error:
+        raise InputError(
+            f"{name} cannot run this circuit with diff_method={backend.diff_method!r}: "
+            f"{str(error).strip().rstrip('.')}. Try diff_method='best', or another device; "
+            f"gate noise needs {OWN_DEVICE!r} or 'default.mixed'."
+        ) from error

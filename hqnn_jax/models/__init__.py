@@ -1,6 +1,7 @@
 """Hybrid models as Linen modules, and the controls they are measured against."""
 
 from hqnn_jax.circuits import Ansatz, Backend, Circuit, Encoding, Noise
+from hqnn_jax.models.ablations import disable_quantum_layer, permute_quantum_layer
 from hqnn_jax.models.classical import MLP
 from hqnn_jax.models.controls import classical_baseline, frozen_control, separable_control
 from hqnn_jax.models.hybrids import VQC, ParallelHybrid, SerialHybrid, published_shnn
@@ -8,6 +9,7 @@ from hqnn_jax.models.hybrids import is_hybrid as is_hybrid
 from hqnn_jax.models.inspection import count_parameters, execution_plan
 from hqnn_jax.models.quantum_layer import QuantumLayer
 from hqnn_jax.models.quantum_layer import skipping_circuits as skipping_circuits
+from hqnn_jax.models.summary import circuit_summary
 
 __all__ = [
     "MLP",
@@ -15,10 +17,13 @@ __all__ = [
     "ParallelHybrid",
     "QuantumLayer",
     "SerialHybrid",
+    "circuit_summary",
     "classical_baseline",
     "count_parameters",
+    "disable_quantum_layer",
     "execution_plan",
     "frozen_control",
+    "permute_quantum_layer",
     "published_shnn",
     "separable_control",
 ]

@@ -30,7 +30,7 @@ def dense(x: jax.Array, width: int, name: str, scheme: str, *, gain: float = 1.0
         bound = x.shape[-1] ** -0.5
         kernel = bias = lambda key, shape, dtype: jax.random.uniform(key, shape, dtype, -bound, bound)
     # The highest precision keeps NVIDIA GPUs from rounding float32 products to TF32.
-    options = {"param_dtype": x.dtype, "precision": jax.lax.Precision.HIGHEST}
+    options: dict[str, Any] = {"param_dtype": x.dtype, "precision": jax.lax.Precision.HIGHEST}
     return nn.Dense(width, kernel_init=kernel, bias_init=bias, name=name, **options)(x)
 
 

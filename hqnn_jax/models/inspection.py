@@ -64,6 +64,25 @@ def execution_plan(model: nn.Module, *, n_features: int, batch_size: int) -> lis
     ]
 
 
+def as_model(subject: nn.Module | Circuit, n_features: int | None) -> tuple[nn.Module, int]:
+    """A model and the width of its rows. A model with a `circuit` defaults to that circuit's width."""
+    model = QuantumLayer(subject) if isinstance(subject, Circuit) else subject
+    if n_features is not None:
+        return model, n_features
+    circuit = getattr(model, "circuit", None)
+    if not isinstance(circuit, Circuit):
+        raise InputError(f"Pass n_features, as {type(model).__name__} has no circuit to take it from.")
+    return model, circuit.n_inputs
+
+
+def quantum_layers(model: nn.Module, n_features: int) -> tuple[LayerUse, ...]:
+    """The model's quantum layers, of which there must be at least one."""
+    layers = trace_layout(model, n_features).layers
+    if not layers:
+        raise InputError(f"{type(model).__name__} has no quantum layer; pass a hybrid model or a Circuit.")
+    return layers
+
+
 def trace_layout(model: nn.Module, n_features: int) -> Layout:
     """Initialise the model abstractly, and note each quantum layer that it calls."""
     if not isinstance(model, nn.Module):

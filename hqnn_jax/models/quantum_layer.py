@@ -51,12 +51,9 @@ class QuantumLayer(nn.Module):
 
     def measure(self, x: jax.Array, weights: jax.Array, scales: Any, noise_level: Any) -> jax.Array:
         """Run the circuit. It is a method of its own so that it can be intercepted."""
-        key = None
-        if self.has_rng("shots") or (self.backend.shots and self.is_initializing()):
-            key = self.make_rng("shots")
-        return readouts(
-            self.circuit, self.backend, x, weights, scales=scales, noise_level=noise_level, key=key
-        )
+        has_key = self.backend.shots is not None and (self.has_rng("shots") or self.is_initializing())
+        key = self.make_rng("shots") if has_key else None
+        return readouts(self.circuit, self.backend, x, weights, scales, noise_level, key)
 
     def _weight(self, name: str, draw: Callable[[jax.Array], jax.Array]) -> jax.Array:
         if self.frozen:
