@@ -227,7 +227,7 @@ def _encode(y: ArrayLike) -> tuple[np.ndarray, list]:
     missing = np.flatnonzero(codes < 0)
     if missing.size:
         raise InputError(
-            f"y is missing (NaN or None) in {_rows(missing.size)}, first in row {missing[0]}; drop those rows."
+            f"y is missing (NaN or None) in {_rows(missing.size)}, first in row {missing[0]}; drop such rows."
         )
     labels = [label.item() if isinstance(label, np.generic) else label for label in uniques]
     for label in labels:

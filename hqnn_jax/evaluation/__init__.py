@@ -1,5 +1,6 @@
 """Metrics, thresholds, calibration, intervals and tests for any model, in float64 NumPy. Never loads JAX."""
 
+from hqnn_jax.evaluation.bootstrap import BootstrapResult, bootstrap_ci, paired_bootstrap_ci
 from hqnn_jax.evaluation.calibration import (
     brier_score,
     classwise_ece,
@@ -43,25 +44,41 @@ from hqnn_jax.evaluation.multiclass import (
     multiclass_matthews_corrcoef,
 )
 from hqnn_jax.evaluation.pairwise import PairwiseResult, pairwise_wilcoxon
+from hqnn_jax.evaluation.scalers import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
+from hqnn_jax.evaluation.tasks.by_name import scores_for
+from hqnn_jax.evaluation.tasks.classification import classification
+from hqnn_jax.evaluation.tasks.clustering import clustering
+from hqnn_jax.evaluation.tasks.generative import generative
+from hqnn_jax.evaluation.tasks.regression import regression
+from hqnn_jax.evaluation.tasks.scores import Scores
+from hqnn_jax.evaluation.tasks.selective import risk_coverage, selective
 from hqnn_jax.evaluation.thresholds import ThresholdSearchResult, find_optimal_threshold
 from hqnn_jax.evaluation.wilcoxon import WilcoxonResult, rank_biserial_correlation, wilcoxon_signed_rank
 
 __all__ = [
     "METRICS",
     "MULTICLASS_METRICS",
+    "BootstrapResult",
     "ControlComparison",
     "CorrectedTTestResult",
     "EquivalenceResult",
     "FriedmanResult",
+    "MulticlassTemperatureScaler",
     "PairwiseResult",
+    "PlattScaler",
+    "Scores",
+    "TemperatureScaler",
     "ThresholdSearchResult",
     "WilcoxonResult",
     "average_precision",
     "average_ranks",
     "balanced_accuracy",
     "bonferroni_correction",
+    "bootstrap_ci",
     "brier_score",
+    "classification",
     "classwise_ece",
+    "clustering",
     "compare_to_control",
     "confusion_matrix",
     "corrected_resampled_ttest",
@@ -72,6 +89,7 @@ __all__ = [
     "find_optimal_threshold",
     "friedman_from_ranks",
     "friedman_test",
+    "generative",
     "holm_correction",
     "macro_f1_score",
     "matthews_corrcoef",
@@ -79,12 +97,17 @@ __all__ = [
     "multiclass_brier_score",
     "multiclass_matthews_corrcoef",
     "nemenyi_critical_difference",
+    "paired_bootstrap_ci",
     "pairwise_wilcoxon",
     "parameter_efficiency",
     "pr_auc",
     "rank_biserial_correlation",
+    "regression",
     "reliability_curve",
+    "risk_coverage",
     "roc_auc",
+    "scores_for",
+    "selective",
     "top_label_ece",
     "wilcoxon_signed_rank",
 ]

@@ -11,8 +11,8 @@ from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.evaluation.checks import as_binary, as_number, as_numbers, check_same_length
 
 Metric = Callable[[Any, Any], float]
-# A metric of (true positives, false positives, positives, negatives), elementwise in the first two.
-CountFormula = Callable[[Any, Any, float, float], np.ndarray]
+# A metric of (true positives, false positives, positives, negatives), elementwise.
+CountFormula = Callable[[Any, Any, Any, Any], np.ndarray]
 
 
 def divide(numerator: Any, denominator: Any) -> np.ndarray:

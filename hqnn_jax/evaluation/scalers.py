@@ -1,0 +1,169 @@
+"""Maps from logits to calibrated probabilities, fitted by log loss on validation rows."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from hqnn_jax.errors import InputError
+from hqnn_jax.evaluation.checks import (
+    as_binary,
+    as_class_indices,
+    as_number,
+    as_numbers,
+    check_between,
+    check_same_length,
+)
+from hqnn_jax.evaluation.ties import ROUND_OFF
+
+_MAX_NEWTON_STEPS = 500
+
+
+@dataclass(frozen=True)
+class TemperatureScaler:
+    """sigmoid(logit / temperature). It keeps the rows' order and the side of 0.5 that each is on.
+
+    >>> scaler = TemperatureScaler.fit([4.0, 4.0, 4.0, 4.0], [1, 1, 1, 0])
+    >>> round(scaler.temperature, 3), scaler([4.0, -4.0]).round(3).tolist()
+    (3.641, [0.75, 0.25])
+    """
+
+    temperature: float
+
+    def __post_init__(self) -> None:
+        check_between("temperature", self.temperature, 0, np.inf, example=1.5)
+
+    @classmethod
+    def fit(cls, logits: ArrayLike, y_true: ArrayLike) -> Self:
+        """Raises if the signed margins sum to zero or less, or none is negative: no optimum exists then."""
+        values, truth = _binary_input(logits, y_true)
+        return cls(_best_temperature(np.column_stack([np.zeros_like(values), values]), truth.astype(int)))
+
+    def __call__(self, logits: ArrayLike) -> np.ndarray:
+        return special.expit(as_numbers("logits", logits) / self.temperature)
+
+
+@dataclass(frozen=True)
+class MulticlassTemperatureScaler:
+    """softmax(logits / temperature) of (rows, classes) logits. It never changes the predicted class.
+
+    >>> scaler = MulticlassTemperatureScaler.fit([[5.0, 0.0, 0.0]] * 4, [0, 0, 1, 2])
+    >>> scaler([[5.0, 0.0, 0.0]]).round(3).tolist()
+    [[0.5, 0.25, 0.25]]
+    """
+
+    temperature: float
+
+    def __post_init__(self) -> None:
+        check_between("temperature", self.temperature, 0, np.inf, example=1.5)
+
+    @classmethod
+    def fit(cls, logits: ArrayLike, y_true: ArrayLike) -> Self:
+        """Raises if the true class's logit is always the largest, or does not beat the row mean in total."""
+        values = as_numbers("logits", logits, ndim=2)
+        truth = as_class_indices("y_true", y_true, values.shape[1])
+        check_same_length(logits=values, y_true=truth)
+        return cls(_best_temperature(values, truth))
+
+    def __call__(self, logits: ArrayLike) -> np.ndarray:
+        return special.softmax(as_numbers("logits", logits, ndim=2) / self.temperature, axis=1)
+
+
+@dataclass(frozen=True)
+class PlattScaler:
+    """sigmoid(a·logit + b). Unlike a temperature, `b` can undo the shift that oversampling causes.
+
+    >>> scaler = PlattScaler.fit([0, 0, 0, 0, 2, 2], [0, 0, 0, 1, 0, 1])
+    >>> scaler([0, 2]).round(3).tolist()
+    [0.25, 0.5]
+    """
+
+    a: float
+    b: float
+
+    def __post_init__(self) -> None:
+        as_number("a", self.a)
+        as_number("b", self.b)
+
+    @classmethod
+    def fit(cls, logits: ArrayLike, y_true: ArrayLike) -> Self:
+        """Raises if some threshold separates the classes, ties allowed: no optimum exists then."""
+        values, truth = _binary_input(logits, y_true)
+        positives, negatives = values[truth], values[~truth]
+        if not (positives.size and negatives.size):
+            raise InputError("y_true has one class, so no finite fit exists; use rows of both classes.")
+        if negatives.max() <= positives.min() or positives.max() <= negatives.min():
+            raise InputError(
+                "A threshold on these logits separates the classes (ties allowed), so no finite slope is "
+                "best; use more validation rows, or leave the model uncalibrated."
+            )
+        centre = float(np.median(values))
+        a, b = _logistic_regression(values - centre, truth)
+        return cls(a, b - a * centre)
+
+    def __call__(self, logits: ArrayLike) -> np.ndarray:
+        return special.expit(self.a * as_numbers("logits", logits) + self.b)
+
+
+def _binary_input(logits: ArrayLike, y_true: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    values, truth = as_numbers("logits", logits), as_binary("y_true", y_true)
+    check_same_length(logits=values, y_true=truth)
+    return values, truth
+
+
+def _best_temperature(logits: np.ndarray, truth: np.ndarray) -> float:
+    """The log loss is convex in 1/temperature, so its slope has one root, if any."""
+    # Deferred, since only this function needs scipy.optimize and it is slow to import.
+    from scipy.optimize import brentq
+
+    leads = logits - logits[np.arange(truth.size), truth, None]
+    if leads.sum() >= -ROUND_OFF * np.abs(leads).sum():
+        raise InputError(
+            "On the whole these logits do not favour the true class, so no finite temperature is best; "
+            "check that logits and labels agree on the order of the classes, and that the model learned."
+        )
+    if leads.max() <= 0:
+        raise InputError(
+            "These logits get no row wrong, so the log loss falls without end as the temperature goes to 0; "
+            "use more validation rows, or leave the model uncalibrated."
+        )
+
+    def slope(log_temperature: float) -> float:
+        return float(np.sum(special.softmax(leads / math.exp(log_temperature), axis=1) * leads))
+
+    cold = hot = math.log(np.abs(leads).max())
+    while slope(cold) <= 0:
+        cold -= 2
+    while slope(hot) >= 0:
+        hot += 2
+    return math.exp(brentq(slope, cold, hot))
+
+
+def _logistic_regression(x: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """Newton's method with step halving, which is indifferent to the scale of `x`."""
+    sign = np.where(truth, 1.0, -1.0)
+
+    def loss(logits: np.ndarray) -> float:
+        return -float(special.log_expit(sign * logits).sum())
+
+    a, b = 0.0, float(special.logit(truth.mean()))
+    for _ in range(_MAX_NEWTON_STEPS):
+        logits = a * x + b
+        residuals = sign * special.expit(-sign * logits)
+        weights = special.expit(logits) * special.expit(-logits)
+        # About the weighted mean the Hessian is diagonal, so nothing ill-conditioned is inverted.
+        pivot = weights @ x / weights.sum()
+        step_a = residuals @ (x - pivot) / (weights @ (x - pivot) ** 2)
+        step_b = residuals.sum() / weights.sum() - step_a * pivot
+        change, ceiling, length = step_a * x + step_b, loss(logits) * (1 + ROUND_OFF), 1.0
+        while loss(logits + length * change) > ceiling:
+            length /= 2
+        a, b = a + length * step_a, b + length * step_b
+        if np.all(np.abs(change) <= 1e-8 * (1 + np.abs(logits))):
+            return float(a), float(b)
+    raise InputError(
+        "The classes are so nearly separated that the fit does not settle; use more validation rows."
+    )
