@@ -59,8 +59,8 @@ __all__ = [
 _MODULES = {
     "dataset": "Dataset",
     "encoding": "TableEncoder",
-    "imbalance": "class_counts class_weights imbalance_ratio imbalance_report pos_weight resample sample_weights "
-    "stratified_kfold stratified_split",
+    "imbalance": "class_counts class_weights imbalance_ratio imbalance_report pos_weight resample "
+    "sample_weights stratified_kfold stratified_split",
     "inspection": "inspect_dataset",
     "loading": "as_dataset load_dataset read_table",
     "oversampling": "oversample_fold",

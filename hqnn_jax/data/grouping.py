@@ -32,7 +32,7 @@ def deal_groups(groups: np.ndarray, y: np.ndarray, n_folds: int, random: np.rand
 
 
 def most_typical_fold(folds: np.ndarray, y: np.ndarray, n_folds: int) -> int:
-    """The fold nearest to a fair share of every class. One that a huge group fills makes poor validation rows."""
+    """The fold nearest to a fair share of every class; one filled by a huge group validates poorly."""
     counts = _class_counts(folds, y, n_folds)
     unfairness = np.abs(counts / np.maximum(counts.sum(axis=0), 1) - 1 / n_folds).sum(axis=1)
     return int(np.lexsort([unfairness, (counts == 0).sum(axis=1)])[0])

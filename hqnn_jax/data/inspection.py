@@ -24,7 +24,7 @@ _DATE = re.compile(
 
 
 def inspect_dataset(dataset: Dataset) -> Report:
-    """Warn of duplicate rows, and of columns that look like an ID or a date, give the label away or never vary.
+    """Warn of duplicate rows, and of columns that are an ID or a date, give the label away or never vary.
 
     The codes are DUPLICATE_ROWS, ID_COLUMN, DATE_COLUMN, LABEL_LEAK and CONSTANT_COLUMNS.
     """

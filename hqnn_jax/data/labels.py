@@ -88,7 +88,7 @@ def _check_varies(name: str, labels: list[Any]) -> None:
 
 def _task_of(labels: list[Any]) -> str:
     if any(isinstance(label, str) for label in labels):
-        # Numbers with a stray word or decimal commas go on to the reader of numbers, which says what is wrong.
+        # Numbers with a stray word or decimal commas go on to be read as numbers, which names the fault.
         numeric = sum(label.lstrip("+-")[:1].isdigit() for label in labels)
         return "regression" if numeric > _MOST_NUMERIC_CLASSES else "multiclass"
     whole = all(isinstance(label, int) for label in labels)

@@ -11,11 +11,11 @@ import pandas as pd
 from hqnn_jax.data.builtin import BUILT_IN, read_built_in
 from hqnn_jax.data.cells import Notation
 from hqnn_jax.data.dataset import Dataset, identical_rows
-from hqnn_jax.data.delimited import Layout
-from hqnn_jax.data.files import file_sha256, find_file, read_file, table_name
 from hqnn_jax.data.labels import TASKS, read_labels
 from hqnn_jax.data.names import find_columns, several
 from hqnn_jax.data.ordering import join_groups, read_groups, read_times
+from hqnn_jax.data.readers.files import file_sha256, find_file, read_file, table_name
+from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.table import Table, table_of
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.findings import Finding, Report

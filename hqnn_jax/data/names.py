@@ -38,7 +38,7 @@ def folded(value: Any) -> str:
 
 
 def find_columns(wanted: Iterable[Any], columns: Sequence[str]) -> list[str]:
-    """The column that each name stands for: the one spelled exactly so, or else the only one spelled alike."""
+    """The column that each name stands for: the one spelled so, or else the only one spelled alike."""
     exact = set(columns)
     wanted = [str(name) for name in wanted]
     if exact.issuperset(wanted):

@@ -42,7 +42,7 @@ def oversample_fold(X: Any, y: Any, *, seed: int, k_neighbors: int = 5) -> tuple
     classes, codes = np.unique(y, return_inverse=True)
     grown, codes = SMOTE(k_neighbors=k_neighbors, random_state=seed % 2**32).fit_resample(X, codes)
 
-    # One weight places a synthetic row between its parents in every column, so all columns snap to one parent.
+    # A synthetic row has one weight for all its columns, so they all snap to the same parent.
     low, high = X.min(axis=0), X.max(axis=0)
     two_valued = np.flatnonzero(((low == X) | (high == X)).all(axis=0))
     low, high, synthetic = low[two_valued], high[two_valued], grown[len(X) :]

@@ -121,7 +121,7 @@ class ForestProximityReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         X, y = self._validated(X, y)
         self.forest_ = self._forest(X, y).model
         size = max(self.n_components, _LEAF_COMPONENTS)
-        # The leaves key the cache: they are all that the decomposition depends on, and quick to hash.
+        # The leaves key the cache: the decomposition depends on nothing else, and they hash quickly.
         decompose = check_memory(self.memory).cache(_leaf_components)
         mean, components = decompose(*_leaves(self.forest_, X), size)
         _check_rank(self.n_components, len(components), "the forest's leaf memberships", X.shape)
@@ -139,7 +139,7 @@ class ForestProximityReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
 class AngleScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Map each feature's fitted range onto [0, π], where a rotation's ⟨Z⟩ is monotonic.
 
-    Later values outside that range are clipped, since an angle would wrap round. A constant feature gives π/2.
+    Later values outside that range are clipped, since an angle would wrap. A constant feature gives π/2.
 
     >>> AngleScaler().fit([[0.0], [10.0]]).transform([[5.0], [99.0]]).round(2)
     array([[1.57],

@@ -1,0 +1,138 @@
+"""CSV, TSV and their kin. DuckDB finds the separator and parses; this module refuses what is ambiguous."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from hqnn_jax.data.cells import Notation, split_amount
+from hqnn_jax.data.names import column_names, folded, quoted
+from hqnn_jax.data.readers.engine import read_rows, sniff_separator
+from hqnn_jax.data.readers.layout import Layout, Row, Top, find_top
+from hqnn_jax.data.table import Table
+from hqnn_jax.errors import InputError
+from hqnn_jax.findings import Finding
+
+_HEAD_LINES = 200
+_EMPTY_ROW = re.compile(r'(?:[\s,;|\x1a]|"")*')
+_POINTED = re.compile(r"[+-]?\d*\.[\d.]+")
+_THOUSANDS_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+
+
+def read_delimited(
+    lines: Iterable[str], file: str, layout: Layout, notation: Notation, as_text: list[str]
+) -> Table:
+    """The table in these lines. The columns named in `as_text` stay text even if they hold numbers."""
+    lines = _blanked(lines, layout)
+    head = _head(lines)
+    if not any(map(str.strip, head)):
+        raise InputError(f"{file} is empty{' below the skipped rows' if layout.skip_rows else ''}.")
+    separator = layout.delimiter or sniff_separator([line for line in head if line != "\n"])
+    top = find_top(_rows(head, separator, file), file, layout, notation)
+    if layout.separator is None:
+        _check_separator(top, separator, file)
+    if notation.decimal is None and separator != ",":
+        _check_points(top, file)
+    above = top.data[0].first_line - 1
+    wanted = {folded(name) for name in as_text}
+    names = top.header or [""] * top.width
+    columns = read_rows(
+        itertools.chain(["\n"] * above, head[above:], lines),
+        file,
+        separator=separator,
+        width=top.width,
+        notation=notation,
+        as_text={k for k, name in enumerate(column_names(names)) if folded(name) in wanted},
+    )
+    kept = _used_columns(columns, top.header)
+    cells = dict(zip(column_names(names[k] for k in kept), (columns[k] for k in kept), strict=True))
+    return Table(pd.DataFrame(cells, copy=False), notes=list(_notes(top)))
+
+
+def _blanked(lines: Iterable[str], layout: Layout) -> Iterator[str]:
+    """Skipped and empty rows become empty lines, which keeps the numbering."""
+    aligned = layout.delimiter == " "
+    for number, line in enumerate(lines):
+        if number < (layout.skip_rows or 0) or _EMPTY_ROW.fullmatch(line):
+            yield "\n"
+        else:
+            yield " ".join(line.split()) + "\n" if aligned else line
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    head, filled = [], 0
+    for line in lines:
+        head.append(line)
+        filled += line != "\n"
+        if filled == _HEAD_LINES:
+            break
+    return head
+
+
+def _rows(head: list[str], separator: str, file: str) -> list[Row]:
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            if cells:
+                rows.append(Row(cells, line, reader.line_num))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"Line {line} of {file} has a quote that is never closed, or a huge field; mend it."
+        ) from error
+    return rows
+
+
+def _check_separator(top: Top, separator: str, file: str) -> None:
+    sample = top.data[0]
+    if top.width == 1 and not split_amount(sample.cells[0]):
+        raise InputError(
+            f"{file} reads as a single column ({quoted(sample.cells[0])} on line {sample.first_line}); "
+            "name the character between its fields with --separator, such as --separator space."
+        )
+    if top.header is None and separator == ",":
+        for rival, name in ((";", "semicolon"), ("\t", "tab"), ("|", "'|'")):
+            counts = {sum(cell.count(rival) for cell in row.cells) for row in top.data}
+            if len(counts) == 1 and counts != {0}:
+                raise InputError(
+                    f"The rows of {file} split evenly at both ',' and {rival!r}; pass --separator {name} "
+                    "(with --decimal ',' for decimal commas) or --separator comma."
+                )
+
+
+def _check_points(top: Top, file: str) -> None:
+    """Where commas do not part fields they may mark decimals, and then 1.234 is a thousand and more."""
+    pointed = [
+        (row, cell) for row in top.data for cell in map(str.strip, row.cells) if _POINTED.fullmatch(cell)
+    ]
+    single = [(row, cell) for row, cell in pointed if cell.count(".") == 1]
+    if single and all(_THOUSANDS_POINT.fullmatch(cell) for _, cell in single):
+        row, cell = single[0]
+        raise InputError(
+            f"Line {row.first_line} of {file} holds {cell}, where the point could mark decimals or "
+            "thousands; pass --decimal '.' for the first, or --decimal ',' for the second."
+        )
+
+
+def _used_columns(columns: list[np.ndarray | pd.Categorical], header: list[str] | None) -> list[int]:
+    """Spreadsheets pad a table with columns that have neither a name nor a value."""
+    used = [
+        k
+        for k, values in enumerate(columns)
+        if (header and header[k].strip()) or not isinstance(values, np.ndarray) or not np.isnan(values).all()
+    ]
+    return used if header else list(range(max(used, default=0) + 1))
+
+
+def _notes(top: Top) -> Iterator[Finding]:
+    if top.titles:
+        count, first = top.titles[-1].last_line, next(filter(str.strip, top.titles[0].cells), "")
+        message = f"The table starts below line {count}; the text above it ({quoted(first)}) is skipped."
+        yield Finding("TITLE_SKIPPED", "info", message, "Say where it starts with --skip-rows.", count)
+    if top.header is None:
+        message = "The first row is data, so the columns are named column_1, column_2 and so on."
+        yield Finding("NO_HEADER", "info", message, "Pass --header if it holds names.")

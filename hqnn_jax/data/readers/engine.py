@@ -1,0 +1,138 @@
+"""The calls to DuckDB. It sees only scratch files and columns named c0, c1, ..., never a user's names."""
+
+import csv
+import glob
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from hqnn_jax.data.cells import Notation
+from hqnn_jax.data.names import listed
+from hqnn_jax.errors import InputError
+
+_CELLS_AT_ONCE = 4_000_000  # of text, which costs a Python object a cell until it is factorised
+_BUFFER_BYTES = 8_000_000  # also the longest line
+_ROWS = f"""read_csv(
+    $path, columns=$columns, delim=$separator, quote='"', escape='"', comment='', new_line='\\n',
+    header=false, auto_detect=false, strict_mode=true, hive_partitioning=false,
+    max_line_size={_BUFFER_BYTES}, buffer_size={_BUFFER_BYTES})"""
+# A plain number as itself, a gap as NaN, and anything else as infinity, which marks the column as text.
+# DuckDB would cast the age band 18_25 to 1825, hence the first condition.
+_NUMBERS = f"""SELECT coalesce(
+    CASE WHEN NOT (contains(cell, '_') OR contains(cell, $foreign)) THEN try_cast({{number}} AS DOUBLE) END,
+    (CASE WHEN cell IS NULL OR list_contains($gaps, lower(trim(cell))) THEN 'nan' ELSE 'inf' END)::DOUBLE
+    ) AS number FROM (SELECT unnest(list_value(*COLUMNS(*))) AS cell FROM {_ROWS})"""
+
+
+@contextmanager
+def workspace() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
+    """A private database that never fetches an extension, and a scratch file for it to read."""
+    with tempfile.TemporaryDirectory(prefix="hqnn-jax-") as folder:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": folder,
+        }
+        with duckdb.connect(config=config) as database:
+            database.execute("SET enable_progress_bar = false")
+            yield database, Path(folder) / "table"
+
+
+def literally(path: Path) -> str:
+    """A path that DuckDB will not expand as a pattern."""
+    return glob.escape(str(path))
+
+
+def sniff_separator(lines: list[str]) -> str:
+    """The separator that DuckDB finds in the first lines of a file."""
+    query = """SELECT Delimiter, len(Columns) FROM sniff_csv(
+        $path, comment='', quote='"', escape='"', all_varchar=true, ignore_errors=$lenient)"""
+    with workspace() as (database, scratch):
+        # A ragged line defeats the strict search. The lenient one would take a title for the table.
+        for sample, lenient in ((lines, False), (lines[len(lines) // 2 :], True)):
+            scratch.write_text("".join(sample), encoding="utf-8", newline="\n")
+            try:
+                ((separator, width),) = database.execute(
+                    query, {"path": literally(scratch), "lenient": lenient}
+                ).fetchall()
+            except duckdb.InvalidInputException:
+                continue
+            if width > 1:
+                return separator
+    return ","
+
+
+def read_rows(
+    lines: Iterable[str], file: str, *, separator: str, width: int, notation: Notation, as_text: set[int]
+) -> list[np.ndarray | pd.Categorical]:
+    """Each column as float64 if it holds only plain numbers and gaps, and else as raw text.
+
+    `lines` keeps an empty line for each line of the file that is not data, so that messages count right.
+    """
+    with workspace() as (database, scratch):
+        with scratch.open("w", encoding="utf-8", newline="\n") as copy:
+            copy.writelines(lines)
+        source = {
+            "path": literally(scratch),
+            "columns": {f"c{k}": "VARCHAR" for k in range(width)},
+            "separator": separator,
+        }
+        try:
+            numbers = _numbers(database, source, width, notation)
+            worded = [k for k in range(width) if k in as_text or np.isinf(numbers[k]).any()]
+            texts = dict(_texts(database, source, worded, n_rows=len(numbers[0])))
+        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+            raise _malformed(scratch, file, separator, width) from error
+    return [texts.get(k, numbers[k]) for k in range(width)]
+
+
+def _numbers(
+    database: duckdb.DuckDBPyConnection, source: dict[str, Any], width: int, notation: Notation
+) -> np.ndarray:
+    comma = notation.decimal == ","
+    query = _NUMBERS.format(number="replace(cell, ',', '.')" if comma else "cell")
+    spelling = {"foreign": "." if comma else ",", "gaps": sorted(notation.gaps)}
+    flat = np.asarray(database.execute(query, source | spelling).fetchnumpy()["number"])
+    return np.ascontiguousarray(flat.reshape(-1, width).T)
+
+
+def _texts(
+    database: duckdb.DuckDBPyConnection, source: dict[str, Any], columns: list[int], *, n_rows: int
+) -> Iterator[tuple[int, pd.Categorical]]:
+    step = max(4, _CELLS_AT_ONCE // max(n_rows, 1))
+    for start in range(0, len(columns), step):
+        batch = columns[start : start + step]
+        chosen = ", ".join(f"coalesce(c{k}, '') AS c{k}" for k in batch)
+        cells = database.execute(f"SELECT {chosen} FROM {_ROWS}", source).fetchnumpy()
+        for k in batch:
+            codes, distinct = pd.factorize(np.asarray(cells.pop(f"c{k}")))
+            yield k, pd.Categorical.from_codes(codes, pd.Index(distinct, dtype=object))
+
+
+def _malformed(copy: Path, file: str, separator: str, width: int) -> InputError:
+    """Find the line that DuckDB refused, to word the message in this program's options."""
+    with copy.open(encoding="utf-8", newline="\n") as lines:
+        reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
+        try:
+            for cells in reader:
+                if cells and (len(cells) < width or any(cells[width:])):
+                    return InputError(
+                        f"Line {line} of {file} has {len(cells)} field{'s' * (len(cells) > 1)} "
+                        f"({listed(cells, 3)}) where the table has {width}; mend or remove it, or pass "
+                        "--separator or --skip-rows if the table was misjudged."
+                    )
+                line = reader.line_num + 1
+        except csv.Error:
+            return InputError(
+                f"Line {line} of {file} has a quote that is not closed where its field ends; "
+                'inside quotes, write " as "".'
+            )
+    return InputError(
+        f"{file} is not a well-formed table of {width} columns; check its quotes, or pass --separator."
+    )

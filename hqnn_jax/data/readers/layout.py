@@ -1,0 +1,193 @@
+"""Where a table starts in its file, and whether its first row holds names."""
+
+import codecs
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hqnn_jax.data.cells import MISSING_AMONG_NUMBERS, Notation, split_amount
+from hqnn_jax.data.names import folded, listed, tidy
+from hqnn_jax.errors import InputError, check_count
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_ROWS_TO_JUDGE = 30
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user said about a file. None leaves a matter to the reader."""
+
+    separator: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and not re.fullmatch(r"[\t -!#-~]", self.delimiter):
+            raise InputError(f"--separator must be one character, 'tab' or 'space', not {self.separator!r}.")
+        if self.header not in (None, True, False):
+            raise InputError(f"header must be True, False or None, not {self.header!r}.")
+        if self.skip_rows is not None:
+            check_count("--skip-rows", self.skip_rows, least=0)
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f"Unknown encoding {self.encoding!r}; try 'utf-8', 'cp1252' or 'utf-16'."
+            ) from None
+
+    @property
+    def delimiter(self) -> str | None:
+        """The separator as a character."""
+        return None if self.separator is None else _SEPARATOR_NAMES.get(self.separator, self.separator)
+
+
+class Row(NamedTuple):
+    """A row that is not empty, with its first and last line in the file, counted from 1."""
+
+    cells: list[str]
+    first_line: int
+    last_line: int
+
+
+class Top(NamedTuple):
+    """The rows above the table, its header if it has one, its width, and its first rows of data."""
+
+    titles: list[Row]
+    header: list[str] | None
+    width: int
+    data: list[Row]
+
+
+def find_top(rows: list[Row], file: str, layout: Layout, notation: Notation) -> Top:
+    """Tell titles, header and data apart in the first rows of a file, or stop where that is ambiguous."""
+    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+    start = 0 if layout.skip_rows is not None else _first_full_row(rows, width)
+    first, below = rows[start], rows[start + 1 :]
+    columns = _Columns(below, width, notation)
+    if layout.header is False or (layout.header is None and not columns.named_by(first, file)):
+        if layout.header is None and start and _heads_row_names(rows[start - 1], width):
+            return Top(
+                rows[: start - 1], _fitted(rows[start - 1], width, rows[start:], file), width, rows[start:]
+            )
+        # Without a header, a sparse first row is data; only a line of prose is a title.
+        start = next((k for k, row in enumerate(rows[:start]) if not _is_prose(row, width)), start)
+        return Top(rows[:start], None, width, rows[start:])
+    if not below:
+        raise InputError(f"{file} has column names but no rows of data.")
+    if _Columns(below[1:], width, notation).headed_by(below[0]):
+        raise InputError(
+            f"Lines {first.first_line} and {below[0].first_line} of {file} both look like a header; if the "
+            f"second holds the column names pass --skip-rows {first.last_line}, and if it holds units "
+            "remove it."
+        )
+    return Top(rows[:start], _fitted(first, width, below, file), width, below)
+
+
+class _Columns:
+    """What the rows of data hold in each column, against which a row above them is judged."""
+
+    def __init__(self, rows: list[Row], width: int, notation: Notation) -> None:
+        self.gaps = notation.gaps | MISSING_AMONG_NUMBERS
+        self.width = width
+        self.values = list(zip(*(row.cells for row in rows if len(row.cells) == width), strict=True))
+        self.numeric = [self._is_numeric(values[:_ROWS_TO_JUDGE]) for values in self.values]
+
+    def named_by(self, row: Row, file: str) -> bool:
+        """Names are words above numbers, or above text values that do not recur."""
+        if _counts_up(row.cells):
+            return True
+        words, numbers = self._above_numbers(row)
+        fresh, recurring = self._above_categories(row)
+        if len(row.cells) != self.width or not self.values:
+            return not any(split_amount(tidy(cell)) for cell in row.cells)
+        if words > numbers or (not numbers and fresh >= recurring):
+            return True
+        if not words and (recurring or not fresh):
+            return False
+        raise InputError(
+            f"Line {row.first_line} of {file} ({listed(row.cells, 4)}) could be column names or a row of "
+            "data; pass --header or --no-header."
+        )
+
+    def headed_by(self, row: Row) -> bool:
+        """Whether this row is plainly no row of data."""
+        words, numbers = self._above_numbers(row)
+        return words > 1 and not numbers
+
+    def _is_numeric(self, values: tuple[str, ...]) -> bool:
+        present = [text for text in map(tidy, values) if text.casefold() not in self.gaps]
+        return 2 * sum(split_amount(text) is not None for text in present) > len(present)
+
+    def _present(self, row: Row, *, numeric: bool) -> list[tuple[str, tuple[str, ...]]]:
+        columns = zip(map(tidy, row.cells), self.values, self.numeric, strict=False)
+        return [
+            (text, values)
+            for text, values, kind in columns
+            if kind == numeric and folded(text) not in self.gaps
+        ]
+
+    def _above_numbers(self, row: Row) -> tuple[int, int]:
+        is_number = [split_amount(text) is not None for text, _ in self._present(row, numeric=True)]
+        return is_number.count(False), is_number.count(True)
+
+    def _above_categories(self, row: Row) -> tuple[int, int]:
+        fresh = recurring = 0
+        for text, values in self._present(row, numeric=False):
+            seen = {folded(value) for value in set(values)}
+            recurring += folded(text) in seen
+            fresh += folded(text) not in seen and 2 * len(seen) <= len(values) and not seen <= self.gaps
+        return fresh, recurring
+
+
+def _filled(row: Row) -> list[str]:
+    return [cell for cell in row.cells if cell.strip()]
+
+
+def _first_full_row(rows: list[Row], width: int) -> int:
+    used = {k for row in rows if len(row.cells) == width for k, cell in enumerate(row.cells) if cell.strip()}
+    for position, row in enumerate(rows):
+        if len(row.cells) >= width and 2 * len(_filled(row)) > len(used) and not _is_remark(row, width):
+            return position
+    return 0
+
+
+def _is_remark(row: Row, width: int) -> bool:
+    return row.cells[0].startswith("#") and len(row.cells) != width
+
+
+def _is_prose(row: Row, width: int) -> bool:
+    filled = _filled(row)
+    return _is_remark(row, width) or (len(filled) == 1 and split_amount(tidy(filled[0])) is None)
+
+
+def _heads_row_names(row: Row, width: int) -> bool:
+    """A header one field short: R does not name its row names, and some exports pad only the data rows."""
+    names = _filled(row)
+    return len(names) == len(row.cells) == width - 1 > 1 and not any(
+        split_amount(tidy(name)) for name in names
+    )
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """pandas names its columns 0, 1, 2, ... and a user then adds one for the label."""
+    numbered = [cell.strip() for cell in cells if cell.strip().isdigit()]
+    return (
+        len(numbered) >= max(3, len(cells) - 2)
+        and any(numbered == [str(first + k) for k in range(len(numbered))] for first in (0, 1))
+        and (len(numbered) > 4 or numbered[0] == "0")
+    )
+
+
+def _fitted(header: Row, width: int, data: list[Row], file: str) -> list[str]:
+    names = header.cells
+    if len(names) == width - 1:
+        return ["", *names] if any(row.cells[-1].strip() for row in data) else [*names, ""]
+    if len(names) < width or any(name.strip() for name in names[width:]):
+        raise InputError(
+            f"Line {header.first_line} of {file} names {len(names)} columns, but the rows have {width} "
+            "fields; mend it, or pass --skip-rows or --separator."
+        )
+    return names[:width]
