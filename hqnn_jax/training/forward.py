@@ -17,7 +17,7 @@ from hqnn_jax.training.rows import Rows, as_numbers, float_type, pad
 CHUNK_SIZE = 256
 
 
-def mode(model: nn.Module, *, train: bool) -> dict[str, bool]:
+def mode(model: nn.Module, *, train: bool) -> dict[str, Any]:
     """The `train` argument, for a module that takes one."""
     return {"train": train} if "train" in inspect.signature(model.__call__).parameters else {}
 

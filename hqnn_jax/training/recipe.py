@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ OPTIMIZERS = ("adam", "spsa")
 # The real-valued settings, each with the largest value that it may take.
 _LEAVES = {"lr": math.inf, "weight_decay": math.inf, "focal_gamma": math.inf, "focal_alpha": 1.0}
 
-Optimizer = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation | SPSA | str
+Optimizer: TypeAlias = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation | SPSA | str
 
 
 @jax.tree_util.register_pytree_with_keys_class

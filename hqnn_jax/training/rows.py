@@ -70,10 +70,16 @@ def as_rows(data: Any) -> Rows:
     """`Rows` as they are, or (x, y) padded to a bucket so that tables of similar size compile once."""
     if isinstance(data, Rows):
         return data
-    if not isinstance(data, tuple | list) or len(data) != 2:
-        raise InputError(f"Pass the rows as a pair (x, y) or as Rows, not as {type(data).__name__}.")
-    x, y = as_numbers("x", data[0]), data[1]
+    x, y = as_pair(data)
+    x = as_numbers("x", x)
     return Rows.of(x, y, length=bucket(len(x) if x.ndim else 0))
+
+
+def as_pair(data: Any) -> tuple[Any, Any]:
+    """The features and the labels of a pair."""
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise InputError(f"Pass the rows as a pair (x, y), not as a {type(data).__name__}.")
+    return data[0], data[1]
 
 
 def bucket(count: int) -> int:
@@ -107,3 +113,14 @@ def pad(array: Any, length: int) -> Any:
     """`array` with rows of zeros added up to `length`."""
     widths = [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1)
     return np.pad(array, widths) if isinstance(array, np.ndarray) else jnp.pad(array, widths)
+
+
+def check_finite(name: str, values: np.ndarray) -> None:
+    """Raise if a value is missing, infinite, or too large for the working precision."""
+    most = np.finfo(float_type()).max
+    if not -most <= values.min() <= values.max() <= most:
+        place = np.argwhere(~(np.abs(values) <= most))[0]
+        raise InputError(
+            f"{name} holds {values[tuple(place)]} in row {place[0]}, which is no finite {float_type()}; "
+            "mend it, or preprocess with TableEncoder, which fills gaps and scales."
+        )

@@ -50,14 +50,19 @@ def step(model: nn.Module, recipe: Recipe, state: State, batch: tuple[Any, Any])
 
 def first_state(model: nn.Module, recipe: Recipe, key: jax.Array, x: jax.Array) -> State:
     """`init`, not jitted."""
-    options: dict[str, Any] = mode(model, train=False)
-    with skipping_circuits():
-        variables = dict(model.init(key, x, **options))
+    variables = initial_variables(model, key, x)
     if "params" not in variables:
         raise InputError(f"{type(model).__name__} has no trainable parameters; add a layer that has some.")
-    # Linen's layers make float32 parameters even where the user has switched float64 on.
-    variables = jax.tree.map(_in_working_precision, variables)
     return State(variables, _optimizer(recipe).init(variables["params"]), key, jnp.zeros((), jnp.int32))
+
+
+def initial_variables(model: nn.Module, key: jax.Array, x: jax.Array) -> dict[str, Any]:
+    """`model.init(key, x)`, without running any circuit."""
+    options = mode(model, train=False)
+    with skipping_circuits():
+        variables = dict(model.init(key, x, **options))
+    # Linen's layers make float32 parameters even where the user has switched float64 on.
+    return jax.tree.map(_in_working_precision, variables)
 
 
 def update(
@@ -65,7 +70,7 @@ def update(
 ) -> tuple[State, jax.Array]:
     """The next state and the mean loss of the first `n_real` rows. Only "params" are optimised."""
     model_key, probe_key = jax.random.split(jax.random.fold_in(state.key, state.n_steps))
-    options: dict[str, Any] = mode(model, train=True) | {"mutable": ["batch_stats"]}
+    options = mode(model, train=True) | {"mutable": ["batch_stats"]}
     mask = jnp.arange(len(x)) < n_real
     shares = mask.astype(x.dtype) / n_real
 

@@ -1,0 +1,275 @@
+"""Hybrid models as scikit-learn estimators."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Self
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, _safe_indexing, check_array, check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from hqnn_jax.circuits import Circuit
+from hqnn_jax.data import TableEncoder, stratified_split
+from hqnn_jax.errors import InputError, unknown_name
+from hqnn_jax.models import VQC, SerialHybrid
+from hqnn_jax.training import Recipe, TrainedModel, train_model
+from hqnn_jax.training.trained import class_codes
+
+__all__ = ["HybridClassifierEstimator", "HybridRegressorEstimator"]
+
+_CIRCUIT_SETTINGS = ("n_qubits", "n_layers", "encoding", "entangler", "readout")
+_RECIPE_SETTINGS = ("lr", "batch_size", "max_epochs", "patience", "weight_decay")
+
+
+class _HybridEstimator(BaseEstimator):
+    """What the two estimators share: checking input, holding out validation rows, and training."""
+
+    def __init__(
+        self,
+        model: nn.Module | None = None,
+        *,
+        n_qubits: int = 4,
+        n_layers: int = 2,
+        encoding: Any = "angle",
+        entangler: Any = "ring",
+        readout: str = "all",
+        lr: float = 0.01,
+        batch_size: int = 32,
+        max_epochs: int = 200,
+        patience: int | None = 20,
+        weight_decay: float = 0.0,
+        validation_fraction: float = 0.2,
+        random_state: Any = 0,
+    ) -> None:
+        self.model = model
+        self.n_qubits = n_qubits
+        self.n_layers = n_layers
+        self.encoding = encoding
+        self.entangler = entangler
+        self.readout = readout
+        self.lr = lr
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.weight_decay = weight_decay
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _checked_rows(self, X: Any, *, reset: bool) -> Any:
+        """A DataFrame stays one, so that its text columns can be encoded."""
+        if isinstance(X, pd.DataFrame):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+
+    def _checked_data(self, X: Any, y: Any, dtype: Any) -> tuple[Any, np.ndarray]:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if not isinstance(self.validation_fraction, Real) or not 0 < float(self.validation_fraction) < 1:
+            raise InputError(f"validation_fraction must lie in (0, 1), not {self.validation_fraction!r}.")
+        X = self._checked_rows(X, reset=True)
+        y = column_or_1d(check_array(y, dtype=dtype, ensure_2d=False, input_name="y"), warn=True)
+        check_consistent_length(X, y)
+        if len(y) < 2:
+            raise InputError("There is 1 sample; training needs more, since some are held out to validate.")
+        return X, y
+
+    def _network(self, n_outputs: int) -> nn.Module:
+        if self.model is None:
+            circuit = Circuit(**{name: getattr(self, name) for name in _CIRCUIT_SETTINGS})
+            return SerialHybrid(circuit, n_outputs=n_outputs)
+        if not isinstance(self.model, nn.Module):
+            raise InputError(f"model must be a Linen module, such as SerialHybrid(), not {self.model!r}.")
+        return self.model.clone(n_outputs=n_outputs) if hasattr(self.model, "n_outputs") else self.model
+
+    def _train(
+        self, X: Any, y: np.ndarray, n_classes: int, calibration: str | None = None, **settings: Any
+    ) -> TrainedModel:
+        model = self._network(n_classes if n_classes > 2 else 1)
+        recipe = Recipe(**{name: getattr(self, name) for name in _RECIPE_SETTINGS}, **settings)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        parts = _hold_out(y if n_classes else np.zeros(len(y), int), self.validation_fraction, seed)
+        fit_data, validation_data = ((_safe_indexing(X, rows), y[rows]) for rows in parts)
+        # A VQC's features are angles already, which scaling would spoil.
+        encoder = TableEncoder(scale=not isinstance(model, VQC))
+        trained = train_model(
+            *(model, recipe, jax.random.key(seed), fit_data, validation_data),
+            preprocess=encoder,
+            calibration=calibration,
+            scale_target=True,
+        )
+        trained.check_usable()
+        if len(trained.classes) != n_classes:
+            raise InputError(f"The model tells {len(trained.classes)} classes apart, but y has {n_classes}.")
+        self.history_ = trained.history
+        return trained
+
+
+class HybridRegressorEstimator(RegressorMixin, _HybridEstimator):
+    """A hybrid model for a real-valued target, trained on squared error with early stopping.
+
+    Gaps are filled, text columns encoded, and features and target standardised, all from the fit rows.
+
+    Args:
+        model: Any Linen module. None builds a `SerialHybrid` from the five settings that follow.
+        n_qubits, n_layers, encoding, entangler, readout: As in `Circuit`.
+        lr, batch_size, max_epochs, patience, weight_decay: As in `Recipe`.
+        validation_fraction: The share of rows held out to stop training.
+        random_state: Seeds the split, the initial parameters and the order of batches.
+
+    Attributes:
+        trained_model_: The `TrainedModel`, which `save_model` can write.
+        history_: Its `History`.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train from scratch."""
+        X, y = self._checked_data(X, y, np.float64)
+        self.trained_model_ = self._train(X, y, 0, loss="squared_error")
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's value, in the target's units."""
+        check_is_fitted(self, "trained_model_")
+        return self.trained_model_.predict(self._checked_rows(X, reset=False))
+
+
+class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
+    """A hybrid model for any labels and any number of classes. It shares the regressor's settings.
+
+    Args:
+        loss, monitor: As in `Recipe`.
+        class_weight: "balanced", or a mapping from label to weight. A mapping states costs, so it also
+            shifts the optimal threshold's odds by the ratio of the two weights.
+        threshold: For two classes: "optimal" maximises the validation MCC (or the `monitor`, unless that
+            is the loss). A number applies to the calibrated probability of `classes_[1]`.
+        calibration: None, "temperature" or "platt" (two classes only), fitted on the validation rows.
+
+    Attributes:
+        classes_: The labels, sorted.
+        threshold_: `predict` gives `classes_[1]` where its probability reaches this; NaN for several classes.
+        calibrator_: The fitted scaler, or None.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module | None = None,
+        *,
+        n_qubits: int = 4,
+        n_layers: int = 2,
+        encoding: Any = "angle",
+        entangler: Any = "ring",
+        readout: str = "all",
+        lr: float = 0.01,
+        batch_size: int = 32,
+        max_epochs: int = 200,
+        patience: int | None = 20,
+        weight_decay: float = 0.0,
+        validation_fraction: float = 0.2,
+        random_state: Any = 0,
+        loss: Any = "cross_entropy",
+        monitor: str = "loss",
+        class_weight: str | Mapping[Any, float] | None = None,
+        threshold: str | float = "optimal",
+        calibration: str | None = None,
+    ) -> None:
+        super().__init__(
+            model,
+            n_qubits=n_qubits,
+            n_layers=n_layers,
+            encoding=encoding,
+            entangler=entangler,
+            readout=readout,
+            lr=lr,
+            batch_size=batch_size,
+            max_epochs=max_epochs,
+            patience=patience,
+            weight_decay=weight_decay,
+            validation_fraction=validation_fraction,
+            random_state=random_state,
+        )
+        self.loss = loss
+        self.monitor = monitor
+        self.class_weight = class_weight
+        self.threshold = threshold
+        self.calibration = calibration
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train from scratch."""
+        X, y = self._checked_data(X, y, None)
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        labels = classes.tolist()
+        if len(labels) < 2:
+            raise InputError(f"y holds only one class, {labels[0]!r}; a classifier needs at least two.")
+        if self.loss == "squared_error":
+            raise InputError("loss='squared_error' is for regression; use HybridRegressorEstimator.")
+        self._check_threshold(len(labels))
+        weights = self._weights(labels)
+        settings = {"loss": self.loss, "monitor": self.monitor, "class_weight": weights}
+        trained = self._train(X, codes, len(labels), self.calibration, **settings)
+        self.threshold_ = self._threshold(trained, weights)
+        self.classes_, self.calibrator_ = classes, trained.calibrator
+        self.trained_model_ = dataclasses.replace(trained, classes=tuple(labels), threshold=self.threshold_)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """One column of probabilities for each of `classes_`, calibrated if a calibrator was fitted."""
+        check_is_fitted(self, "trained_model_")
+        return self.trained_model_.predict_proba(self._checked_rows(X, reset=False))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's label: by `threshold_` for two classes, and the likeliest of several."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[class_codes(self.trained_model_, probabilities)]
+
+    def _check_threshold(self, n_classes: int) -> None:
+        if self.threshold == "optimal":
+            return
+        if not isinstance(self.threshold, Real) or not 0 <= float(self.threshold) <= 1:
+            raise InputError(f"threshold must be 'optimal' or a probability, not {self.threshold!r}.")
+        if n_classes > 2 and self.threshold != 0.5:
+            raise InputError(f"A threshold is for two classes, and y has {n_classes}; leave it at 'optimal'.")
+
+    def _weights(self, labels: list[Any]) -> Any:
+        if not isinstance(self.class_weight, Mapping):
+            return self.class_weight
+        unweighted = [label for label in labels if label not in self.class_weight]
+        # A weight for a class that this fold lacks is harmless, unless it may be a misspelling.
+        if unweighted and (strangers := [label for label in self.class_weight if label not in labels]):
+            raise unknown_name("label in class_weight", strangers[0], labels)
+        return [self.class_weight.get(label, 1.0) for label in labels]
+
+    def _threshold(self, trained: TrainedModel, weights: Any) -> float:
+        if trained.task != "binary":
+            return math.nan
+        if self.threshold != "optimal":
+            return float(self.threshold)
+        if not isinstance(self.class_weight, Mapping) or trained.history is None:
+            return trained.threshold
+        # Tuning on unweighted rows undoes whatever the weights did to the logits, so apply them again.
+        log_weights = np.log(np.maximum(weights, np.finfo(float).tiny))
+        logit = special.logit(np.clip(trained.history.threshold, 0, 1)) + log_weights[0] - log_weights[1]
+        if not np.isfinite(logit):
+            return trained.threshold
+        return float(trained.probabilities(np.array([logit]))[0, 1])
+
+
+def _hold_out(strata: np.ndarray, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Fit and validation rows. With under two classes to spare a row, all the rows serve as both."""
+    counts = np.bincount(strata)
+    if (counts > 1).sum() < min(2, len(counts)):
+        return np.arange(len(strata)), np.arange(len(strata))
+    return stratified_split(strata, fraction, seed)

@@ -1,0 +1,154 @@
+"""One model trained from the host: checked input, preprocessing, a history, and progress between epochs."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+from sklearn.base import clone
+
+from hqnn_jax import watching
+from hqnn_jax.data import oversample_fold
+from hqnn_jax.errors import InputError
+from hqnn_jax.models import execution_plan
+from hqnn_jax.models.inspection import trace_layout
+from hqnn_jax.training import loop
+from hqnn_jax.training.calibrating import calibrated, check_calibration, validation_temperature
+from hqnn_jax.training.fitting import check_rows
+from hqnn_jax.training.losses import check_labels
+from hqnn_jax.training.monitor import best_threshold
+from hqnn_jax.training.recipe import Recipe
+from hqnn_jax.training.rows import Rows, as_numbers, as_pair, as_rows, check_finite
+from hqnn_jax.training.trained import History, TrainedModel, as_table, transformed
+
+Part = tuple[np.ndarray, np.ndarray]
+
+# Initialising runs once, in microseconds, and optimising its random-number code would take seconds.
+_start = jax.jit(loop.start, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
+_advance = jax.jit(loop.advance, static_argnums=0)
+
+
+def train_model(
+    model: nn.Module,
+    recipe: Recipe,
+    key: jax.Array,
+    fit_data: tuple[Any, Any],
+    validation_data: tuple[Any, Any],
+    *,
+    preprocess: Any = None,
+    oversample: bool = False,
+    calibration: str | None = None,
+    scale_target: bool = False,
+) -> TrainedModel:
+    """Train one model with early stopping, as `fit` does, and keep all that is needed to predict.
+
+    Args:
+        fit_data, validation_data: Pairs (X, y). Labels are class codes from 0, or real numbers.
+        preprocess: A scikit-learn transformer, a pipeline or a list of them. Copies learn from the fit rows.
+        oversample: Apply SMOTE to the fit rows, after preprocessing.
+        calibration: "temperature" or "platt", fitted on the validation rows. It changes no label.
+        scale_target: Standardise a regression's target; `predict` undoes it.
+
+    A fit that diverges is returned with `history.diverged` set, and refuses to predict.
+    """
+    (fit_X, fit_y), (validation_X, validation_y) = as_pair(fit_data), as_pair(validation_data)
+    fit_y, validation_y = as_numbers("y", fit_y), as_numbers("y", validation_y)
+    steps, fit_x = _fit_preprocessing(preprocess, fit_X, fit_y)
+    fit, validation = (fit_x, fit_y), (transformed(steps, validation_X), validation_y)
+    n_classes = _check_task(model, recipe, fit, validation)
+    check_calibration(calibration, n_classes)
+    offset, scale = 0.0, 1.0
+    if scale_target and not n_classes:
+        offset, scale = float(fit_y.mean()), float(fit_y.std()) or 1.0
+        fit, validation = ((x, (y - offset) / scale) for x, y in (fit, validation))
+    if oversample and n_classes:
+        fit = oversample_fold(fit_x, fit_y.astype(int), seed=int(jax.random.key_data(key)[-1]))
+
+    progress = _run_epochs(model, recipe, key, as_rows(fit), as_rows(validation))
+    trained = TrainedModel(
+        model=model,
+        params=progress.best_params,
+        n_features=fit_x.shape[1],
+        classes=tuple(range(n_classes)),
+        threshold=math.nan,
+        target_offset=offset,
+        target_scale=scale,
+        chunk_size=loop.chunk_size(recipe),
+        recipe=recipe,
+    )
+    trained = _with_validation_results(trained, recipe, progress, validation, calibration)
+    return dataclasses.replace(trained, preprocess=steps)
+
+
+def _fit_preprocessing(preprocess: Any, X: Any, y: np.ndarray) -> tuple[tuple[Any, ...], np.ndarray]:
+    steps = tuple(map(clone, _listed_steps(preprocess)))
+    for transformer in steps:
+        X = transformer.fit_transform(X, y)
+    return steps, as_table(X)
+
+
+def _listed_steps(preprocess: Any) -> list[Any]:
+    if preprocess is None or (isinstance(preprocess, str) and preprocess == "passthrough"):
+        return []
+    if hasattr(preprocess, "steps"):
+        preprocess = [transformer for _, transformer in preprocess.steps]
+    if isinstance(preprocess, Sequence) and not isinstance(preprocess, str):
+        return [transformer for item in preprocess for transformer in _listed_steps(item)]
+    if not hasattr(preprocess, "fit_transform"):
+        raise InputError(f"preprocess takes scikit-learn transformers, such as PCA(4), not {preprocess!r}.")
+    return [preprocess]
+
+
+def _check_task(model: nn.Module, recipe: Recipe, fit: Part, validation: Part) -> int:
+    """Refuse what cannot be trained, and return the number of classes; 0 for regression."""
+    n_features = fit[0].shape[1]
+    execution_plan(model, n_features=n_features, batch_size=min(recipe.batch_size, len(fit[0])))
+    n_classes = max(2, trace_layout(model, n_features).n_outputs)
+    # A loss of the user's own does not say what the task is, so there the labels do.
+    is_own = callable(recipe.loss) and recipe.watches_loss
+    if recipe.is_regression or (is_own and not np.isin(fit[1], range(n_classes)).all()):
+        n_classes = 0
+    for name, (x, y) in (("fit", fit), ("validation", validation)):
+        if y.shape[:1] != x.shape[:1]:
+            raise InputError(f"There are {len(x):,} {name} rows, but their labels have shape {y.shape}.")
+        check_finite(f"The {name} data's X", x)
+        check_finite(f"The {name} data's y", y)
+        if n_classes:
+            check_labels(y, n_classes)
+            if np.ptp(y) == 0:
+                raise InputError(f"The {name} rows hold only one class; split the rows by class, stratified.")
+    return n_classes
+
+
+def _run_epochs(model: nn.Module, recipe: Recipe, key: jax.Array, fit: Rows, validation: Rows) -> Any:
+    """Epoch by epoch, so that progress shows and Ctrl-C is heard. Pausing changes no number."""
+    check_rows(recipe, fit, validation)
+    with watching.task("compiling"):
+        progress = _start(model, recipe, key, Rows.of(fit.x[:1], fit.y[:1]))
+        rows = jax.device_put((fit, validation))
+        progress = _advance(model, recipe, progress, *rows, 0)
+    with watching.task("training", recipe.max_epochs) as epochs:
+        for epoch in range(recipe.max_epochs):
+            progress = _advance(model, recipe, progress, *rows, epoch + 1)
+            watching.log(loss=np.asarray(progress.losses)[epoch], score=np.asarray(progress.scores)[epoch])
+            epochs.advance()
+            if progress.done:
+                break
+    return jax.device_get(progress._replace(state=None))
+
+
+def _with_validation_results(
+    trained: TrainedModel, recipe: Recipe, progress: loop.Progress, validation: Part, calibration: str | None
+) -> TrainedModel:
+    losses, scores = (np.asarray(h[: progress.epoch], np.float64) for h in (progress.losses, progress.scores))
+    history = History(losses, scores, int(progress.best_epoch), math.nan, math.nan, bool(progress.diverged))
+    if history.diverged or not trained.classes:
+        return dataclasses.replace(trained, history=history)
+    logits, y = trained.logits(validation[0]), validation[1].astype(int)
+    threshold = best_threshold(recipe, y, logits) if trained.task == "binary" else math.nan
+    history = dataclasses.replace(history, threshold=threshold, temperature=validation_temperature(logits, y))
+    trained = dataclasses.replace(trained, threshold=threshold, history=history)
+    return trained if calibration is None else calibrated(trained, calibration, logits, y)
