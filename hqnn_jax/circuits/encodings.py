@@ -1,14 +1,18 @@
 """How a row of numbers enters the circuit."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import jax
+import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
+from pennylane.ops.qubit.attributes import supports_broadcasting
 
-from hqnn_jax.circuits.gates import recorded
+from hqnn_jax.circuits.gates import expanded, is_gate, recorded
 from hqnn_jax.errors import InputError, check_count, unknown_name
 from hqnn_jax.simulation.device import GateLayer
 
@@ -53,10 +57,12 @@ def resolve_encoding(encoding: Any) -> str | Encoding:
 
 
 def encode(encoding: str | Encoding, x: Any, n_qubits: int, rotation: str) -> list[Operator]:
-    """The operations that load `x`. For the built-in encodings, `x` may have a batch axis."""
+    """The operations that load `x`. It may have a batch axis if the encoding `takes_batches`."""
     wires = range(n_qubits)
     if isinstance(encoding, Encoding):
-        return recorded(encoding.apply, x, wires)
+        gates = functools.partial(_users_gates, encoding, n_qubits)
+        # Operations are PyTrees, so mapping over rows gives the same ones with a batch of angles each.
+        return gates(x) if x.ndim == 1 else jax.vmap(gates)(x)
     if encoding == "amplitude":
         return [qml.StatePrep(_amplitudes(x, 2**n_qubits), wires=wires, validate_norm=False)]
     if encoding == "iqp":
@@ -67,6 +73,25 @@ def encode(encoding: str | Encoding, x: Any, n_qubits: int, rotation: str) -> li
             *(qml.MultiRZ(x[..., i] * x[..., j], wires=[i, j]) for i, j in pairs),
         ]
     return [GateLayer(x, gate=f"R{rotation}", wires=wires)]
+
+
+@functools.lru_cache(maxsize=256)
+def takes_batches(encoding: Any, n_qubits: int) -> bool:
+    """Whether each of the encoding's gates accepts a batch of angles."""
+    if not isinstance(encoding, Encoding):
+        return True
+    with jax.ensure_compile_time_eval():
+        gates = _users_gates(encoding, n_qubits, np.linspace(0.1, 0.9, n_qubits * encoding.inputs_per_qubit))
+    return all(not gate.data or _is_batchable(gate) for gate in gates)
+
+
+def _users_gates(encoding: Encoding, n_qubits: int, row: Any) -> list[Operator]:
+    ops = recorded(encoding.apply, row, range(n_qubits))
+    return expanded(ops, lambda op: is_gate(op) or _is_batchable(op))
+
+
+def _is_batchable(op: Operator) -> bool:
+    return op in supports_broadcasting or isinstance(op, GateLayer)
 
 
 def _amplitudes(x: Any, size: int) -> Any:

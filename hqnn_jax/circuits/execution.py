@@ -10,17 +10,19 @@ import jax
 import jax.numpy as jnp
 import pennylane as qml
 from pennylane.exceptions import DeviceError, QuantumFunctionError
-from pennylane.operation import Operator
+from pennylane.operation import Channel, Operator
 
 from hqnn_jax.circuits.backend import (
     OWN_DEVICE,
     Backend,
     device_name,
     draws_from_key,
+    is_simulator,
     open_device,
     qnode_method,
 )
 from hqnn_jax.circuits.circuit import Circuit, operations
+from hqnn_jax.circuits.encodings import takes_batches
 from hqnn_jax.circuits.noise import Noise, misreading, with_gate_noise
 from hqnn_jax.circuits.shift import shiftable, with_parameter_shift
 from hqnn_jax.circuits.shots import sampled_z
@@ -63,17 +65,28 @@ def readouts(
 
     def run(x: jax.Array, key: Any) -> jax.Array:
         ops = noisy_operations(circuit, backend.noise, x, weights, scales, level)
+        _check_channels(backend, ops)
         if own_rule:
             return with_parameter_shift(estimate, shiftable(ops, keep_layers=own), key, level)
         return estimate(ops if method == "backprop" else shiftable(ops), key, level)
 
-    if own and method == "backprop" and not own_rule and isinstance(circuit.encoding, str):
+    if own and method == "backprop" and not own_rule and takes_batches(circuit.encoding, circuit.n_qubits):
         return run(x, key)
-    # Users' encodings expect one row, and not every device broadcasts correctly.
+    # Row by row, as not every device and not every gate takes a batch correctly.
     keys = None if key is None else jax.random.split(key, len(x))
     if method == "backprop":
         return jax.vmap(run)(x, keys)
     return jax.lax.map(lambda row: run(*row), (x, keys))
+
+
+def _check_channels(backend: Backend, ops: list[Operator]) -> None:
+    """Some simulators would refuse a channel only in mid-run, from inside a callback."""
+    name = device_name(backend)
+    pure = is_simulator(backend) and name not in (OWN_DEVICE, "default.mixed")
+    if pure and any(isinstance(op, Channel) for op in ops):
+        raise InputError(f"{name} cannot apply noise between gates; use {OWN_DEVICE!r} or 'default.mixed'.")
+    if backend.diff_method == "hadamard" and any(isinstance(op, Channel) for op in ops):
+        raise InputError("The Hadamard test is not offered under gate noise; use 'parameter-shift'.")
 
 
 def _estimate(
@@ -145,6 +158,5 @@ def _speaking_for(backend: Backend) -> Iterator[None]:
     except (DeviceError, QuantumFunctionError) as error:
         raise InputError(
             f"{name} cannot run this circuit with diff_method={backend.diff_method!r}: "
-            f"{str(error).strip().rstrip('.')}. Try diff_method='best', or another device; "
-            f"gate noise needs {OWN_DEVICE!r} or 'default.mixed'."
+            f"{str(error).strip().rstrip('.')}. Try diff_method='best', or another device."
         ) from error

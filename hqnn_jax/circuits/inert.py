@@ -7,17 +7,24 @@ everywhere. Following sets of Pauli strings is not enough, because their contrib
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import pennylane as qml
 
 from hqnn_jax.circuits.adjoint import Gate, angle_derivatives, light_cone
-from hqnn_jax.circuits.circuit import Circuit
-from hqnn_jax.circuits.probe import Probe, Slopes, probe
+from hqnn_jax.circuits.circuit import Circuit, operations
+from hqnn_jax.circuits.encodings import takes_batches
+from hqnn_jax.circuits.probe import Probe, Slopes, generic_point, probe
+from hqnn_jax.errors import InputError
+from hqnn_jax.simulation.device import JaxDevice
 
 MAX_WIRES = 18
 _CHEAP_WIRES = 10  # Up to here NumPy's overhead outweighs its arithmetic, so readouts share a pass.
 _ROUNDING = 1e-12
+_DEVICE_BYTES = 2**28
 
 
 class Reach(NamedTuple):
@@ -59,7 +66,38 @@ def reach(circuit: Circuit, n_inputs: int) -> Reach:
         inside = np.isin(np.arange(len(point.gates)), light_cone(point.gates, range(circuit.n_readouts))[0])
         by_weight.append(_chained(point.by_weight, by_angle, inside, circuit.weight_shape))
         by_upload.append(_chained(point.by_upload, by_angle, inside, (circuit.n_uploads, n_inputs)))
-    return Reach(np.stack(by_weight), np.stack(by_upload))
+    found = Reach(np.stack(by_weight), np.stack(by_upload))
+    return found if found.exact else _reach_on_device(circuit, n_inputs) or found
+
+
+def _reach_on_device(circuit: Circuit, n_inputs: int) -> Reach | None:
+    """For a wide light cone, the same from an engine that holds no state, if one can run the circuit."""
+
+    @qml.qnode(JaxDevice(circuit.n_qubits, memory_limit=_DEVICE_BYTES), interface="jax")
+    def node(uploads: jax.Array, weights: jax.Array) -> Any:
+        for op in operations(circuit, list(uploads[:, None]), weights):
+            qml.apply(op)
+        return [qml.expval(qml.Z(wire)) for wire in range(circuit.n_readouts)]
+
+    @jax.jit
+    def relative_derivatives(uploads: jax.Array, weights: jax.Array, mix: jax.Array) -> Any:
+        z, pull_back = jax.vjp(lambda *point: jnp.concatenate(node(*point)), uploads, weights)
+        # A wide readout is a product of many cosines, so its derivatives count relative to its size.
+        return pull_back(jnp.where(jnp.abs(z) > 1e-14, mix / z, jnp.nan))
+
+    if not takes_batches(circuit.encoding, circuit.n_qubits):
+        return None
+    mix = np.random.default_rng(0).uniform(1, 2, circuit.n_readouts)
+    try:
+        with jax.enable_x64(True):
+            points = [relative_derivatives(*generic_point(circuit, n_inputs, seed), mix) for seed in range(2)]
+    except InputError:
+        return None
+    by_upload, by_weight = (np.stack(part) for part in zip(*points, strict=True))
+    sizes = np.concatenate([np.abs(part).max(axis=0).ravel() for part in (by_weight, by_upload)])
+    if not np.all((sizes < 1e-11) | (sizes > 1e-7)):
+        return None  # There is no clear gap between rounding and signal.
+    return Reach(*(np.where(np.abs(part) < 1e-11, 0, part) for part in (by_weight, by_upload)))
 
 
 def _angle_derivatives(point: Probe, n_readouts: int, rng: np.random.Generator) -> np.ndarray:

@@ -66,6 +66,13 @@ def with_gate_noise(operations: Sequence[Operator], noise: Noise, p: Any) -> lis
     return noisy
 
 
+def end_channels(noise: Noise | None, n_qubits: int) -> list[Operator]:
+    """The channels before measuring, to count and draw. `misreading` applies them."""
+    if noise is None or noise.position != "end" or not noise.p:
+        return []
+    return [_CHANNELS[noise.channel](noise.p, wires=wire) for wire in range(n_qubits)]
+
+
 def misreading(noise: Noise, p: Any) -> tuple[Any, Any]:
     """The chances (p01, p10) that a measured bit is reported flipped.
 

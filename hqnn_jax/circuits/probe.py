@@ -47,10 +47,14 @@ def probe(circuit: Circuit, n_inputs: int, seed: int) -> Probe:
     # A user's function may call jax.numpy, which would otherwise round the angles to float32.
     with jax.enable_x64(True), jax.ensure_compile_time_eval(), qml.QueuingManager.stop_recording():
         ops = build(uploads, weights)
+        if circuit.encoding == "amplitude":
+            by_upload = Slopes(np.zeros(n_inputs, int), np.arange(n_inputs), np.full(n_inputs, np.nan))
+        else:
+            by_upload = _slopes(lambda uploads: build(uploads, weights), uploads, ops)
         return Probe(
             [_gate(op) for op in ops],
             _slopes(lambda weights: build(uploads, weights), weights, ops),
-            _slopes(lambda uploads: build(uploads, weights), uploads, ops),
+            by_upload,
             unitary=not any(isinstance(op, Channel) for op in ops),
         )
 

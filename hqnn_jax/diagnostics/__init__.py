@@ -1,5 +1,21 @@
 """Checks of a circuit before it is trained."""
 
+from hqnn_jax.diagnostics.agreement import selfcheck
+from hqnn_jax.diagnostics.budget import plan
+from hqnn_jax.diagnostics.drawing import draw
 from hqnn_jax.diagnostics.environment import fingerprint
+from hqnn_jax.diagnostics.faults import diagnose
+from hqnn_jax.diagnostics.landscape import entangling_capability, expressibility, gradient_variance
+from hqnn_jax.models import circuit_summary
 
-__all__ = ["fingerprint"]
+__all__ = [
+    "circuit_summary",
+    "diagnose",
+    "draw",
+    "entangling_capability",
+    "expressibility",
+    "fingerprint",
+    "gradient_variance",
+    "plan",
+    "selfcheck",
+]

@@ -37,5 +37,11 @@ def permute_quantum_layer(
 
 def _ablated(model: nn.Module, params: Any, x: Any, replacement: Callable[..., Any], options: Any) -> Any:
     quantum_layers(model, jnp.shape(x)[-1])
-    with replacing_circuits(replacement):
+
+    def compiled_again(*arguments: Any) -> Any:
+        with jax.disable_jit(False):
+            return replacement(*arguments)
+
+    # A jitted part of a user's module would reuse its unablated trace, or keep the ablated one.
+    with replacing_circuits(compiled_again), jax.disable_jit():
         return model.apply(params, x, **options)

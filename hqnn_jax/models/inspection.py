@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 
 from hqnn_jax.circuits import Backend, Circuit
-from hqnn_jax.circuits.backend import device_name
 from hqnn_jax.circuits.inert import count_inert
+from hqnn_jax.circuits.planning import plan_run
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.models.quantum_layer import QuantumLayer, replacing_circuits
 
@@ -30,6 +30,7 @@ class LayerUse(NamedTuple):
     frozen: bool
     n_inputs: int
     runs_per_row: int
+    path: tuple[str, ...]
 
 
 class Layout(NamedTuple):
@@ -59,7 +60,7 @@ def execution_plan(model: nn.Module, *, n_features: int, batch_size: int) -> lis
     """
     check_count("batch_size", batch_size)
     return [
-        {"device": device_name(layer.backend), "engine": None, "memory_bytes": 0}
+        plan_run(layer.circuit, layer.backend, layer.n_inputs, batch_size * layer.runs_per_row)._asdict()
         for layer in trace_layout(model, n_features).layers
     ]
 
@@ -83,6 +84,14 @@ def quantum_layers(model: nn.Module, n_features: int) -> tuple[LayerUse, ...]:
     return layers
 
 
+def only_layer(subject: nn.Module | Circuit, n_features: int | None) -> LayerUse:
+    """The quantum layer of a model that has just one."""
+    layers = quantum_layers(*as_model(subject, n_features))
+    if len(layers) > 1:
+        raise InputError(f"The model has {len(layers)} quantum layers; pass each QuantumLayer on its own.")
+    return layers[0]
+
+
 def trace_layout(model: nn.Module, n_features: int) -> Layout:
     """Initialise the model abstractly, and note each quantum layer that it calls."""
     if not isinstance(model, nn.Module):
@@ -101,7 +110,7 @@ def _trace_layout(model: nn.Module, n_features: int) -> Layout:
 
     def note(layer: QuantumLayer, x: jax.Array, run: Any) -> jax.Array:
         runs = len(x) + (uses[layer.path].runs_per_row if layer.path in uses else 0)
-        uses[layer.path] = LayerUse(layer.circuit, layer.backend, layer.frozen, x.shape[-1], runs)
+        uses[layer.path] = LayerUse(layer.circuit, layer.backend, layer.frozen, x.shape[-1], runs, layer.path)
         return jnp.zeros((len(x), layer.circuit.n_readouts), x.dtype)
 
     with replacing_circuits(note):

@@ -14,6 +14,7 @@ from hqnn_jax.circuits.circuit import operations
 from hqnn_jax.circuits.execution import noisy_operations
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
 from hqnn_jax.circuits.inert import reach
+from hqnn_jax.circuits.noise import end_channels
 from hqnn_jax.circuits.probe import generic_point
 from hqnn_jax.errors import InputError
 from hqnn_jax.models.hybrids import EncodedHybrid
@@ -85,14 +86,14 @@ def circuit_summary(model: nn.Module | Circuit, *, n_features: int | None = None
         n_two_qubit_gates=sum(is_entangling(gate) and len(gate.wires) == 2 for gate in gates),
         n_noise_channels=sum(map(_count_channels, layers)),
         n_parameters=count.total,
-        n_circuit_params=sum(count_weights(layer) for layer in layers if not layer.frozen),
+        n_circuit_params=sum(_count_weights(layer) for layer in layers if not layer.frozen),
         n_inert_params=count.total - count.live,
         n_live_params=count.live,
         inert_is_exact=all(layer.frozen or reach(layer.circuit, layer.n_inputs).exact for layer in layers),
     )
 
 
-def count_weights(layer: LayerUse) -> int:
+def _count_weights(layer: LayerUse) -> int:
     """The layer's weights, input scales included."""
     circuit = layer.circuit
     return math.prod(circuit.weight_shape) + circuit.input_scales * circuit.n_uploads * layer.n_inputs
@@ -107,10 +108,8 @@ def _gates(layer: LayerUse) -> list[Operator]:
 def _count_channels(layer: LayerUse) -> int:
     circuit, noise = layer.circuit, layer.backend.noise
     uploads, weights = generic_point(circuit, layer.n_inputs, seed=0)
-    at_end = circuit.n_qubits if noise and noise.p and noise.position == "end" else 0
-    return at_end + sum(
-        isinstance(op, Channel) for op in noisy_operations(circuit, noise, uploads[0], weights)
-    )
+    ops = noisy_operations(circuit, noise, uploads[0], weights) + end_channels(noise, circuit.n_qubits)
+    return sum(isinstance(op, Channel) for op in ops)
 
 
 def _depth(gates: Iterable[Operator]) -> int:

@@ -1,0 +1,95 @@
+"""What running a circuit will take, found without compiling it."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import pennylane as qml
+
+from hqnn_jax.circuits.backend import (
+    OWN_DEVICE,
+    Backend,
+    device_name,
+    is_simulator,
+    open_device,
+    qnode_method,
+)
+from hqnn_jax.circuits.circuit import Circuit
+from hqnn_jax.circuits.encodings import takes_batches
+from hqnn_jax.circuits.execution import noisy_operations, readouts
+from hqnn_jax.circuits.gates import expanded, is_gate
+from hqnn_jax.circuits.probe import generic_point
+from hqnn_jax.errors import InputError
+from hqnn_jax.simulation.planner import MEMORY_LIMIT
+
+
+class RunPlan(NamedTuple):
+    """The engine and estimated memory of a training step; None and 0 on a device that is not known."""
+
+    device: str
+    engine: str | None
+    memory_bytes: int
+
+
+def plan_run(circuit: Circuit, backend: Backend, n_inputs: int, rows: int) -> RunPlan:
+    """The plan for a batch of `rows`. Raises `InputError` if the backend cannot run it."""
+    return _plan_run(circuit, backend, n_inputs, rows, jnp.result_type(float).itemsize)
+
+
+@functools.lru_cache(maxsize=256)
+def _plan_run(circuit: Circuit, backend: Backend, n_inputs: int, rows: int, itemsize: int) -> RunPlan:
+    x, weights = (jax.ShapeDtypeStruct(s, float) for s in [(rows, n_inputs), circuit.weight_shape])
+    if device_name(backend) == OWN_DEVICE:
+        plans: list[RunPlan] = []
+        jax.eval_shape(lambda *arrays: plans.append(_own_plan(circuit, backend, *arrays)), x, weights)
+        return plans[0]
+    plan = _dense_plan(circuit, backend, n_inputs, rows, itemsize)
+    jax.eval_shape(
+        lambda x, weights: readouts(circuit, backend, x, weights, key=jax.random.key(0)), x, weights
+    )
+    return plan
+
+
+def _own_plan(circuit: Circuit, backend: Backend, x: Any, weights: Any) -> RunPlan:
+    device, wires = open_device(backend, circuit.n_qubits), range(circuit.n_readouts)
+    whole = takes_batches(circuit.encoding, circuit.n_qubits)
+    scales = jnp.ones((circuit.n_uploads, x.shape[-1])) if circuit.input_scales else None
+    ops = noisy_operations(circuit, backend.noise, x if whole else x[0], weights, scales)
+    plan = device.plan(qml.tape.QuantumScript(ops, [qml.expval(qml.Z(wire)) for wire in wires]))
+    memory = plan.memory_bytes
+    if backend.shots is not None and len(wires) > 1:
+        try:
+            memory += device.plan(qml.tape.QuantumScript(ops, [qml.probs(wires)])).memory_bytes
+        except InputError as error:
+            raise InputError(
+                f"Shots on {len(wires)} wires need all 2^{len(wires)} joint probabilities; use "
+                f"readout='first' or no shots. {error}"
+            ) from error
+    if not whole:
+        memory = _checked(memory * len(x), OWN_DEVICE, "use a smaller batch or fewer qubits")
+    return RunPlan(OWN_DEVICE, plan.engine, memory)
+
+
+def _dense_plan(circuit: Circuit, backend: Backend, n_inputs: int, rows: int, itemsize: int) -> RunPlan:
+    """PennyLane's simulators hold the whole state, and backprop keeps it for each gate and row."""
+    name = device_name(backend)
+    if not is_simulator(backend) or name in ("default.tensor", "lightning.tensor", "default.clifford"):
+        return RunPlan(name, None, 0)
+    mixed = name == "default.mixed"
+    memory = (4 if mixed else 2) ** circuit.n_qubits * 2 * itemsize
+    remedy = f"use fewer qubits or a smaller batch, or the device {OWN_DEVICE!r}"
+    _checked(memory, name, remedy)
+    if qnode_method(backend, circuit.n_qubits) == "backprop":
+        uploads, weights = generic_point(circuit, n_inputs, seed=0)
+        memory *= rows * len(expanded(noisy_operations(circuit, backend.noise, uploads[0], weights), is_gate))
+    return RunPlan(name, "mixed" if mixed else "statevector", _checked(memory, name, remedy))
+
+
+def _checked(memory: int, name: str, remedy: str) -> int:
+    if memory > MEMORY_LIMIT:
+        raise InputError(
+            f"A training step on {name} would need about {memory >> 30:,} GiB, and the limit is "
+            f"{MEMORY_LIMIT >> 30} GiB; {remedy}."
+        )
+    return memory

@@ -1,0 +1,142 @@
+"""Statistics of a circuit over random weights and inputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pennylane as qml
+
+from hqnn_jax.circuits import Backend, Circuit
+from hqnn_jax.circuits.circuit import initial_spread
+from hqnn_jax.circuits.execution import noisy_operations, readouts
+from hqnn_jax.circuits.inert import reach
+from hqnn_jax.circuits.planning import plan_run
+from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.models.inspection import LayerUse, only_layer
+from hqnn_jax.simulation.device import JaxDevice
+
+MAX_STATE_QUBITS = 16
+_CHUNK_BYTES = 2**27
+
+
+def gradient_variance(
+    model: nn.Module | Circuit,
+    *,
+    weights: str = "init",
+    n_draws: int = 200,
+    seed: int = 0,
+    n_features: int | None = None,
+) -> float:
+    """The variance of the summed readouts' gradient over random draws, averaged over the live weights.
+
+    Inputs are uniform in ±π. `weights` is "init" for the circuit's own start, or "uniform" for ±π, as in the
+    literature on barren plateaus. The backend's noise counts, and its shots do not. It is 0 with no live
+    weight.
+    """
+    check_choice("weights", weights, ["init", "uniform"])
+    return layer_gradient_variance(only_layer(model, n_features), weights, n_draws, seed)
+
+
+def layer_gradient_variance(layer: LayerUse, weights: str, n_draws: int, seed: int) -> float:
+    """`gradient_variance` of one layer."""
+    circuit, backend = layer.circuit, Backend(noise=layer.backend.noise)
+    x, drawn = _draws(layer, n_draws, seed)
+    if weights == "init":
+        drawn = initial_spread(circuit) * np.random.default_rng(seed).normal(size=drawn.shape)
+    memory = plan_run(circuit, backend, layer.n_inputs, 1).memory_bytes
+    live = reach(circuit, layer.n_inputs).live_weights
+    if not live.any():
+        return 0.0
+    gradient = jax.grad(lambda x, weights: readouts(circuit, backend, x[None], weights).sum(), argnums=1)
+    return float(_over_draws(gradient, memory, x, drawn).var(axis=0, ddof=1)[live].mean())
+
+
+def expressibility(
+    model: nn.Module | Circuit,
+    *,
+    n_draws: int = 2000,
+    n_bins: int = 75,
+    seed: int = 0,
+    n_features: int | None = None,
+) -> float:
+    """How far the circuit's states are from uniformly random ones; 0 is the most expressive.
+
+    It is the Kullback–Leibler divergence of the fidelities of `n_draws` pairs of noise-free states from those
+    of Haar-random states (Sim, Johnson and Aspuru-Guzik, 2019). Weights and inputs are uniform in ±π.
+    """
+    check_count("n_bins", n_bins, least=2)
+    layer = only_layer(model, n_features)
+    state, memory = _state_function(layer)
+    check_count("n_draws", n_draws, least=2)
+    pairs = [part.reshape(n_draws, 2, *part.shape[1:]) for part in _draws(layer, 2 * n_draws, seed)]
+
+    def fidelity(x: jax.Array, weights: jax.Array) -> jax.Array:
+        first, second = jax.vmap(state)(x, weights)
+        return jnp.abs(jnp.sum(first.conj() * second)) ** 2
+
+    counts, edges = np.histogram(_over_draws(fidelity, 2 * memory, *pairs).clip(0, 1), n_bins, (0, 1))
+    # Haar's P(F > f) is (1 − f)^(N − 1). In logarithms, the far bins of a wide circuit do not round to 0.
+    above = np.append((2**layer.circuit.n_qubits - 1) * np.log1p(-edges[:-1]), -np.inf)
+    log_haar = above[:-1] + np.log(-np.expm1(np.diff(above)))
+    shares = counts[counts > 0] / n_draws
+    return float(shares @ (np.log(shares) - log_haar[counts > 0]))
+
+
+def entangling_capability(
+    model: nn.Module | Circuit, *, n_draws: int = 500, seed: int = 0, n_features: int | None = None
+) -> float:
+    """The mean Meyer–Wallach entanglement of the noise-free states: 0 for product states, 1 for GHZ.
+
+    Weights and inputs are uniform in ±π.
+    """
+    layer = only_layer(model, n_features)
+    state, memory = _state_function(layer)
+    values = _over_draws(lambda *draw: meyer_wallach(state(*draw)), memory, *_draws(layer, n_draws, seed))
+    return float(values.mean().clip(0, 1))
+
+
+def meyer_wallach(state: Any) -> Any:
+    """Twice the mean impurity of the single wires of a NumPy or JAX state vector."""
+    n_wires, total = state.size.bit_length() - 1, 0
+    for wire in range(n_wires):
+        zero, one = (state.reshape(2**wire, 2, -1)[:, bit] for bit in (0, 1))
+        # For one qubit, 1 − Tr ρ² is 2·det ρ.
+        total += (abs(zero) ** 2).sum() * (abs(one) ** 2).sum() - abs((zero * one.conj()).sum()) ** 2
+    return 4 * total / n_wires
+
+
+def _draws(layer: LayerUse, n_draws: int, seed: int) -> list[np.ndarray]:
+    check_count("n_draws", n_draws, least=2)
+    rng = np.random.default_rng([seed, 1])
+    shapes = [(layer.n_inputs,), layer.circuit.weight_shape]
+    return [rng.uniform(-np.pi, np.pi, (n_draws, *shape)) for shape in shapes]
+
+
+def _state_function(layer: LayerUse) -> tuple[Callable[..., jax.Array], int]:
+    """The state for one row and one set of weights, and the memory that it takes."""
+    circuit = layer.circuit
+    if circuit.n_qubits > MAX_STATE_QUBITS:
+        raise InputError(
+            f"This statistic needs whole states, so it stops at {MAX_STATE_QUBITS} qubits, and the circuit "
+            f"has {circuit.n_qubits}; measure a narrower circuit of the same design."
+        )
+
+    @qml.qnode(JaxDevice(circuit.n_qubits), interface="jax")
+    def state(x: jax.Array, weights: jax.Array) -> Any:
+        for op in noisy_operations(circuit, None, x, weights):
+            qml.apply(op)
+        return qml.state()
+
+    return state, 128 * 2**circuit.n_qubits
+
+
+def _over_draws(function: Callable[..., jax.Array], memory: int, *draws: np.ndarray) -> np.ndarray:
+    """`function` vmapped over the draws, in equal chunks that keep within a fixed memory."""
+    n_draws = len(draws[0])
+    most = int(np.clip(_CHUNK_BYTES // max(memory, 1), 1, n_draws))
+    chunk = next(size for size in range(most, 0, -1) if n_draws % size == 0)
+    mapped = jax.jit(lambda draws: jax.lax.map(lambda draw: function(*draw), draws, batch_size=chunk))
+    return np.asarray(mapped(draws), np.float64)
