@@ -50,5 +50,10 @@ def check_count(name: str, value: object, *, least: int = 1) -> None:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a name from a file cannot steer a terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+
+
 def _plain_spelling(name: str) -> str:
     return name.strip().casefold().replace("-", "_")

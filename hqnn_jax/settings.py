@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,31 +15,34 @@ from hqnn_jax.errors import InputError
 _LINEN_FIELDS = ("parent", "name")
 
 
-def describe(value: Any) -> Any:
+def describe(value: Any, meet: Callable[[Any], None] = lambda item: None) -> Any:
     """A JSON-ready description of plain values, dataclasses, Linen modules and scikit-learn estimators.
 
     Any other object is described by its name alone, and must be handed to `rebuild` again.
+    `meet` is called with each class, function or object that the description names.
     """
+    inner = functools.partial(describe, meet=meet)
     if isinstance(value, np.generic):
-        return describe(value.item())
+        return inner(value.item())
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list):
-        return [describe(item) for item in value]
+        return [inner(item) for item in value]
     if type(value) is tuple:
-        return {"tuple": [describe(item) for item in value]}
+        return {"tuple": [inner(item) for item in value]}
     if isinstance(value, Mapping):
-        return {"mapping": [[describe(key), describe(item)] for key, item in value.items()]}
+        return {"mapping": [[inner(key), inner(item)] for key, item in value.items()]}
     if isinstance(value, functools.partial):
-        return {"partial": describe([value.func, value.args, value.keywords])}
+        return {"partial": inner([value.func, value.args, value.keywords])}
     if not inspect.isclass(value) and hasattr(value, "__array__"):
-        return {"array": describe(np.asarray(value).tolist())}
+        return {"array": inner(np.asarray(value).tolist())}
     arguments = _arguments(value)
+    meet(value if arguments is None else type(value))
     if arguments is None:
         return {"object": _name(value)}
-    return {"class": _name(type(value)), "arguments": {k: describe(v) for k, v in arguments.items()}}
+    return {"class": _name(type(value)), "arguments": {k: inner(v) for k, v in arguments.items()}}
 
 
 def rebuild(description: Any, known: Iterable[Any]) -> Any:

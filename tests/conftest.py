@@ -6,6 +6,14 @@ import pytest
 REAL_DATA = Path(os.environ.get("HQNN_JAX_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+def pytest_configure(config):
+    """Compiling is most of the tests' time, so all their processes share one cache of compiled code."""
+    folder = config.cache.mkdir("compiled") if hasattr(config, "cache") else None
+    if folder and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public tables, which the repository does not carry. CI must have it."""

@@ -1,0 +1,56 @@
+"""The `hqnn-jax` command. Commands import what is heavy only when they run, so that help is quick."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+import hqnn_jax
+from hqnn_jax.cli import compare, records
+from hqnn_jax.cli.options import with_option_groups
+from hqnn_jax.cli.output import logging_to_stderr, say
+from hqnn_jax.errors import InputError
+
+_COMMANDS: dict[str, Callable[..., Any]] = {
+    "compare": compare.compare,
+    "run": records.run,
+    "rerun": records.rerun,
+}
+
+_USER_MISTAKE = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        with logging_to_stderr():
+            _application()(arguments, prog_name="hqnn-jax")
+    except InputError as error:
+        say(f"error: {error}", file=sys.stderr)
+        return _USER_MISTAKE
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0
+
+
+def _application() -> typer.Typer:
+    application = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    application.callback()(_root)
+    for name, command in _COMMANDS.items():
+        application.command(name)(with_option_groups(command))
+    return application
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"hqnn-jax {hqnn_jax.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Does a small quantum layer earn its parameters? Start with: hqnn-jax compare"""

@@ -1,0 +1,76 @@
+"""`hqnn-jax compare`: the main job."""
+
+import functools
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hqnn_jax.cli.options import DataOptions, ModelOptions, RecipeOptions, RunOptions, Seed, numbers, option
+from hqnn_jax.cli.running import run_and_print
+
+if TYPE_CHECKING:
+    from hqnn_jax.data import Dataset
+
+_in_design = functools.partial(option, panel="Comparison")
+
+
+def compare(
+    data: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="DATA", help="Files or built-in names; by default digits-8."),
+    ] = None,
+    *,
+    table: DataOptions,
+    hybrid: ModelOptions,
+    folds: Annotated[int, _in_design("Outer folds.", metavar="N")] = 10,
+    repeats: Annotated[int, _in_design("Passes over the folds, each shuffled anew.", metavar="N")] = 1,
+    seeds: Annotated[int, _in_design("Initialisations per fold.", metavar="N")] = 1,
+    controls: Annotated[str, _in_design("Of matched, separable and frozen.", metavar="NAME,...")] = "matched",
+    noise: Annotated[str | None, _in_design("Score again at these noise strengths.", metavar="P,...")] = None,
+    noise_position: Annotated[str, _in_design("all (after every gate) or end.", metavar="NAME")] = "all",
+    shots: Annotated[str | None, _in_design("Score again with so many shots.", metavar="N,...")] = None,
+    alpha: Annotated[float, _in_design("The level of the tests.", metavar="P")] = 0.05,
+    margin: Annotated[float, _in_design("A difference too small to matter.", metavar="MCC")] = 0.02,
+    test: Annotated[str, _in_design("corrected-t or wilcoxon: the one that decides.", metavar="NAME")] = (
+        "corrected-t"
+    ),
+    recipe: RecipeOptions,
+    seed: Seed = 0,
+    running: RunOptions,
+) -> None:
+    """Compare a hybrid model with a classical control of equal size, and give a verdict."""
+    noise_levels, shot_counts = numbers("--noise", noise, float), numbers("--shots", shots, int)
+    datasets = _by_name([table.load(source) for source in data or ["digits-8"]])
+    splits = table.splitter(folds, repeats)
+    from hqnn_jax.experiments import run_benchmark
+
+    benchmark = functools.partial(
+        run_benchmark,
+        datasets,
+        hybrid.build(),
+        splits=splits,
+        n_seeds=seeds,
+        oversample=recipe.oversample,
+        recipe=recipe.build(),
+        controls=[name.strip() for name in controls.split(",")],
+        noise_levels=noise_levels,
+        noise_position=noise_position,
+        shot_counts=shot_counts,
+        alpha=alpha,
+        margin=margin,
+        test=test,
+        seed=seed,
+    )
+    run_and_print(benchmark, running)
+
+
+def _by_name(datasets: list["Dataset"]) -> dict[str, "Dataset"]:
+    """Files in different folders may share a name, and none may be lost to that."""
+    named: dict[str, Dataset] = {}
+    for dataset in datasets:
+        name, copy = dataset.name, 1
+        while name in named:
+            copy += 1
+            name = f"{dataset.name} ({copy})"
+        named[name] = dataset
+    return named

@@ -1,0 +1,202 @@
+"""Options that several commands share, in groups that a command takes as one parameter."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from hqnn_jax.errors import InputError, check_choice
+
+if TYPE_CHECKING:
+    from hqnn_jax.data import Dataset
+
+Number = TypeVar("Number", int, float)
+
+
+def option(help: str, *names: str, panel: str | None = None, metavar: str | None = None) -> Any:
+    """A Typer option, under a heading of the help page."""
+    return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar)
+
+
+_in_file = functools.partial(option, panel="Reading the file")
+_in_data = functools.partial(option, panel="Data")
+_in_model = functools.partial(option, panel="Model")
+_in_recipe = functools.partial(option, panel="Training")
+_in_run = functools.partial(option, panel="Running")
+
+Data = Annotated[str, typer.Argument(metavar="DATA", help="A table's file, or a built-in name.")]
+Json = Annotated[bool, option("Print one JSON object and nothing else.", "--json")]
+Seed = Annotated[int, option("The root of every random choice.", metavar="N")]
+
+
+@dataclasses.dataclass(frozen=True)
+class FileOptions:
+    """How a file's cells are read: the keywords of `read_table`."""
+
+    separator: Annotated[str | None, _in_file("The character between fields.", metavar="CHAR")] = None
+    decimal: Annotated[str | None, _in_file("The decimal mark: '.' or ','.", metavar="CHAR")] = None
+    encoding: Annotated[str | None, _in_file("The text encoding, if not UTF-8.", metavar="NAME")] = None
+    header: Annotated[bool | None, _in_file("Whether the first row holds names.", "--header/--no-header")] = (
+        None
+    )
+    skip_rows: Annotated[int | None, _in_file("Lines above the table.", metavar="N")] = None
+    sheet: Annotated[str | None, _in_file("The sheet of an Excel workbook.", metavar="NAME")] = None
+    missing: Annotated[list[str] | None, _in_file("A further mark for a missing cell.", metavar="MARK")] = (
+        None
+    )
+
+    def keywords(self) -> dict[str, Any]:
+        """The options that were given."""
+        return given(**vars(self))
+
+
+@dataclasses.dataclass(frozen=True)
+class DataOptions(FileOptions):
+    """What a table's columns mean: the keywords of `load_dataset`."""
+
+    target: Annotated[str | None, _in_data("The column to predict; by default the last.", metavar="COL")] = (
+        None
+    )
+    positive: Annotated[
+        list[str] | None, _in_data("A label of the positive class; by default the rarer.", metavar="LABEL")
+    ] = None
+    task: Annotated[str | None, _in_data("binary, multiclass, regression or auto.", metavar="NAME")] = None
+    drop: Annotated[list[str] | None, _in_data("A column to leave out.", metavar="COL")] = None
+    categorical: Annotated[list[str] | None, _in_data("A column to take as categories.", metavar="COL")] = (
+        None
+    )
+    group: Annotated[str | None, _in_data("Keep rows equal in this column in one fold.", metavar="COL")] = (
+        None
+    )
+    time: Annotated[str | None, _in_data("Test forward in time, by this column.", metavar="COL")] = None
+    keep_duplicates_together: Annotated[
+        bool, _in_data("Keep rows with equal features in one fold.", "--keep-duplicates-together")
+    ] = False
+    local_copy: Annotated[
+        Path | None, _in_data("Your copy of a downloadable dataset's file.", metavar="FILE")
+    ] = None
+
+    def load(self, source: str, **defaults: Any) -> "Dataset":
+        """Read a dataset. `defaults` stand where no option was given."""
+        from hqnn_jax.data import load_dataset
+
+        return load_dataset(source, **defaults | self.keywords())
+
+    def splitter(self, folds: int, repeats: int = 1) -> Any:
+        """Stratified folds, or forward folds where a time column is named."""
+        from hqnn_jax.data import Folds, ForwardFolds
+
+        if self.time is not None and repeats != 1:
+            raise InputError(
+                "Folds that go forward in time cannot be repeated; leave out --repeats or --time."
+            )
+        return Folds(folds, repeats=repeats) if self.time is None else ForwardFolds(folds)
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelOptions:
+    """Which hybrid to build."""
+
+    model: Annotated[str, _in_model("serial, parallel or shnn (the published model).", metavar="NAME")] = (
+        "serial"
+    )
+    qubits: Annotated[int, _in_model("Qubits of the circuit.", metavar="N")] = 8
+    layers: Annotated[int, _in_model("Layers of the circuit.", metavar="N")] = 2
+    circuit_encoding: Annotated[
+        str | None, _in_model("angle, reuploading, iqp or amplitude.", metavar="NAME")
+    ] = None
+    entangler: Annotated[
+        str | None,
+        _in_model("ring, strongly_entangling, brickwork, hardware_efficient or none.", metavar="NAME"),
+    ] = None
+    readout: Annotated[str | None, _in_model("all (every ⟨Z⟩) or first.", metavar="NAME")] = None
+    device: Annotated[str, _in_model("Any PennyLane device.", metavar="NAME")] = "hqnn.jax"
+
+    def build(self) -> Any:
+        check_choice("model", self.model, ("serial", "parallel", "shnn"))
+        from hqnn_jax.circuits import Backend, Circuit
+        from hqnn_jax.models import ParallelHybrid, SerialHybrid, published_shnn
+
+        circuit = given(encoding=self.circuit_encoding, entangler=self.entangler, readout=self.readout)
+        circuit |= {"n_qubits": self.qubits, "n_layers": self.layers}
+        if self.model == "shnn":
+            return published_shnn(**circuit, backend=Backend(self.device))
+        hybrid = SerialHybrid if self.model == "serial" else ParallelHybrid
+        return hybrid(Circuit(**circuit), backend=Backend(self.device))
+
+
+@dataclasses.dataclass(frozen=True)
+class RecipeOptions:
+    """How every model trains."""
+
+    epochs: Annotated[int | None, _in_recipe("The most epochs of a fit; 100 by default.", metavar="N")] = None
+    patience: Annotated[int | None, _in_recipe("Epochs to wait for a better score.", metavar="N")] = None
+    lr: Annotated[float | None, _in_recipe("Adam's learning rate.", metavar="RATE")] = None
+    batch_size: Annotated[int | None, _in_recipe("Rows per step.", metavar="N")] = None
+    class_weight: Annotated[str | None, _in_recipe("balanced, inverse or none.", metavar="NAME")] = None
+    oversample: Annotated[bool, _in_recipe("Run SMOTE on the fit rows.")] = True
+
+    def build(self) -> Any:
+        """The recipe. `oversample` is not part of it."""
+        from hqnn_jax.training import Recipe
+
+        sizes = given(max_epochs=self.epochs, patience=self.patience, batch_size=self.batch_size)
+        return Recipe(**sizes, **given(lr=self.lr, class_weight=self.class_weight))
+
+
+@dataclasses.dataclass(frozen=True)
+class RunOptions:
+    """Where an experiment runs, and where its result goes."""
+
+    out: Annotated[
+        Path | None, _in_run("Keep the record and report here; the same command resumes.", metavar="DIR")
+    ] = None
+    jobs: Annotated[int | None, _in_run("Fits side by side; by default one per core.", metavar="N")] = None
+    scheduler: Annotated[str | None, _in_run("Run on this Dask scheduler.", metavar="ADDRESS")] = None
+    json: Json = False
+
+    def keywords(self) -> dict[str, Any]:
+        """As `run_benchmark` and the other builders take them."""
+        return {"record_path": self.out, "n_jobs": self.jobs, "cluster": self.scheduler}
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that are not None, so that the library's defaults hold for the others."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def numbers(flag: str, text: str | None, kind: type[Number]) -> list[Number] | None:
+    """The values of an option such as --noise 0.01,0.05."""
+    try:
+        return None if text is None else [kind(item) for item in text.split(",")]
+    except ValueError:
+        wanted = "whole numbers" if kind is int else "numbers"
+        raise InputError(f"{flag} takes {wanted} with commas between them, not {text!r}.") from None
+
+
+def with_option_groups(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command as Typer needs it: each dataclass parameter spread into one option per field."""
+    groups, flat = {}, []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if dataclasses.is_dataclass(group := parameter.annotation) and isinstance(group, type):
+            groups[name] = group
+            flat += inspect.signature(group).parameters.values()
+        else:
+            flat.append(parameter)
+
+    def spread(**options: Any) -> Any:
+        gathered = {
+            name: group(**{field.name: options.pop(field.name) for field in dataclasses.fields(group)})
+            for name, group in groups.items()
+        }
+        return command(**options, **gathered)
+
+    spread.__doc__ = command.__doc__
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    signature = inspect.Signature([parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat])
+    spread.__signature__ = signature  # type: ignore[attr-defined]
+    return spread

@@ -1,0 +1,57 @@
+"""`hqnn-jax run` and `hqnn-jax rerun`: experiments from a file, and from a record."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hqnn_jax.cli.options import RunOptions, option
+from hqnn_jax.cli.output import print_result, say
+from hqnn_jax.cli.running import run_and_print, training
+from hqnn_jax.errors import InputError
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that a run wrote with --out.")]
+
+
+def run(
+    file: Annotated[Path, typer.Argument(metavar="EXPERIMENT.toml", help="The experiment.")],
+    *,
+    running: RunOptions,
+) -> None:
+    """Run an experiment written as TOML."""
+    from hqnn_jax import experiments
+
+    experiment = experiments.load_experiment(file)
+
+    def run_and_read(record_path: Path | None, **where: Any) -> experiments.Result:
+        return experiment.analysis.read(experiments.run(experiment, record_path, **where))
+
+    run_and_print(run_and_read, running)
+
+
+def rerun(
+    folder: Folder,
+    *,
+    data: Annotated[
+        list[str] | None, option("Where a dataset's file is now; one per dataset, in order.", metavar="FILE")
+    ] = None,
+    running: RunOptions,
+) -> None:
+    """Check a record: train every fit again, and say whether the predictions are identical."""
+    from hqnn_jax.experiments import load_record, rerun_benchmark
+    from hqnn_jax.experiments.rerun import differing_fits
+
+    record = load_record(folder)
+    if data and len(data) != len(record.datasets):
+        raise InputError(f"The record has the datasets {list(record.datasets)}; give --data once for each.")
+    for package, (then, now) in record.changed_packages.items():
+        say(f"warning: {package} was {then} and is now {now}, so scores may differ.", file=sys.stderr)
+    with training(running.out):
+        result = rerun_benchmark(
+            folder, dict(zip(record.datasets, data or (), strict=False)), **running.keywords()
+        )
+    differing = differing_fits(record, result.record)
+    print_result(result, running, identical=not differing)
+    outcome = f"{differing} differ from" if differing else "all are identical to"
+    say(f"Of {len(record.fits)} fits, {outcome} the record.", file=sys.stderr if running.json else None)

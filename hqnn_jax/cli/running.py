@@ -1,0 +1,59 @@
+"""What surrounds a command that trains: the compilation cache, progress bars and Ctrl-C."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hqnn_jax.cli.options import RunOptions
+from hqnn_jax.cli.output import print_result, say
+from hqnn_jax.watching import progress
+
+if TYPE_CHECKING:
+    from hqnn_jax.experiments import Result
+
+_INTERRUPTED = 130
+_CACHE_BYTES = 500_000_000
+
+
+def run_and_print(build: Callable[..., "Result"], running: RunOptions) -> None:
+    """Call `build(record_path=, n_jobs=, cluster=)` under a watcher, and show its result."""
+    with training(running.out):
+        result = build(**running.keywords())
+    print_result(result, running)
+
+
+@contextmanager
+def training(out: Path | None = None) -> Iterator[None]:
+    """Watch the work inside, keep what JAX compiles for it, and leave promptly on Ctrl-C."""
+    try:
+        keep_compiled_code()
+        with progress():
+            yield
+    except KeyboardInterrupt:
+        if out is None:
+            say("Stopped. Nothing was saved; a run that has --out DIR can be resumed.", file=sys.stderr)
+        else:
+            say(f"Stopped. Finished fits are in {out}; run the same command to resume.", file=sys.stderr)
+        # A thread inside XLA's compiler cannot be interrupted, and a normal exit would wait for it.
+        os._exit(_INTERRUPTED)
+
+
+def keep_compiled_code() -> None:
+    """Turn on JAX's compilation cache, in the user's cache folder unless JAX has been given another."""
+    import jax
+
+    from hqnn_jax.data.downloads import cache_folder
+
+    if jax.config.jax_compilation_cache_dir is not None:
+        return
+    folder = cache_folder() / "compiled"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

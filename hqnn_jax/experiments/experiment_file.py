@@ -1,0 +1,129 @@
+"""An experiment written as TOML."""
+
+import inspect
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from sklearn.pipeline import make_pipeline
+
+from hqnn_jax.data import Dataset, Folds, load_dataset
+from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.experiments.catalog import KNOWN
+from hqnn_jax.experiments.comparison import Comparison
+from hqnn_jax.experiments.experiment import Condition, Experiment, MatchedControl
+from hqnn_jax.experiments.overview import Overview
+from hqnn_jax.experiments.tuning import Tuning
+from hqnn_jax.models import frozen_control, published_shnn, separable_control
+from hqnn_jax.training import Recipe
+
+_TYPES: dict[str, Callable[..., Any]] = {item.__name__: item for item in (*KNOWN, published_shnn)}
+_SECTIONS = ("datasets", "conditions", "splits", "recipe", "tuning", "analysis", "n_seeds", "seed")
+# A table under one of these keys needs no `type`.
+_USUAL_TYPE = {"circuit": "Circuit", "backend": "Backend", "noise": "Noise", "optimizer": "SPSA"}
+_CONTROLS: dict[str, Callable[[Any], Any]] = {
+    "matched_to": MatchedControl,
+    "separable_of": separable_control,
+    "frozen_of": frozen_control,
+}
+
+
+def load_experiment(path: str | os.PathLike[str]) -> Experiment:
+    """Read an experiment file. Its data paths are relative to the file, and it can name no code."""
+    path = Path(path).expanduser()
+    try:
+        file = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+    for key in file:
+        check_choice("key of an experiment file", key, _SECTIONS)
+    conditions: dict[str, Condition] = {}
+    for name, table in _section(file, "conditions").items():
+        conditions[name] = _condition(name, table, _table("recipe", file.get("recipe", {})), conditions)
+    analysis = Comparison if len(conditions) > 1 else Overview
+    options = {name: file[name] for name in ("n_seeds", "seed") if name in file}
+    options["splits"] = _object("splits", file.get("splits", {}), Folds.__name__)
+    options["analysis"] = _object("analysis", file.get("analysis", {}), analysis.__name__)
+    if "tuning" in file:
+        options["tuning"] = _call("tuning", Tuning, _table("tuning", file["tuning"]))
+    datasets = {
+        name: _dataset(name, table, path.parent) for name, table in _section(file, "datasets").items()
+    }
+    return Experiment(datasets, conditions, **options)
+
+
+def _section(file: Mapping[str, Any], key: str) -> dict[str, Any]:
+    if not file.get(key):
+        raise InputError(f"The experiment file has no {key}; add a table such as [{key}.NAME].")
+    return _table(key, file[key])
+
+
+def _table(where: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{where} must be a table of settings, not {value!r}.")
+    return dict(value)
+
+
+def _dataset(name: str, table: Any, folder: Path) -> Dataset:
+    options = {"source": table} if isinstance(table, str) else _table(f"datasets.{name}", table)
+    options.setdefault("source", name)
+    for key in {"source", "local_copy"} & options.keys():
+        beside = folder / Path(str(options[key])).expanduser()
+        # A bare word that names no file is a built-in dataset.
+        options[key] = beside if beside.suffix or beside.is_file() else options[key]
+    return _call(f"datasets.{name}", load_dataset, options)
+
+
+def _condition(name: str, table: Any, recipe: dict[str, Any], earlier: Mapping[str, Condition]) -> Condition:
+    where = f"conditions.{name}"
+    options = _table(where, table)
+    inherited: dict[str, Any] = {}
+    own_recipe = _table(f"{where}.recipe", options.pop("recipe", {}))
+    if own_recipe or not options.keys() & _CONTROLS.keys():
+        options["recipe"] = {"type": Recipe.__name__, **recipe, **own_recipe}
+    for key in options.keys() & _CONTROLS.keys():
+        check_choice(f"earlier condition in {where}.{key}", options[key], earlier)
+        if inherited or "learner" in options:
+            raise InputError(f"{where} takes just one of learner, {', '.join(_CONTROLS)}.")
+        hybrid = earlier[options.pop(key)]
+        inherited = vars(hybrid) | {"learner": _CONTROLS[key](hybrid.learner), "sweeps": ()}
+    if isinstance(options.get("learner"), str):
+        options["learner"] = {"type": options["learner"]}
+    built = {key: _value(f"{where}.{key}", value) for key, value in options.items()}
+    if isinstance(steps := built.get("preprocess"), tuple):
+        built["preprocess"] = make_pipeline(*steps) if steps else None
+    return _call(where, Condition, inherited | built)
+
+
+def _value(where: str, value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(_value(where, item) for item in value)
+    if isinstance(value, dict):
+        return _object(where, value, _USUAL_TYPE.get(where.rpartition(".")[2]))
+    return value
+
+
+def _object(where: str, table: Any, usual_type: str | None) -> Any:
+    options = _table(where, table)
+    name = options.pop("type", usual_type)
+    if name is None:
+        raise InputError(f'{where} needs a type, such as type = "SerialHybrid" or type = "PCA".')
+    check_choice(f"type of {where}", name, _TYPES)
+    return _call(
+        where, _TYPES[name], {key: _value(f"{where}.{key}", value) for key, value in options.items()}
+    )
+
+
+def _call(where: str, build: Callable[..., Any], options: Mapping[str, Any]) -> Any:
+    parameters = inspect.signature(build).parameters
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for key in options:
+            check_choice(f"setting of {where}", key, [name for name in parameters if name != "parent"])
+    try:
+        return build(**options)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"In {where}: {error}") from error

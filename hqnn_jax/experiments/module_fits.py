@@ -1,0 +1,183 @@
+"""Training and scoring one batch of fits of a Linen module."""
+
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from hqnn_jax.experiments.lanes import Lanes, Program
+from hqnn_jax.experiments.layout import Capacity
+from hqnn_jax.experiments.preparation import Prepared
+from hqnn_jax.experiments.record import FitRecord
+from hqnn_jax.experiments.sweeps import Variant
+from hqnn_jax.training import Recipe, Rows, loop
+from hqnn_jax.training.rows import float_type
+
+# Training comes back to Python this often, so that Ctrl-C is heard. Where it pauses changes no number.
+_SECONDS_BETWEEN_PAUSES = 0.5
+# Training folds step numbers and the last number into a fit's key, and never this one.
+_SCORING_STREAM = np.uint32(2**32 - 2)
+
+
+class Lane(NamedTuple):
+    """What sets one fit apart from the others of its batch."""
+
+    recipe: Recipe
+    seed: int
+    rows: Prepared
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Pool:
+    """Each split's fit, validation and test rows, held once however many lanes read them."""
+
+    x: Any
+    y: Any
+    capacity: Capacity = field(metadata={"static": True})
+
+
+class _Place(NamedTuple):
+    """A lane on the device: its settings, and where its rows lie in the pool."""
+
+    recipe: Recipe
+    seed: Any
+    start: Any
+    n_fit: Any
+    n_validation: Any
+    n_test: Any
+
+
+def fit_modules(
+    model: Any,
+    fits: Sequence[Lane],
+    variants: Mapping[str, Variant],
+    *,
+    lanes: Lanes,
+    capacity: Capacity,
+    stopping: threading.Event,
+) -> list[FitRecord]:
+    """Train fits whose shapes and static settings agree, and score their held-out rows."""
+    pool, places = _pool(fits, capacity)
+    pool, places = lanes.share(pool), lanes.stack(places)
+    [start] = lanes.compile(model, (_start, pool, places))
+    progress = start(pool, places)
+    advance, score = lanes.compile(
+        model,
+        (_advance, (pool, lanes.share(np.int32(0))), (places, progress)),
+        (_score, (pool, None), (places, progress.best_params)),
+    )
+    started = time.perf_counter()
+    progress = _train(advance, lanes, pool, places, progress, stopping)
+    trained = places, progress.best_params
+    logits = np.asarray(score((pool, None), trained))
+    seconds = (time.perf_counter() - started) / len(fits)
+
+    swept = {}
+    for label, (variant, level) in variants.items():
+        shared = pool, None if level is None else lanes.share(float_type().type(level))
+        swept[label] = np.asarray(lanes.compile(variant, (_score, shared, trained))[0](shared, trained))
+    history = jax.device_get(progress._replace(state=None, best_params=None))
+    return [
+        _read_lane(fit, *jax.tree.map(lambda leaf, i=index: leaf[i], (history, logits, swept)), seconds)
+        for index, fit in enumerate(fits)
+    ]
+
+
+def _train(
+    advance: Program, lanes: Lanes, pool: _Pool, places: _Place, progress: Any, stopping: threading.Event
+) -> Any:
+    until, stride = 0, 1
+    while not np.asarray(progress.done).all():
+        if stopping.is_set():
+            raise CancelledError
+        started, until = time.perf_counter(), until + stride
+        progress = jax.block_until_ready(advance((pool, lanes.share(np.int32(until))), (places, progress)))
+        affordable = stride * _SECONDS_BETWEEN_PAUSES / (time.perf_counter() - started)
+        stride = int(np.clip(affordable, 1, 1000))
+    return progress
+
+
+def _pool(fits: Sequence[Lane], capacity: Capacity) -> tuple[_Pool, list[_Place]]:
+    splits = list({id(fit.rows): fit.rows for fit in fits}.values())
+    span = sum(capacity)
+    # A power of two of slots keeps a short last batch from compiling many more shapes.
+    n_slots = 1 << (len(splits) - 1).bit_length()
+    label_type = float_type() if splits[0].fit[1].dtype.kind == "f" else np.dtype(np.int32)
+    x = np.zeros((n_slots * span, splits[0].n_features), float_type())
+    y = np.zeros(len(x), label_type)
+    starts = {id(rows): slot * span for slot, rows in enumerate(splits)}
+    for rows in splits:
+        at_fit = starts[id(rows)]
+        at_validation = at_fit + capacity.fit
+        for at, (features, labels) in [(at_fit, rows.fit), (at_validation, rows.validation)]:
+            x[at : at + len(labels)], y[at : at + len(labels)] = features, labels
+        at_test = at_validation + len(rows.validation[1])
+        x[at_test : at_test + len(rows.test_x)] = rows.test_x
+    places = [
+        _Place(
+            jax.tree.map(float_type().type, recipe),
+            np.uint32(seed),
+            *np.int32([starts[id(rows)], len(rows.fit[1]), len(rows.validation[1]), len(rows.test_x)]),
+        )
+        for recipe, seed, rows in fits
+    ]
+    return _Pool(x, y, capacity), places
+
+
+def _windows(pool: _Pool, place: _Place) -> tuple[Rows, Rows, Rows]:
+    """A lane's fit rows, validation rows, and validation and test rows together."""
+    at = place.start + pool.capacity.fit
+    return (
+        Rows(pool.x, pool.y, place.start, place.n_fit, pool.capacity.fit),
+        Rows(pool.x, pool.y, at, place.n_validation, pool.capacity.validation),
+        Rows(pool.x, None, at, place.n_validation + place.n_test, pool.capacity.held_out),
+    )
+
+
+def _start(model: Any, pool: _Pool, place: _Place) -> loop.Progress:
+    return loop.start(model, place.recipe, jax.random.key(place.seed), _windows(pool, place)[0])
+
+
+def _advance(model: Any, shared: Any, lane: Any) -> loop.Progress:
+    (pool, until_epoch), (place, progress) = shared, lane
+    return loop.advance(model, place.recipe, progress, *_windows(pool, place)[:2], until_epoch)
+
+
+def _score(model: Any, shared: Any, lane: Any) -> jax.Array:
+    (pool, noise_level), (place, params) = shared, lane
+    key = jax.random.fold_in(jax.random.key(place.seed), _SCORING_STREAM)
+    options = {} if noise_level is None else {"noise_level": noise_level}
+    held_out = _windows(pool, place)[2]
+    return loop.row_logits(
+        model, params, held_out, key=key, chunk_size=loop.chunk_size(place.recipe), **options
+    )
+
+
+def _read_lane(
+    fit: Lane, history: Any, logits: np.ndarray, swept: dict[str, Any], seconds: float
+) -> FitRecord:
+    epochs, n_validation = int(history.epoch), len(fit.rows.validation[1])
+    test = slice(n_validation, n_validation + len(fit.rows.test_x))
+    record = FitRecord(
+        "ok",
+        fit.seed,
+        losses=history.losses[:epochs].copy(),
+        validation_scores=history.scores[:epochs].copy(),
+        epochs=epochs,
+        seconds=seconds,
+    )
+    if history.diverged:
+        return replace(record, status="diverged", reason=f"training diverged in epoch {epochs}")
+    return replace(
+        record,
+        best_epoch=int(history.best_epoch),
+        validation_logits=logits[:n_validation].copy(),
+        test_logits=logits[test].copy(),
+        swept_logits={label: values[test].copy() for label, values in swept.items()},
+    )

@@ -1,0 +1,105 @@
+"""From a record back to its result, and to its experiment."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from hqnn_jax.data import Dataset, as_dataset, load_dataset
+from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.experiments.catalog import KNOWN
+from hqnn_jax.experiments.experiment import Experiment
+from hqnn_jax.experiments.identity import SETTINGS
+from hqnn_jax.experiments.record import DatasetRecord, Record
+from hqnn_jax.experiments.result import Result
+from hqnn_jax.experiments.runner import run
+from hqnn_jax.experiments.store import load_record
+from hqnn_jax.settings import rebuild
+
+
+def read_result(record: Record) -> Result:
+    """The tables and verdicts of a record, computed afresh from its stored predictions."""
+    result: Result = rebuild(record.settings["analysis"], KNOWN).read(record)
+    return result
+
+
+def rerun_benchmark(
+    record: Record | str | os.PathLike[str],
+    datasets: Mapping[str, Any] | None = None,
+    *,
+    custom: Iterable[Any] = (),
+    record_path: str | os.PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    cluster: Any = None,
+) -> Result:
+    """Check the data against its hash, then train every fit of a recorded experiment again.
+
+    Args:
+        record: A record of any kind of experiment, or its folder.
+        datasets: {name: data} for those that came from arrays, or whose files have moved.
+            The others are read from where they were.
+        custom: Your own classes and functions that the experiment used. They are matched by name.
+        record_path: A new folder for the repeated run's record.
+        n_jobs: Threads; by default one per core.
+        cluster: A Dask client or a scheduler's address.
+    """
+    if not isinstance(record, Record):
+        folder, record = Path(record).expanduser(), load_record(record)
+        if record_path is not None and Path(record_path).expanduser().resolve() == folder.resolve():
+            raise InputError("A rerun into the record's own folder would train nothing; choose another.")
+    given = datasets or {}
+    for name in given:
+        check_choice("dataset", name, record.datasets)
+    known = [*KNOWN, *custom]
+    experiment = Experiment(
+        {name: _same_data(name, stored, given.get(name)) for name, stored in record.datasets.items()},
+        {name: rebuild(condition, known) for name, condition in record.settings["conditions"].items()},
+        **{name: rebuild(record.settings[name], known) for name in SETTINGS},
+    )
+    width = record.execution["fits_per_batch"]
+    with jax.enable_x64(record.execution["precision"] == "float64"):
+        repeated = run(experiment, record_path, n_jobs=n_jobs, cluster=cluster, fits_per_batch=width)
+    return experiment.analysis.read(repeated)
+
+
+def differing_fits(first: Record, second: Record) -> int:
+    """How many fits of `first` have other test logits or another threshold in `second`."""
+
+    def outputs(record: Record, key: Any) -> np.ndarray:
+        fit = record.fits.get(key)
+        return np.empty(0) if fit is None else np.append(fit.test_logits, fit.threshold)
+
+    return sum(
+        not np.array_equal(outputs(first, key), outputs(second, key), equal_nan=True) for key in first.fits
+    )
+
+
+def _same_data(name: str, stored: DatasetRecord, given: Any) -> Dataset:
+    if given is None and stored.source is None:
+        raise InputError(
+            f"Dataset {name!r} came from arrays, which a record does not keep; pass it again from Python, "
+            f"as rerun_benchmark(folder, {{{name!r}: (X, y)}})."
+        )
+    if stored.source is not None and isinstance(given, str | os.PathLike | None):
+        moved = (
+            {} if given is None else {"local_copy" if stored.source.get("local_copy") else "source": given}
+        )
+        try:
+            dataset = load_dataset(**{**stored.source, **moved})
+        except InputError as error:
+            raise InputError(
+                f"Dataset {name!r} cannot be read as it was recorded (SHA-256 {stored.sha256[:12]}…); "
+                f"if its file has moved, name it with --data. {error}"
+            ) from None
+    else:
+        dataset = as_dataset(given, name=name, task=stored.task)
+    if dataset.content_sha256 != stored.content_sha256:
+        field = "sha256" if dataset.sha256 != stored.sha256 else "content_sha256"
+        raise InputError(
+            f"Dataset {name!r} has changed: its SHA-256 hash is {getattr(dataset, field)[:12]}… and the "
+            f"record has {getattr(stored, field)[:12]}…; restore the data, or make a new run of it."
+        )
+    return dataset
