@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import hqnn_jax
-from hqnn_jax.cli import compare, records
+from hqnn_jax.cli import circuit_checks, compare, records, saved_models
 from hqnn_jax.cli.options import with_option_groups
 from hqnn_jax.cli.output import logging_to_stderr, say
 from hqnn_jax.errors import InputError
@@ -16,6 +16,10 @@ _COMMANDS: dict[str, Callable[..., Any]] = {
     "compare": compare.compare,
     "run": records.run,
     "rerun": records.rerun,
+    "fit": saved_models.fit,
+    "predict": saved_models.predict,
+    "plan": circuit_checks.plan,
+    "selfcheck": circuit_checks.selfcheck,
 }
 
 _USER_MISTAKE = 2

@@ -1,0 +1,68 @@
+"""The commands that check a circuit without training it."""
+
+import dataclasses
+from typing import Annotated
+
+import typer
+
+from hqnn_jax.cli.options import Json, ModelOptions, Seed, option
+from hqnn_jax.cli.output import print_json, say
+from hqnn_jax.cli.running import training
+
+_DISAGREEMENT = 1
+
+
+def plan(
+    model: ModelOptions,
+    samples: Annotated[int, option("Rows in each step.", metavar="N")] = 256,
+    steps: Annotated[int, option("Gradient steps.", metavar="N")] = 1,
+    method: Annotated[
+        str, option("parameter-shift, hadamard, spsa or adjoint.", metavar="NAME")
+    ] = "parameter-shift",
+    shots: Annotated[int | None, option("Shots for each circuit.", metavar="N")] = None,
+    seconds_per_circuit: Annotated[
+        float | None, option("Also give the hours, at this speed.", metavar="SECONDS")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Count the circuits and shots that training would cost on quantum hardware."""
+    from hqnn_jax import diagnostics
+
+    budget = diagnostics.plan(model.build(), n_samples=samples, steps=steps, method=method, shots=shots)
+    hours = None if seconds_per_circuit is None else budget.hours(seconds_per_circuit)
+    if json:
+        totals = {"circuits": budget.circuits, "shots": budget.shots, "hours": hours}
+        alternatives = [alternative._asdict() for alternative in budget.alternatives]
+        print_json(dataclasses.asdict(budget) | totals | {"alternatives": alternatives})
+        return
+    say(budget)
+    if hours is not None:
+        say(f"At {seconds_per_circuit:g} s for each circuit, {method} takes {hours:,.2f} hours.")
+
+
+def selfcheck(
+    model: ModelOptions,
+    noise: Annotated[float, option("Depolarising noise after each gate.", metavar="P")] = 0.0,
+    route: Annotated[
+        list[str] | None, option("Only the routes whose names contain this.", metavar="TEXT")
+    ] = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Compute a circuit's values and gradients by every exact route. Exits with 1 if they disagree."""
+    from hqnn_jax import diagnostics
+    from hqnn_jax.circuits import Backend, Noise
+    from hqnn_jax.circuits.backend import is_simulator
+
+    backend = Backend(model.device, noise=Noise(noise) if noise else None)
+    hybrid = model.build().clone(backend=backend)
+    with training():
+        devices = [] if is_simulator(backend) else [model.device]
+        check = diagnostics.selfcheck(hybrid, routes=route or None, devices=devices, seed=seed)
+    if json:
+        routes, findings = [r._asdict() for r in check.routes], [dataclasses.asdict(f) for f in check]
+        print_json({"agree": not check, "routes": routes, "findings": findings})
+    else:
+        say(check)
+    if any(finding.severity == "error" for finding in check):
+        raise typer.Exit(_DISAGREEMENT)
