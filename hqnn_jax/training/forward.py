@@ -12,6 +12,7 @@ import numpy as np
 
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.training.batches import Block, over_blocks, pick
+from hqnn_jax.training.compiling import is_small, jitted
 from hqnn_jax.training.rows import Rows, as_numbers, float_type, pad
 
 CHUNK_SIZE = 256
@@ -85,7 +86,6 @@ def _chunk_like(predict: Callable[..., jax.Array], params: Any, rows: Rows, key:
     return jax.eval_shape(predict, params, jnp.zeros((size, *rows.x.shape[1:]), float_type()), key)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
 def _block_logits(model: nn.Module, size: int, params: Any, rows: Rows, key: Any, options: Any) -> jax.Array:
     return row_logits(model, params, rows, key=key, chunk_size=size, **options)
 
@@ -109,11 +109,12 @@ def predict_logits(
         raise InputError(f"x has shape {x.shape}; pass a table of at least one row.")
     options = {} if noise_level is None else {"noise_level": float(noise_level)}
     params, block_size = jax.device_put(params), 16 * chunk_size
-    blocks = []
+    small = x.ndim == 2 and is_small(model, x.shape[1], len(x), chunk_size)
+    block_logits, blocks = jitted(_block_logits, small=small, n_static=2), []
     for index, first in enumerate(range(0, len(x), block_size)):
         block = x[first : first + block_size].astype(float_type())
         rows = Rows(pad(block, block_size), None, np.int32(0), np.int32(len(block)), block_size)
         block_key = None if key is None else jax.random.fold_in(key, index)
-        logits = _block_logits(model, chunk_size, params, rows, block_key, options)
+        logits = block_logits(model, chunk_size, params, rows, block_key, options)
         blocks.append(np.asarray(logits)[: len(block)])
     return np.concatenate(blocks)

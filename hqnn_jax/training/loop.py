@@ -79,6 +79,11 @@ def advance(
     return jax.lax.while_loop(lambda now: ~now.done & (now.epoch < until_epoch), run_epoch, progress)
 
 
+def rows_per_step(recipe: Recipe, rows: Rows) -> int:
+    """The batch size, unless it was made huge to take all the rows at once."""
+    return min(recipe.batch_size, bucket(rows.capacity))
+
+
 def chunk_size(recipe: Recipe) -> int:
     """Rows per forward pass outside training: never more than a batch, which is known to fit in memory."""
     return min(recipe.batch_size, CHUNK_SIZE)
@@ -88,7 +93,7 @@ def _train_epoch(
     model: nn.Module, recipe: Recipe, state: State, rows: Rows, epoch: jax.Array, class_weights: Any
 ) -> tuple[State, jax.Array]:
     """One pass over the rows, and their mean loss. The short last batch is padded and masked."""
-    size = min(recipe.batch_size, bucket(rows.capacity))
+    size = rows_per_step(recipe, rows)
 
     def train_block(block: Block, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
         positions = shuffled(state.key, epoch, rows.count, block.positions)

@@ -21,7 +21,9 @@ OPTIMIZERS = ("adam", "spsa")
 # The real-valued settings, each with the largest value that it may take.
 _LEAVES = {"lr": math.inf, "weight_decay": math.inf, "focal_gamma": math.inf, "focal_alpha": 1.0}
 
-Optimizer: TypeAlias = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation | SPSA | str
+Optimizer: TypeAlias = (
+    Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation | SPSA | str
+)
 
 
 @jax.tree_util.register_pytree_with_keys_class

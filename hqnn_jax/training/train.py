@@ -13,10 +13,10 @@ from sklearn.base import clone
 from hqnn_jax import watching
 from hqnn_jax.data import oversample_fold
 from hqnn_jax.errors import InputError
-from hqnn_jax.models import execution_plan
 from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.training import loop
 from hqnn_jax.training.calibrating import calibrated, check_calibration, validation_temperature
+from hqnn_jax.training.compiling import is_small, jitted
 from hqnn_jax.training.fitting import check_rows
 from hqnn_jax.training.losses import check_labels
 from hqnn_jax.training.monitor import best_threshold
@@ -25,10 +25,6 @@ from hqnn_jax.training.rows import Rows, as_numbers, as_pair, as_rows, check_fin
 from hqnn_jax.training.trained import History, TrainedModel, as_table, transformed
 
 Part = tuple[np.ndarray, np.ndarray]
-
-# Initialising runs once, in microseconds, and optimising its random-number code would take seconds.
-_start = jax.jit(loop.start, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
-_advance = jax.jit(loop.advance, static_argnums=0)
 
 
 def train_model(
@@ -104,9 +100,7 @@ def _listed_steps(preprocess: Any) -> list[Any]:
 
 def _check_task(model: nn.Module, recipe: Recipe, fit: Part, validation: Part) -> int:
     """Refuse what cannot be trained, and return the number of classes; 0 for regression."""
-    n_features = fit[0].shape[1]
-    execution_plan(model, n_features=n_features, batch_size=min(recipe.batch_size, len(fit[0])))
-    n_classes = max(2, trace_layout(model, n_features).n_outputs)
+    n_classes = max(2, trace_layout(model, fit[0].shape[1]).n_outputs)
     # A loss of the user's own does not say what the task is, so there the labels do.
     is_own = callable(recipe.loss) and recipe.watches_loss
     if recipe.is_regression or (is_own and not np.isin(fit[1], range(n_classes)).all()):
@@ -126,13 +120,16 @@ def _check_task(model: nn.Module, recipe: Recipe, fit: Part, validation: Part) -
 def _run_epochs(model: nn.Module, recipe: Recipe, key: jax.Array, fit: Rows, validation: Rows) -> Any:
     """Epoch by epoch, so that progress shows and Ctrl-C is heard. Pausing changes no number."""
     check_rows(recipe, fit, validation)
+    n_visits = int(fit.count) * recipe.max_epochs
+    small = is_small(model, fit.x.shape[1], n_visits, loop.rows_per_step(recipe, fit))
+    advance = jitted(loop.advance, small=small)
     with watching.task("compiling"):
-        progress = _start(model, recipe, key, Rows.of(fit.x[:1], fit.y[:1]))
+        progress = jitted(loop.start, small=True)(model, recipe, key, Rows.of(fit.x[:1], fit.y[:1]))
         rows = jax.device_put((fit, validation))
-        progress = _advance(model, recipe, progress, *rows, 0)
+        progress = advance(model, recipe, progress, *rows, 0)
     with watching.task("training", recipe.max_epochs) as epochs:
         for epoch in range(recipe.max_epochs):
-            progress = _advance(model, recipe, progress, *rows, epoch + 1)
+            progress = advance(model, recipe, progress, *rows, epoch + 1)
             watching.log(loss=np.asarray(progress.losses)[epoch], score=np.asarray(progress.scores)[epoch])
             epochs.advance()
             if progress.done:

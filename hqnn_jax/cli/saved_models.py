@@ -1,0 +1,183 @@
+"""`hqnn-jax fit` and `hqnn-jax predict`: one model, kept in a file."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hqnn_jax.cli.options import (
+    Data,
+    DataOptions,
+    FileOptions,
+    Json,
+    ModelOptions,
+    RecipeOptions,
+    Seed,
+    option,
+)
+from hqnn_jax.cli.output import print_findings, print_json, say
+from hqnn_jax.cli.running import keep_compiled_code
+from hqnn_jax.errors import InputError, check_choice, printable
+from hqnn_jax.watching import progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hqnn_jax.training import TrainedModel
+
+_USUAL_CALIBRATION = {"binary": "platt", "multiclass": "temperature", "regression": "none"}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def fit(
+    data: Data,
+    *,
+    out: Annotated[Path, option("The file to save the model in.", metavar="MODEL")],
+    table: DataOptions,
+    hybrid: ModelOptions,
+    recipe: RecipeOptions,
+    calibration: Annotated[
+        str | None,
+        option("platt (the default for two classes), temperature or none.", panel="Training", metavar="NAME"),
+    ] = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Train one hybrid model on a table, and save it with its preprocessing and threshold."""
+    if calibration is not None:
+        check_choice("calibration", calibration, ("platt", "temperature", "none"))
+    _check_output(out, Path(data), table.local_copy)
+    dataset = table.load(data, task="auto")
+    from hqnn_jax.data import inspect_dataset
+    from hqnn_jax.training import save_model
+    from hqnn_jax.training.datasets import train_on_dataset
+
+    print_findings([*dataset.notes, *inspect_dataset(dataset)])
+    method = calibration or _USUAL_CALIBRATION[dataset.task]
+    keep_compiled_code()
+    with warnings.catch_warnings(record=True) as caught, progress():
+        warnings.filterwarnings("always", "The model stays uncalibrated")
+        trained = train_on_dataset(
+            *(hybrid.build(), recipe.build(), dataset),
+            seed=seed,
+            oversample=recipe.oversample,
+            calibration=None if method == "none" else method,
+        )
+    for warning in caught:
+        say(f"warning: {warning.message}", file=sys.stderr)
+    save_model(trained, out)
+    facts = _facts(trained) | {"path": str(out), "calibration": method if trained.calibrator else None}
+    if json:
+        print_json(facts)
+    else:
+        say(_sentences(facts))
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` or save_model wrote.")],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table with the model's columns.")],
+    *,
+    out: Annotated[Path | None, option("Write the CSV here, not to standard output.", metavar="FILE")] = None,
+    keep: Annotated[list[str] | None, option("A column to copy, such as an ID.", metavar="COL")] = None,
+    table: FileOptions,
+    json: Json = False,
+) -> None:
+    """Predict each row of a table with a saved model. Columns are found by name; others are ignored."""
+    if out is not None:
+        _check_output(out, model, data)
+    from hqnn_jax.data import read_table
+    from hqnn_jax.storage import write_atomically
+    from hqnn_jax.training import load_model
+
+    keep_compiled_code()
+    trained = load_model(model)
+    kept = read_table(data, columns=keep, categorical=keep, **table.keywords()) if keep else None
+    predictions = _predictions(trained, _features(trained, data, table), kept)
+    if out is not None:
+        write_atomically(out, _as_csv(predictions).encode())
+        say(f"Wrote {len(predictions):,} predictions to {out}.", file=sys.stderr)
+    if json:
+        print_json({"classes": trained.classes, "rows": predictions.to_dict("records")})
+    elif out is None:
+        text = _as_csv(predictions)
+        sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+
+
+def _check_output(out: Path, *inputs: Path | None) -> None:
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder; name a file.")
+    if not out.parent.is_dir():
+        raise InputError(f"--out {out} is in a folder that does not exist; create it first.")
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out} is an input of this command; name another file.")
+
+
+def _facts(trained: "TrainedModel") -> dict[str, Any]:
+    history, recipe = trained.history, trained.recipe
+    assert history is not None and recipe is not None
+    return {
+        **{name: trained.source[name] for name in ("target", "sha256", "n_fit_rows", "n_validation_rows")},
+        "task": trained.task,
+        "classes": trained.classes,
+        "n_epochs": history.n_epochs,
+        "best_epoch": history.best_epoch,
+        "monitor": recipe.monitor,
+        "validation_score": history.best_score,
+        "threshold": trained.threshold,
+    }
+
+
+def _sentences(facts: dict[str, Any]) -> str:
+    score = "standardised squared error" if facts["task"] == "regression" else facts["monitor"].upper()
+    lines = [
+        f"Saved a {facts['task']} model of {facts['target']!r} to {facts['path']}.",
+        f"It was trained on {facts['n_fit_rows']:,} rows; epoch {facts['best_epoch'] + 1} of "
+        f"{facts['n_epochs']} was kept.",
+        f"Its {score} on {facts['n_validation_rows']:,} validation rows is {facts['validation_score']:.3f}. "
+        "Those rows chose the epoch, so that is optimistic; `hqnn-jax compare` gives a fair estimate.",
+    ]
+    if facts["task"] == "binary":
+        lines.append(f"A row is {facts['classes'][1]!r} from a probability of {facts['threshold']:.3g}.")
+    return "\n".join(lines)
+
+
+def _features(trained: "TrainedModel", data: Path, table: FileOptions) -> Any:
+    """The model's columns, read as they were when it was fitted."""
+    from hqnn_jax.data import read_table
+
+    first_step = trained.preprocess[0] if trained.preprocess else None
+    names = getattr(first_step, "feature_names_in_", None)
+    reading = table.keywords() | {"missing": [*trained.source.get("missing", ()), *(table.missing or ())]}
+    if names is None:
+        return read_table(data, **reading).to_numpy()
+    categorical = getattr(first_step, "categorical_", ())
+    columns = read_table(data, columns=list(names), categorical=categorical, **reading)
+    return columns.set_axis(names, axis="columns")
+
+
+def _predictions(trained: "TrainedModel", features: Any, kept: "pd.DataFrame | None") -> "pd.DataFrame":
+    import pandas as pd
+
+    if trained.classes:
+        probabilities = trained.predict_proba(features)
+        table = pd.DataFrame(probabilities, columns=[f"probability_{label}" for label in trained.classes])
+        table.insert(0, "prediction", trained.labels(probabilities))
+    else:
+        table = pd.DataFrame({"prediction": list(trained.predict(features))})
+    if kept is None:
+        return table
+    if clashing := [name for name in kept.columns if name in table.columns]:
+        raise InputError(f"--keep {clashing[0]} has the name of an output column; rename it in the file.")
+    return pd.concat([kept.astype(object).reset_index(drop=True), table], axis="columns")
+
+
+def _as_csv(table: "pd.DataFrame") -> str:
+    table = table.apply(lambda cells: cells if cells.dtype.kind in "biuf" else cells.map(_as_text))
+    return str(table.rename(columns=_as_text).to_csv(index=False, lineterminator="\n"))
+
+
+def _as_text(cell: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
