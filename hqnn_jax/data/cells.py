@@ -5,12 +5,12 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.names import PLAIN_NUMBER, folded, listed, quoted, tidy
+from hqnn_jax.data.names import PLAIN_NUMBER, category_key, folded, listed, quoted, tidy
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 
@@ -27,9 +27,10 @@ _DIGITS = {
     ",": re.compile(r"[+-]?(?:\d+,?\d*|,\d+)(?:[eE][+-]?\d+)?|[+-]?[1-9]\d{0,2}(?:[.'’ ]\d{3})+(?:,\d*)?"),
 }
 _AMOUNT = re.compile(
-    r"(?P<open>\()?(?P<sign>[+-])?(?P<before>[A-Z]{0,2}[$€£¥₹] ?|(?:USD|EUR|GBP|CHF|JPY) ?)?"
+    r"(?P<open>\()?(?P<sign>[+-])?"
+    r"(?P<before>[A-Z]{0,2}[$€£¥₹] ?|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?|kr\.?) ?)?"
     r"(?P<digits>[+-]?[.,]?\d(?:[\d.,'’ ]*\d)?\.?(?:[eE][+-]?\d+)?)"
-    r"(?P<after> ?(?:[%$€£¥₹]|°?[^\W\d_]{1,7}(?:/\w{1,4})?))?(?P<close>(?(open)\)|-?))"
+    r"(?P<after> ?(?:[%$€£¥₹]|°?[^\W\d_]{1,12}(?:/\w{1,4})?))?(?P<close>(?(open)\)|-?))"
 )
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
 _TRUTH = {"false": 0.0, "true": 1.0}
@@ -66,6 +67,8 @@ def split_amount(text: str) -> Amount | None:
     >>> split_amount("($1,200.50)"), split_amount("A11")
     (Amount(sign=-1, digits='1,200.50', unit='$'), None)
     """
+    if PLAIN_NUMBER.fullmatch(text):
+        return Amount(1, text, "")
     if _INFINITY.fullmatch(text):
         return Amount(1, "1e999", "")
     parts = _AMOUNT.fullmatch(text.replace("−", "-")) if len(text) < 400 else None
@@ -92,7 +95,8 @@ def typed_column(
         return np.array([*(_TRUTH[text.casefold()] for text in texts), np.nan])[codes], []
     amounts = [split_amount(text) for text in texts]
     if not _holds_numbers(texts, amounts, counts):
-        return _merged_categories(name, codes, texts, counts)
+        usual = usual_spellings(texts, counts)
+        return _categories(codes, usual), [*_merge_note(name, texts, usual), *_mix_note(name, texts, amounts)]
     values = [_value(name, text, amount, notation) for text, amount in zip(texts, amounts, strict=True)]
     numbers = _finite(name, np.array([*values, np.nan])[codes], notation)
     return numbers, _unit_note(name, texts, amounts)
@@ -162,6 +166,8 @@ def _other_notation(name: str, text: str, digits: str, decimal: str | None) -> I
 
 def _unit_note(name: str, texts: list[str], amounts: list[Amount | None]) -> list[Finding]:
     samples = {amount.unit: text for text, amount in zip(texts, amounts, strict=True) if amount}
+    if len(samples) > 1 and not any(a and not a.unit and a.digits.strip("0.,") for a in amounts):
+        samples.pop("", None)  # zero needs no unit
     if len(samples) > 1:
         raise InputError(
             f"Column {name!r} mixes units, as in {listed(list(samples.values()), 3)}; write its numbers in "
@@ -190,30 +196,38 @@ def _is_float(text: str) -> bool:
     return bool(PLAIN_NUMBER.fullmatch(text)) or text.lstrip("+-") in ("inf", "infinity")
 
 
-def _merged_categories(
-    name: str, codes: np.ndarray, texts: list[str], counts: np.ndarray
-) -> tuple[pd.Categorical, list[Finding]]:
-    usual = usual_spellings(texts, counts, key=str.casefold)
-    changed = [(text, kept) for text, kept in zip(texts, usual, strict=True) if text != kept]
-    notes = [
-        Finding(
-            "SPELLINGS_MERGED",
-            "warning",
-            f"In column {name!r}, values that differ only in case, like {listed(pair)}, are one category.",
-            f"Pass --categorical {as_argument(name)} to keep them apart.",
-            name,
-        )
-        for pair in changed[:1]
-    ]
-    return _categories(codes, usual), notes
-
-
-def usual_spellings(texts: list[str], counts: np.ndarray, *, key: Any) -> list[str]:
-    """For each text, the most frequent text that has the same key."""
+def usual_spellings(texts: list[str], counts: np.ndarray) -> list[str]:
+    """For each text, its most frequent spelling."""
+    keys = [category_key(text) for text in texts]
     usual: dict[str, str] = {}
     for position in np.argsort(-counts, kind="stable"):
-        usual.setdefault(key(texts[position]), texts[position])
-    return [usual[key(text)] for text in texts]
+        usual.setdefault(keys[position], texts[position])
+    return [usual[key] for key in keys]
+
+
+def _merge_note(name: str, texts: list[str], usual: list[str]) -> list[Finding]:
+    changed = [pair for pair in zip(texts, usual, strict=True) if pair[0] != pair[1]]
+    if not changed:
+        return []
+    message = f"In column {name!r}, spellings as close as {listed(changed[0])} are read as one category."
+    remedy = f"Pass --categorical {as_argument(name)} to keep them apart."
+    return [Finding("SPELLINGS_MERGED", "warning", message, remedy, name)]
+
+
+def _mix_note(name: str, texts: list[str], amounts: list[Amount | None]) -> list[Finding]:
+    kinds = {a is not None and not a.unit: text for text, a in zip(texts, amounts, strict=True)}
+    if len(kinds) < 2:
+        return []
+    return [
+        Finding(
+            "MIXED_COLUMN",
+            "warning",
+            f"Column {name!r} is read as categories, since it holds words like {quoted(kinds[False])} "
+            f"beside numbers like {kinds[True]}.",
+            f"Pass --missing WORD if a word marks a gap, or --categorical {as_argument(name)} to confirm.",
+            name,
+        )
+    ]
 
 
 def _categories(codes: np.ndarray, texts: list[str]) -> pd.Categorical:

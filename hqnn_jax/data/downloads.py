@@ -35,30 +35,25 @@ def cache_folder() -> Path:
 def fetch(name: str, download: Download) -> Path:
     """The cached file, downloaded if absent or altered. Only a file with the right hash is ever kept."""
     import pooch
-    import requests
 
     def download_member(url: str, output_file: str, pooch_instance: Any) -> None:
         with tempfile.TemporaryDirectory(prefix="hqnn-jax-") as folder:
             fetched = Path(folder) / "download"
-            pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, str(fetched), pooch_instance)
+            try:
+                pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, str(fetched), pooch_instance)
+            except OSError as error:
+                status = getattr(getattr(error, "response", None), "status_code", None)
+                reason = f"HTTP {status}" if status else error.strerror or "no connection, or it broke off"
+                raise _not_fetched(name, download, reason) from error
             _extract(fetched, download.member, Path(output_file))
 
-    folder = cache_folder()
+    folder, known_hash = cache_folder(), f"sha256:{download.sha256}"
     try:
-        path = pooch.retrieve(
-            download.url,
-            f"sha256:{download.sha256}",
-            fname=f"{name}.csv",
-            path=folder,
-            downloader=download_member,
+        return Path(
+            pooch.retrieve(download.url, known_hash, f"{name}.csv", folder, downloader=download_member)
         )
-    except requests.RequestException as error:
-        reason = (
-            "no connection, or it broke off"
-            if error.response is None
-            else f"HTTP {error.response.status_code}"
-        )
-        raise _not_fetched(name, download, reason) from error
+    except InputError:
+        raise
     except (ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise _not_fetched(name, download, "what arrived does not have the expected SHA-256") from error
     except OSError as error:
@@ -66,7 +61,6 @@ def fetch(name: str, download: Download) -> Path:
             f"Cannot keep {name!r} in {folder} ({error.strerror or error}); set HQNN_JAX_CACHE to another "
             "folder."
         ) from error
-    return Path(path)
 
 
 def checked_copy(name: str, download: Download, copy: Path, scratch: Path) -> Path:

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hqnn_jax.data.cells import Notation, typed_column
-from hqnn_jax.data.names import find_columns, folded, listed
+from hqnn_jax.data.names import category_key, find_columns, listed
 from hqnn_jax.data.table import table_of
 from hqnn_jax.errors import InputError, check_count
 
@@ -175,12 +175,12 @@ def _write_categories(column: Mapping[str, Any], cells: pd.Series, out: np.ndarr
     values: pd.Categorical = _typed(column["name"], cells, categorical=True)
     known = column["categories"]
     exact = {text: level for level, text in enumerate(known)}
-    alike = {folded(text): level for level, text in enumerate(known) if text is not None}
+    alike = {category_key(text): level for level, text in enumerate(known) if text is not None}
     unseen = len(known) if column["pooled"] else -1
     present, codes = np.unique(values.codes, return_inverse=True)
     texts = np.append(values.categories.to_numpy(dtype=object), np.array([None]))[present]
     levels = [
-        exact[t] if t in exact else unseen if t is None else alike.get(folded(t), unseen) for t in texts
+        exact[t] if t in exact else unseen if t is None else alike.get(category_key(t), unseen) for t in texts
     ]
     dropped = len(known) + column["pooled"] - out.shape[1]
     places = np.array(levels, dtype=np.intp)[codes] - dropped

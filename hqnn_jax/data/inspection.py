@@ -8,12 +8,12 @@ import pandas as pd
 
 from hqnn_jax.data.cells import as_argument
 from hqnn_jax.data.dataset import Dataset, identical_rows
-from hqnn_jax.data.leakage import NEAR_PERFECT, single_column_scores
+from hqnn_jax.data.leakage import NEAR_PERFECT, NEAR_PERFECT_CORRELATION, single_column_scores
 from hqnn_jax.data.names import listed
 from hqnn_jax.findings import Finding, Report
 
 _FEWEST_IDS = 20  # in fewer rows, anything can be all distinct
-_ID_WORDS = {"id", "uuid", "guid", "index", "idx", "key", "identifier", "rowid"}
+_ID_WORDS = {"id", "uuid", "guid", "index", "idx", "key", "identifier", "no", "nr", "number", "code"}
 _DATE_WORDS = {"date", "datetime", "timestamp"}
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DATE = re.compile(
@@ -53,9 +53,11 @@ def _duplicates(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _leaks(dataset: Dataset) -> Iterator[Finding]:
-    measure = "rank correlation" if dataset.task == "regression" else "balanced accuracy"
+    measure, bar = "balanced accuracy", NEAR_PERFECT
+    if dataset.task == "regression":
+        measure, bar = "rank correlation", NEAR_PERFECT_CORRELATION
     for name, score in single_column_scores(dataset).items():
-        if score >= NEAR_PERFECT:
+        if score >= bar:
             yield Finding(
                 "LABEL_LEAK",
                 "warning",
@@ -101,23 +103,29 @@ def _number_kind(values: np.ndarray, words: list[str]) -> tuple[bool, bool]:
         return False, False
     steps = np.diff(values)
     ordered = bool((steps >= 0).all() or (steps <= 0).all())
-    if _named(words, _DATE_WORDS) or (words == ["time"] and ordered):
-        return True, False
-    if (values != np.round(values)).any():
-        return False, False
+    whole = bool((values == np.round(values)).all())
+    is_id = whole and _are_serial_numbers(values, steps, ordered, words)
+    named = _named(words, _DATE_WORDS) or (words == ["time"] and ordered)
+    return named or (whole and not is_id and _are_day_numbers(values)), is_id
+
+
+def _are_serial_numbers(values: np.ndarray, steps: np.ndarray, ordered: bool, words: list[str]) -> bool:
     low, high, distinct = values.min(), values.max(), len(pd.unique(values))
-    if (
-        low > 19000100
-        and high < 21000000
-        and (values % 100 <= 31).all()
-        and (values // 100 % 100 <= 12).all()
-    ):
-        return True, False
     if distinct < _FEWEST_IDS:
-        return False, False
-    counts_up = (steps == 1).mean() > 0.5
-    serial = distinct == len(values) and (ordered or high - low < 2 * distinct or _named(words, _ID_WORDS))
-    return False, bool(counts_up or serial or _named(words, {"id"}))
+        return False
+    if (steps == 1).mean() > 0.5 or _named(words, {"id"}):
+        return True
+    named = _named(words, _ID_WORDS) or "".join(words).endswith("id")
+    one_length = low >= 1e6 and len(f"{low:.0f}") == len(f"{high:.0f}")
+    return distinct == len(values) and bool(ordered or named or one_length or high - low < 2 * distinct)
+
+
+def _are_day_numbers(values: np.ndarray) -> bool:
+    """Dates written like 20240131, or as a spreadsheet's serial numbers for the years 2000 to 2040."""
+    low, high = values.min(), values.max()
+    if low > 19000100 and high < 21000000:
+        return bool((values % 100 <= 31).all() and (values // 100 % 100 <= 12).all())
+    return bool(low >= 36526 and high <= 51501 and (values % 10).any())
 
 
 def _named(words: list[str], telling: set[str]) -> bool:

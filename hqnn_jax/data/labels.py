@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hqnn_jax.data.cells import Notation, distinct_cells, typed_column, usual_spellings
-from hqnn_jax.data.names import PLAIN_NUMBER, folded, listed, quoted
+from hqnn_jax.data.names import PLAIN_NUMBER, category_key, folded, listed, quoted
 from hqnn_jax.errors import InputError, check_choice, unknown_name
 from hqnn_jax.findings import Finding
 
@@ -31,7 +31,8 @@ def read_labels(
     check_choice("task", task, TASKS)
     if positive and task in ("multiclass", "regression"):
         raise InputError(f"--positive makes two classes, which contradicts the task {task!r}; leave one out.")
-    if task == "regression":
+    measured = task == "auto" and not positive and cells.dtype.kind in "iuf"
+    if task == "regression" or (measured and cells.nunique() > _MOST_NUMERIC_CLASSES + len(notation.missing)):
         return _quantities(name, cells, notation)
     codes, labels = _distinct_labels(cells, notation)
     _check_varies(name, labels)
@@ -43,32 +44,41 @@ def read_labels(
     codes = codes[labelled]
     if task == "multiclass":
         return Labels(codes, labelled, task, tuple(labels), [])
-    counts = np.bincount(codes)
-    if positive:
-        chosen, reason = _named(name, positive, labels), "as named"
-    elif len(labels) > 2:
-        raise _too_many_labels(name, labels, counts)
-    elif one_is_positive and labels == [0, 1]:
-        chosen, reason = [1], "by convention"
-    else:
-        chosen, reason = (
-            [int(counts[1] <= counts[0])],
-            "the rarer label" if np.ptp(counts) else "the later label",
-        )
+    chosen, reason = _positives(name, labels, np.bincount(codes), positive, one_is_positive)
     y = np.isin(codes, chosen).astype(np.int64)
-    classes = _two_classes(labels, chosen)
-    message = f"The positive class of {name!r} is {classes[1]!r} ({reason}): {y.sum():,} of {len(y):,} rows."
-    remedy = "" if positive else "Name another with --positive."
-    return Labels(
-        y, labelled, task, classes, [Finding("POSITIVE_CLASS", "info", message, remedy, classes[1])]
+    positives = [labels[code] for code in chosen]
+    negatives = [label for code, label in enumerate(labels) if code not in chosen]
+    one = positives[0] if len(positives) == 1 else " or ".join(map(str, positives))
+    note = Finding(
+        "POSITIVE_CLASS",
+        "info",
+        f"The positive class of {name!r} is {listed(positives)}{reason}: {y.sum():,} of {len(y):,} rows, "
+        f"against {listed(negatives, 9)}.",
+        "Name another with --positive." if reason else "",
+        one,
     )
+    return Labels(y, labelled, task, (negatives[0] if len(negatives) == 1 else f"not {one}", one), [note])
+
+
+def _positives(
+    name: str, labels: list[Any], counts: np.ndarray, named: list[Any], one_is_positive: bool
+) -> tuple[list[int], str]:
+    if named:
+        return _named(name, named, labels), ""
+    if len(labels) > 2:
+        raise _too_many_labels(name, labels, counts)
+    if one_is_positive and labels == [0, 1]:
+        return [1], ""
+    if counts[0] == counts[1]:
+        return [1], " (the later of two equally frequent labels)"
+    return [int(counts.argmin())], " (the rarer label)"
 
 
 def _distinct_labels(cells: pd.Series, notation: Notation) -> tuple[np.ndarray, list[Any]]:
     codes, texts = distinct_cells(cells, notation)
     if notation.decimal == ",":
         texts = [t.replace(",", ".") if PLAIN_NUMBER.fullmatch(t.replace(",", ".")) else t for t in texts]
-    usual = usual_spellings(texts, np.bincount(codes[codes >= 0], minlength=len(texts)), key=folded)
+    usual = usual_spellings(texts, np.bincount(codes[codes >= 0], minlength=len(texts)))
     values: list[Any] = usual
     if all(PLAIN_NUMBER.fullmatch(folded(text)) for text in usual):
         numbers = [float(folded(text)) for text in usual]
@@ -111,15 +121,15 @@ def _quantities(name: str, cells: pd.Series, notation: Notation) -> Labels:
 
 
 def _named(name: str, positive: list[Any], labels: list[Any]) -> list[int]:
-    place = {folded(label): position for position, label in enumerate(labels)}
+    place = {category_key(label): position for position, label in enumerate(labels)}
     if isinstance(labels[0], bool) or labels == [0, 1]:
         place |= {"0": 0, "1": 1, "false": 0, "true": 1}
     chosen = set()
     for given in positive:
-        for label in [given] if folded(given) in place else str(given).split(","):
-            if folded(label) not in place:
+        for label in [given] if category_key(given) in place else str(given).split(","):
+            if category_key(label) not in place:
                 raise _unknown_label(name, label, labels)
-            chosen.add(place[folded(label)])
+            chosen.add(place[category_key(label)])
     if len(chosen) == len(labels):
         raise InputError(f"--positive names every label of {name!r}, which leaves one class; name fewer.")
     return sorted(chosen)
@@ -143,10 +153,3 @@ def _too_many_labels(name: str, labels: list[Any], counts: np.ndarray) -> InputE
         f"{shown}{', ...' if len(labels) > 8 else ''}); name one or several as the positive class with "
         "--positive, or another column with --target."
     )
-
-
-def _two_classes(labels: list[Any], chosen: list[int]) -> tuple[Any, Any]:
-    positives = [labels[code] for code in chosen]
-    negatives = [label for code, label in enumerate(labels) if code not in chosen]
-    positive = positives[0] if len(positives) == 1 else " or ".join(map(str, positives))
-    return (negatives[0] if len(negatives) == 1 else f"not {positive}", positive)

@@ -5,8 +5,9 @@ import pandas as pd
 
 from hqnn_jax.data.dataset import Dataset
 
-# The best honest column of the public tables in the tests stays under 0.95.
-NEAR_PERFECT = 0.98
+# The best honest column among the public tables in the tests reaches 0.93.
+NEAR_PERFECT = 0.95
+NEAR_PERFECT_CORRELATION = 0.99
 _MOST_ROWS = 20_000  # of each class: enough for three digits, and it bounds the sorting
 _FEWEST_ROWS = 5  # with fewer in a class, some column separates it by luck
 

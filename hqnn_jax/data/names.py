@@ -37,6 +37,12 @@ def folded(value: Any) -> str:
     return tidy(float(text)) if len(text) < 16 and PLAIN_NUMBER.fullmatch(text) else text
 
 
+def category_key(value: Any) -> str:
+    """As `folded`, and also without a final full stop, which some exports put after a row's last word."""
+    text = tidy(value)
+    return folded(text.removesuffix(".") or text)
+
+
 def find_columns(wanted: Iterable[Any], columns: Sequence[str]) -> list[str]:
     """The column that each name stands for: the one spelled so, or else the only one spelled alike."""
     exact = set(columns)
@@ -58,6 +64,12 @@ def find_columns(wanted: Iterable[Any], columns: Sequence[str]) -> list[str]:
         return matches[0]
 
     return [find(name) for name in wanted]
+
+
+def positions_of(wanted: Iterable[Any], columns: Sequence[str]) -> set[int]:
+    """Where the columns are that any of these names could stand for."""
+    keys = {folded(name) for name in wanted}
+    return {position for position, column in enumerate(columns) if folded(column) in keys}
 
 
 def column_names(header: Iterable[Any]) -> list[str]:

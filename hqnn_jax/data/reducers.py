@@ -44,13 +44,14 @@ class PCAReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         precision = np.finfo(np.float32).eps if getattr(X, "dtype", None) == np.float32 else _EPS
         X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         with np.errstate(invalid="ignore"):  # constant data has no shares of variance
-            pca = PCA(svd_solver="full").fit(X)
-        # Rounding is relative to the values as stored, before centring.
-        rounding = max(pca.singular_values_[0] * max(X.shape) * _EPS, 4 * np.linalg.norm(X) * precision)
-        rank = int((pca.singular_values_ > rounding).sum())
-        _check_rank(self.n_components, rank, "the data", X.shape)
-        self.mean_, self.components_ = pca.mean_, pca.components_[: self.n_components]
-        self.explained_variance_ratio_ = pca.explained_variance_ratio_[: self.n_components]
+            pca = PCA(svd_solver="full", copy=False).fit(X - X[0])  # a large offset would blur the mean
+        # What rounding alone gives each direction, in the decomposition and in the stored values.
+        computed = pca.singular_values_[0] * max(X.shape) * _EPS
+        stored = 4 * precision * np.sqrt(pca.components_**2 @ np.einsum("ij,ij->j", X, X))
+        real = np.flatnonzero(pca.singular_values_ > np.maximum(computed, stored))
+        _check_rank(self.n_components, len(real), X.shape)
+        self.mean_, self.components_ = pca.mean_ + X[0], pca.components_[real[: self.n_components]]
+        self.explained_variance_ratio_ = pca.explained_variance_ratio_[real[: self.n_components]]
         self._n_features_out = self.n_components
         return self
 
@@ -112,8 +113,9 @@ class ForestImportanceReducer(SelectorMixin, _ForestReducer):
 class ForestProximityReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _ForestReducer):
     """The leading principal components of the rows' leaf memberships in a random forest.
 
-    That is classical scaling of the forest's proximities, and it extends to unseen rows. `memory` shares the
-    forest as in `ForestImportanceReducer`, and one decomposition among all `n_components` up to 16.
+    That is classical scaling of the forest's proximities, and it extends to unseen rows. Where the trees
+    agree so well that fewer components exist, the rest are zero. `memory` shares the forest as in
+    `ForestImportanceReducer`, and one decomposition among all `n_components` up to 16.
     """
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -124,7 +126,6 @@ class ForestProximityReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         # The leaves key the cache: the decomposition depends on nothing else, and they hash quickly.
         decompose = check_memory(self.memory).cache(_leaf_components)
         mean, components = decompose(*_leaves(self.forest_, X), size)
-        _check_rank(self.n_components, len(components), "the forest's leaf memberships", X.shape)
         self.mean_, self.components_ = mean, components[: self.n_components]
         self._n_features_out = self.n_components
         return self
@@ -192,7 +193,7 @@ def _memberships(leaves: np.ndarray, n_nodes: int) -> sparse.csr_array:
 
 
 def _leaf_components(leaves: np.ndarray, n_nodes: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The mean membership and at most `size` components; fewer where the rank is lower."""
+    """The mean membership and `size` components, which are zero past the rank."""
     members = _memberships(leaves, n_nodes)
     n_rows = len(leaves)
 
@@ -212,15 +213,13 @@ def _leaf_components(leaves: np.ndarray, n_nodes: int, size: int) -> tuple[np.nd
     vectors = vectors[:, leading] - vectors[:, leading].mean(axis=0)
     components = (members.T @ vectors / np.sqrt(variances[leading])).T
     signs = np.sign(np.take_along_axis(components, np.abs(components).argmax(axis=1, keepdims=True), axis=1))
-    return np.asarray(members.mean(axis=0)), components * signs
+    return np.asarray(members.mean(axis=0)), np.pad(components * signs, ((0, size - len(leading)), (0, 0)))
 
 
-def _check_rank(n_components: int, rank: int, subject: str, shape: tuple[int, ...]) -> None:
+def _check_rank(n_components: int, rank: int, shape: tuple[int, ...]) -> None:
     if n_components > rank:
-        remedy = (
-            f"use at most {rank} components or qubits" if rank else "it needs features and labels that vary"
-        )
+        remedy = f"use at most {rank} components or qubits" if rank else "it needs features that vary"
         raise InputError(
-            f"{n_components} components were asked for, but the rank of {subject} is {rank} "
+            f"{n_components} components were asked for, but the rank of the data is {rank} "
             f"({shape[0]:,} samples, {shape[1]:,} feature(s)); {remedy}."
         )

@@ -170,6 +170,11 @@ def _strata(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
 def _fold_of(dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random.RandomState) -> np.ndarray:
     strata = _strata(dataset, rows)
     if dataset.groups is not None:
+        if (count := len(np.unique(dataset.groups[rows]))) < n_folds:
+            raise InputError(
+                f"{dataset.name!r} leaves only {count} groups to fill {n_folds} folds, counting the inner "
+                "ones; use fewer folds (--folds) or fewer validation_folds."
+            )
         return deal_groups(dataset.groups[rows], strata, n_folds, random)
     splitter = KFold if dataset.task == "regression" else StratifiedKFold
     folds = np.empty(len(rows), dtype=int)
@@ -183,8 +188,6 @@ def _fold_of(dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random
 def _hold_out(
     dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
-    if not len(rows):
-        return rows, rows
     folds = _fold_of(dataset, rows, n_folds, random)
     held = folds == (
         0 if dataset.groups is None else most_typical_fold(folds, _strata(dataset, rows), n_folds)

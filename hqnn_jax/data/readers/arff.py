@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from hqnn_jax.data.cells import Notation
-from hqnn_jax.data.names import column_names, folded, quoted
-from hqnn_jax.data.readers.engine import read_rows
+from hqnn_jax.data.names import column_names, positions_of, quoted
+from hqnn_jax.data.readers.engine import read_rows, workspace
 from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
 
@@ -37,15 +37,16 @@ def read_arff(lines: Iterable[str], file: str, notation: Notation, as_text: list
     attributes, target, length = _header(lines, file)
     names = column_names(attribute.name for attribute in attributes)
     nominal = [name for name, attribute in zip(names, attributes, strict=True) if attribute.nominal]
-    wanted = {folded(name) for name in [*nominal, *as_text]}
-    columns = read_rows(
-        itertools.chain(["\n"] * length, _as_csv(lines, attributes, file, first=length + 1)),
-        file,
-        separator=",",
-        width=len(names),
-        notation=notation,
-        as_text={k for k, name in enumerate(names) if folded(name) in wanted},
-    )
+    with workspace() as space:
+        columns = read_rows(
+            space,
+            itertools.chain(["\n"] * length, _as_csv(lines, attributes, file, first=length + 1)),
+            file,
+            separator=",",
+            width=len(names),
+            notation=notation,
+            as_text=positions_of([*nominal, *as_text], names),
+        )
     if not len(columns[0]):
         raise InputError(f"{file} has column names but no rows of data.")
     return Table(pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False), nominal, target)
@@ -54,7 +55,7 @@ def read_arff(lines: Iterable[str], file: str, notation: Notation, as_text: list
 def _header(lines: Iterator[str], file: str) -> tuple[list[_Attribute], str | None, int]:
     attributes, target = [], None
     for number, line in enumerate(map(str.strip, lines), start=1):
-        keyword, _, rest = line.replace("\t", " ").partition(" ")
+        keyword, _, rest = " ".join(line.split()).partition(" ")
         match keyword.casefold():
             case "@attribute":
                 attributes.append(_attribute(line, f"Line {number} of {file}"))
@@ -62,6 +63,11 @@ def _header(lines: Iterator[str], file: str) -> tuple[list[_Attribute], str | No
                 target = _fields(rest)[-1]
             case "@data" if attributes:
                 return attributes, target, number
+            case word if word not in ("", "@relation", "@input", "@inputs") and not word.startswith("%"):
+                raise InputError(
+                    f"Line {number} of {file} ({quoted(line)}) does not belong in an ARFF header; mend or "
+                    "remove it."
+                )
     raise InputError(f"{file} lacks its @attribute lines or the @data line after them; it may be cut short.")
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from hqnn_jax.data.cells import Notation, split_amount
-from hqnn_jax.data.names import column_names, folded, quoted
-from hqnn_jax.data.readers.engine import read_rows, sniff_separator
+from hqnn_jax.data.names import column_names, positions_of, quoted
+from hqnn_jax.data.readers.engine import read_rows, sniff_separator, workspace
 from hqnn_jax.data.readers.layout import Layout, Row, Top, find_top
 from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
@@ -30,26 +30,30 @@ def read_delimited(
     head = _head(lines)
     if not any(map(str.strip, head)):
         raise InputError(f"{file} is empty{' below the skipped rows' if layout.skip_rows else ''}.")
-    separator = layout.delimiter or sniff_separator([line for line in head if line != "\n"])
-    top = find_top(_rows(head, separator, file), file, layout, notation)
-    if layout.separator is None:
-        _check_separator(top, separator, file)
-    if notation.decimal is None and separator != ",":
-        _check_points(top, file)
-    above = top.data[0].first_line - 1
-    wanted = {folded(name) for name in as_text}
-    names = top.header or [""] * top.width
-    columns = read_rows(
-        itertools.chain(["\n"] * above, head[above:], lines),
-        file,
-        separator=separator,
-        width=top.width,
-        notation=notation,
-        as_text={k for k, name in enumerate(column_names(names)) if folded(name) in wanted},
-    )
+    with workspace() as space:
+        separator = layout.delimiter or sniff_separator(space, [line for line in head if line != "\n"])
+        top = find_top(_rows(head, separator, file), file, layout, notation)
+        if layout.separator is None:
+            _check_separator(top, separator, file)
+        if notation.decimal is None and separator != ",":
+            _check_points(top, file)
+        above, names = top.data[0].first_line - 1, top.header or [""] * top.width
+        columns = read_rows(
+            space,
+            itertools.chain(["\n"] * above, head[above:], lines),
+            file,
+            separator=separator,
+            width=top.width,
+            notation=notation,
+            as_text=positions_of(as_text, column_names(names)),
+        )
     kept = _used_columns(columns, top.header)
-    cells = dict(zip(column_names(names[k] for k in kept), (columns[k] for k in kept), strict=True))
-    return Table(pd.DataFrame(cells, copy=False), notes=list(_notes(top)))
+    named = dict(zip(column_names(names[k] for k in kept), (columns[k] for k in kept), strict=True))
+    cells, notes = pd.DataFrame(named, copy=False), list(_notes(top))
+    if _ends_with_totals(columns):
+        message = "The last row holds the sums of the rows above it, and is not read as data."
+        cells, notes = cells.iloc[:-1], [*notes, Finding("TOTALS_SKIPPED", "warning", message)]
+    return Table(cells, notes=notes)
 
 
 def _blanked(lines: Iterable[str], layout: Layout) -> Iterator[str]:
@@ -126,6 +130,18 @@ def _used_columns(columns: list[np.ndarray | pd.Categorical], header: list[str] 
         if (header and header[k].strip()) or not isinstance(values, np.ndarray) or not np.isnan(values).all()
     ]
     return used if header else list(range(max(used, default=0) + 1))
+
+
+def _ends_with_totals(columns: list[np.ndarray | pd.Categorical]) -> bool:
+    filled = [values for values in columns if isinstance(values, np.ndarray) and not np.isnan(values[-1])]
+    telling = [
+        (np.nan_to_num(values[:-1]), values[-1]) for values in filled if len(values) > 5 and values[-1]
+    ]
+    # A flag that is set twice also equals the sum above it, so a total must exceed every one of its terms.
+    totals = sum(
+        np.isclose(last, rest.sum(), atol=0) and abs(last) > np.abs(rest).max() for rest, last in telling
+    )
+    return bool(2 * totals > len(telling))
 
 
 def _notes(top: Top) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -30,9 +30,16 @@ _NUMBERS = f"""SELECT coalesce(
     ) AS number FROM (SELECT unnest(list_value(*COLUMNS(*))) AS cell FROM {_ROWS})"""
 
 
+class Workspace(NamedTuple):
+    """A private database, and a scratch file for it to read."""
+
+    database: duckdb.DuckDBPyConnection
+    scratch: Path
+
+
 @contextmanager
-def workspace() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
-    """A private database that never fetches an extension, and a scratch file for it to read."""
+def workspace() -> Iterator[Workspace]:
+    """A workspace that never fetches an extension, and is removed afterwards."""
     with tempfile.TemporaryDirectory(prefix="hqnn-jax-") as folder:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -41,7 +48,7 @@ def workspace() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
         }
         with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")
-            yield database, Path(folder) / "table"
+            yield Workspace(database, Path(folder) / "table")
 
 
 def literally(path: Path) -> str:
@@ -49,46 +56,53 @@ def literally(path: Path) -> str:
     return glob.escape(str(path))
 
 
-def sniff_separator(lines: list[str]) -> str:
+def sniff_separator(space: Workspace, lines: list[str]) -> str:
     """The separator that DuckDB finds in the first lines of a file."""
     query = """SELECT Delimiter, len(Columns) FROM sniff_csv(
         $path, comment='', quote='"', escape='"', all_varchar=true, ignore_errors=$lenient)"""
-    with workspace() as (database, scratch):
-        # A ragged line defeats the strict search. The lenient one would take a title for the table.
-        for sample, lenient in ((lines, False), (lines[len(lines) // 2 :], True)):
-            scratch.write_text("".join(sample), encoding="utf-8", newline="\n")
-            try:
-                ((separator, width),) = database.execute(
-                    query, {"path": literally(scratch), "lenient": lenient}
-                ).fetchall()
-            except duckdb.InvalidInputException:
-                continue
-            if width > 1:
-                return separator
+    database, scratch = space
+    # A ragged line defeats the strict search. The lenient one would take a title for the table.
+    for sample, lenient in ((lines, False), (lines[len(lines) // 2 :], True)):
+        scratch.write_text("".join(sample), encoding="utf-8", newline="\n")
+        try:
+            ((separator, width),) = database.execute(
+                query, {"path": literally(scratch), "lenient": lenient}
+            ).fetchall()
+        except duckdb.InvalidInputException:
+            continue
+        if width > 1:
+            return separator
     return ","
 
 
 def read_rows(
-    lines: Iterable[str], file: str, *, separator: str, width: int, notation: Notation, as_text: set[int]
+    space: Workspace,
+    lines: Iterable[str],
+    file: str,
+    *,
+    separator: str,
+    width: int,
+    notation: Notation,
+    as_text: set[int],
 ) -> list[np.ndarray | pd.Categorical]:
     """Each column as float64 if it holds only plain numbers and gaps, and else as raw text.
 
     `lines` keeps an empty line for each line of the file that is not data, so that messages count right.
     """
-    with workspace() as (database, scratch):
-        with scratch.open("w", encoding="utf-8", newline="\n") as copy:
-            copy.writelines(lines)
-        source = {
-            "path": literally(scratch),
-            "columns": {f"c{k}": "VARCHAR" for k in range(width)},
-            "separator": separator,
-        }
-        try:
-            numbers = _numbers(database, source, width, notation)
-            worded = [k for k in range(width) if k in as_text or np.isinf(numbers[k]).any()]
-            texts = dict(_texts(database, source, worded, n_rows=len(numbers[0])))
-        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
-            raise _malformed(scratch, file, separator, width) from error
+    database, scratch = space
+    with scratch.open("w", encoding="utf-8", newline="\n") as copy:
+        copy.writelines(lines)
+    source = {
+        "path": literally(scratch),
+        "columns": {f"c{k}": "VARCHAR" for k in range(width)},
+        "separator": separator,
+    }
+    try:
+        numbers = _numbers(database, source, width, notation)
+        worded = [k for k in range(width) if k in as_text or np.isinf(numbers[k]).any()]
+        texts = dict(_texts(database, source, worded, n_rows=len(numbers[0])))
+    except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+        raise _malformed(scratch, file, separator, width) from error
     return [texts.get(k, numbers[k]) for k in range(width)]
 
 

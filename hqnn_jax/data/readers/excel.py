@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import itertools
 import warnings
 import zipfile
 import zlib
@@ -18,21 +19,20 @@ from hqnn_jax.data.readers.delimited import read_delimited
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError, unknown_name
-from hqnn_jax.findings import Finding
 
 _ROWS_TO_CHECK = 200
 
 
 def read_excel(path: Path, file: str, layout: Layout, notation: Notation, as_text: list[str]) -> Table:
-    """The named sheet, or else the first visible one that holds anything."""
+    """The named sheet, or else the only one that holds a table."""
     try:
         # openpyxl warns of styles and extensions that it drops, which no value depends on.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            title, rows, others = _sheet(path, file, layout.sheet)
+            title, rows = _sheet(path, file, layout.sheet)
             _check_formulas(path, file, title, rows)
-    except (zipfile.BadZipFile, zlib.error, InvalidFileException, KeyError, SyntaxError) as error:
-        if isinstance(error, InputError):
-            raise
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, InvalidFileException, KeyError, SyntaxError, ValueError) as error:
         raise InputError(
             f"{file} is damaged, locked or no Excel workbook; save it again as .xlsx or CSV."
         ) from error
@@ -41,16 +41,10 @@ def read_excel(path: Path, file: str, layout: Layout, notation: Notation, as_tex
         ",".join(_field(cell, notation) for cell in row) + "," * (width - max(len(row), 1)) + "\n"
         for row in rows
     )
-    table = read_delimited(lines, file, dataclasses.replace(layout, separator=","), notation, as_text)
-    if others:
-        message = f"Sheet {title!r} was read, not {listed(others)}."
-        table.notes.insert(
-            0, Finding("SEVERAL_SHEETS", "warning", message, "Choose one with --sheet.", title)
-        )
-    return table
+    return read_delimited(lines, file, dataclasses.replace(layout, separator=","), notation, as_text)
 
 
-def _sheet(path: Path, file: str, named: str | None) -> tuple[str, list[tuple[Any, ...]], list[str]]:
+def _sheet(path: Path, file: str, named: str | None) -> tuple[str, list[tuple[Any, ...]]]:
     with (
         path.open("rb") as stream,
         closing(openpyxl.load_workbook(stream, read_only=True, data_only=True)) as book,
@@ -58,19 +52,20 @@ def _sheet(path: Path, file: str, named: str | None) -> tuple[str, list[tuple[An
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs store a wrong size
         if named is None:
-            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            sheets = [
-                sheet for sheet in visible if any(cell is not None for row in sheet.values for cell in row)
-            ]
+            sheets = [sheet for sheet in book.worksheets if _shows_a_table(sheet)] or book.worksheets[:1]
         else:
             sheets = [sheet for sheet in book.worksheets if folded(sheet.title) == folded(named)][:1]
         if not sheets:
-            raise (
-                InputError(f"{file} is empty.")
-                if named is None
-                else unknown_name("sheet", named, book.sheetnames)
-            )
-        return sheets[0].title, list(sheets[0].values), [sheet.title for sheet in sheets[1:]]
+            raise unknown_name("sheet", named, [sheet.title for sheet in book.worksheets])
+        if len(sheets) > 1:
+            titles = listed([sheet.title for sheet in sheets])
+            raise InputError(f"{file} has tables on the sheets {titles}; choose one with --sheet.")
+        return sheets[0].title, list(sheets[0].values)
+
+
+def _shows_a_table(sheet: Any) -> bool:
+    filled = (sum(cell is not None for cell in row) for row in itertools.islice(sheet.values, _ROWS_TO_CHECK))
+    return sheet.sheet_state == "visible" and sum(count > 1 for count in filled) > 2
 
 
 def _check_formulas(path: Path, file: str, title: str, rows: list[tuple[Any, ...]]) -> None:

@@ -1,6 +1,6 @@
 """Where a table starts in its file, and whether its first row holds names."""
 
-import codecs
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from hqnn_jax.data.names import folded, listed, tidy
 from hqnn_jax.errors import InputError, check_count
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_ROWS_TO_JUDGE = 30
+_CELLS_TO_JUDGE = 9
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Layout:
         if self.skip_rows is not None:
             check_count("--skip-rows", self.skip_rows, least=0)
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "a".encode(self.encoding or "utf-8")
         except LookupError:
             raise InputError(
                 f"Unknown encoding {self.encoding!r}; try 'utf-8', 'cp1252' or 'utf-16'."
@@ -93,17 +93,18 @@ class _Columns:
         self.gaps = notation.gaps | MISSING_AMONG_NUMBERS
         self.width = width
         self.values = list(zip(*(row.cells for row in rows if len(row.cells) == width), strict=True))
-        self.numeric = [self._is_numeric(values[:_ROWS_TO_JUDGE]) for values in self.values]
+        self.numeric = [self._is_numeric(values) for values in self.values]
 
     def named_by(self, row: Row, file: str) -> bool:
         """Names are words above numbers, or above text values that do not recur."""
-        if _counts_up(row.cells):
-            return True
-        words, numbers = self._above_numbers(row)
-        fresh, recurring = self._above_categories(row)
         if len(row.cells) != self.width or not self.values:
             return not any(split_amount(tidy(cell)) for cell in row.cells)
-        if words > numbers or (not numbers and fresh >= recurring):
+        words, numbers = self._above_numbers(row)
+        fresh, recurring = self._above_categories(row)
+        if words > numbers + recurring or not (words or numbers or recurring > fresh):
+            return True
+        foreign = any(cell not in values for cell, values in zip(row.cells, self.values, strict=True))
+        if _counts_up(row.cells) and foreign and not recurring:
             return True
         if not words and (recurring or not fresh):
             return False
@@ -118,7 +119,8 @@ class _Columns:
         return words > 1 and not numbers
 
     def _is_numeric(self, values: tuple[str, ...]) -> bool:
-        present = [text for text in map(tidy, values) if text.casefold() not in self.gaps]
+        texts = (text for text in map(tidy, values) if text.casefold() not in self.gaps)
+        present = list(itertools.islice(texts, _CELLS_TO_JUDGE))
         return 2 * sum(split_amount(text) is not None for text in present) > len(present)
 
     def _present(self, row: Row, *, numeric: bool) -> list[tuple[str, tuple[str, ...]]]:
@@ -172,13 +174,9 @@ def _heads_row_names(row: Row, width: int) -> bool:
 
 
 def _counts_up(cells: list[str]) -> bool:
-    """pandas names its columns 0, 1, 2, ... and a user then adds one for the label."""
-    numbered = [cell.strip() for cell in cells if cell.strip().isdigit()]
-    return (
-        len(numbered) >= max(3, len(cells) - 2)
-        and any(numbered == [str(first + k) for k in range(len(numbered))] for first in (0, 1))
-        and (len(numbered) > 4 or numbered[0] == "0")
-    )
+    """pandas names an array's columns 0, 1, 2, and so on."""
+    numbers = [text for text in map(tidy, cells) if split_amount(text)]
+    return len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]
 
 
 def _fitted(header: Row, width: int, data: list[Row], file: str) -> list[str]:

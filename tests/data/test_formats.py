@@ -1,0 +1,163 @@
+import datetime
+import json
+
+import duckdb
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from scipy.io import arff
+
+from hqnn_jax.data import as_dataset, load_dataset, read_table
+from hqnn_jax.data.readers.engine import workspace
+from hqnn_jax.errors import InputError
+from tests.data.tables import assert_is_the_table, frame, text
+
+
+def write_parquet(table, path, options=""):
+    with duckdb.connect() as database:
+        database.register("cells", table)
+        database.execute(f"COPY cells TO '{path}' (FORMAT parquet{options})")
+    return path
+
+
+def test_every_format_gives_one_content_hash(saved, tmp_path):
+    table = frame().assign(day=pd.date_range("2024-01-30", periods=12), paid=np.arange(12) % 2 == 0)
+    table.to_excel(tmp_path / "t.xlsx", index=False)
+    paths = [
+        saved(table.to_csv(index=False)),
+        tmp_path / "t.xlsx",
+        write_parquet(table, tmp_path / "t.parquet"),
+    ]
+    datasets = [load_dataset(path, target="LABEL ") for path in paths]
+    datasets.append(as_dataset((table.drop(columns="label"), table.label)))
+    assert len({dataset.content_sha256 for dataset in datasets}) == 1
+    assert len({dataset.sha256 for dataset in datasets}) == 4
+
+
+def test_parquet_does_not_take_the_index_of_pandas_for_the_target(tmp_path):
+    metadata = json.dumps({"index_columns": ["__index_level_0__"]})
+    table = frame().assign(__index_level_0__=np.arange(12) % 2)
+    path = write_parquet(table, tmp_path / "t.parquet", f", KV_METADATA {{pandas: '{metadata}'}}")
+    assert_is_the_table(load_dataset(path.rename(tmp_path / "t[1].parquet")))
+
+
+def test_parquet_with_a_column_of_lists_needs_it_dropped(tmp_path):
+    path = write_parquet(frame().assign(tags=[[1, 2]] * 12), tmp_path / "t.parquet")
+    with pytest.raises(InputError, match=r"'tags' holds lists.*--drop"):
+        load_dataset(path, target="label")
+    assert_is_the_table(load_dataset(path, drop="tags"))
+
+
+def test_duckdb_may_fetch_no_extension():
+    with workspace() as space:
+        query = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
+        assert space.database.execute(query).fetchall() == [("false",), ("false",)]
+
+
+def test_excel_with_a_cover_sheet_a_title_and_a_margin(tmp_path):
+    path = tmp_path / "book.XLSX"
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
+        pd.DataFrame([["Exported on", datetime.date(2024, 1, 31)]]).to_excel(book, header=False, index=False)
+        frame().to_excel(book, sheet_name="People", index=False, startrow=3, startcol=1)
+        book.sheets["People"]["B1"] = "Our customers"
+    dataset = load_dataset(path)
+    assert_is_the_table(dataset)
+    assert "TITLE_SKIPPED" in dataset.notes.codes
+
+
+def test_excel_with_two_tables_asks_for_the_sheet(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as book:
+        frame().head(6).to_excel(book, sheet_name="Pilot", index=False)
+        frame().to_excel(book, sheet_name="All", index=False)
+    with pytest.raises(InputError, match=r"'Pilot', 'All'.*--sheet"):
+        load_dataset(path)
+    with pytest.raises(InputError, match="did you mean 'Pilot'"):
+        load_dataset(path, sheet="pilots")
+    assert_is_the_table(load_dataset(path, sheet="all", decimal=","))
+
+
+def test_excel_formulas_without_results_are_not_gaps(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["a", "b", "y"], [1, "=A2*2", 0], [2, "=A3*2", 1]):
+        book.active.append(row)
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(InputError, match=r"Cell B2 .* formula"):
+        load_dataset(tmp_path / "book.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("t.xlsx", "no Excel workbook"),
+        ("t.parquet", "no Parquet"),
+        ("t.arff", "ARFF header"),
+        ("t.xls", "save it as"),
+    ],
+)
+def test_a_file_that_is_not_what_its_suffix_says(saved, name, message):
+    with pytest.raises(InputError, match=message):
+        load_dataset(saved(text(), name))
+
+
+ARFF = r"""% A comment
+@RELATION 'some people'
+@ATTRIBUTE 'age in years' NUMERIC
+@attribute grade {3, 1, 2}
+@attribute "remark" string
+@attribute class{ok,'not, ok'}
+
+@DATA
+30, 1, 'it\'s, fine', ok
+% another
+?,?,"plain",'not, ok'
+{0 45, 2 'a, b'}
+{1 2,2 ?}
+"""
+
+
+def test_arff_with_quotes_gaps_comments_and_sparse_rows(saved):
+    dataset = load_dataset(saved(ARFF, "t.arff"))
+    assert dataset.X.astype(object).fillna("gap").to_dict("list") == {
+        "age in years": [30, "gap", 45, 0],
+        "grade": ["1", "gap", "3", "2"],
+        "remark": ["it's, fine", "plain", "a, b", "gap"],
+    }
+    assert (dataset.classes, dataset.y.tolist()) == (("ok", "not, ok"), [0, 1, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (ARFF + "1,2\n", "Line 14 .* 2 fields"),
+        (ARFF + "{9 1}\n", "Line 14 .* sparse"),
+        (ARFF.replace("string", "relational"), "Line 5 "),
+        (ARFF.partition("@DATA")[0], "cut short"),
+    ],
+    ids=["short row", "index", "kind", "cut"],
+)
+def test_broken_arff(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        load_dataset(saved(content, "t.arff"))
+
+
+def test_keel_names_its_own_target_and_gaps(saved):
+    header = "@relation r\n@attribute Class {negative, positive}\n@attribute x real[0.0, 9.0]\n"
+    rows = "@inputs x\n@outputs Class\n@data\nnegative, 1.5\npositive, <null>\nnegative, 9.0\n"
+    dataset = load_dataset(saved(header + rows, "t.dat"))
+    assert (dataset.target, dataset.y.tolist()) == ("Class", [0, 1, 0])
+    np.testing.assert_array_equal(dataset.X.x, [1.5, np.nan, 9])
+
+
+def test_real_arff_equals_scipys_reading(real_data):
+    ours, theirs = (
+        read_table(real_data / "sick.arff"),
+        pd.DataFrame(arff.loadarff(real_data / "sick.arff")[0]),
+    )
+    assert list(ours) == list(theirs)
+    for name, values in theirs.items():
+        if values.dtype == float:
+            np.testing.assert_array_equal(ours[name], values)
+        else:
+            assert ours[name].astype(object).fillna("?").tolist() == [value.decode() for value in values]
