@@ -21,7 +21,7 @@ def as_array(name: str, values: Any, *, ndim: int | tuple[int, ...] = 1) -> np.n
     allowed = (ndim,) if isinstance(ndim, int) else ndim
     if array.size == 0:
         raise InputError(f"{name} is empty; pass at least one row.")
-    if np.ma.is_masked(values):
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise InputError(f"{name} has masked values; drop those rows from every argument.")
     if 1 in allowed and array.shape[1:] == (1,):
         return array[:, 0]
@@ -36,19 +36,28 @@ def as_numbers(
 ) -> np.ndarray:
     """A float64 array without NaN."""
     array = as_array(name, values, ndim=ndim)
+    if array.dtype == object:
+        refuse_where(is_missing(array), name, "missing (NaN or None)")
     try:
         if array.dtype.kind in "USmMc":
             raise TypeError(f"its type is {array.dtype}")
         numbers = array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"{name} must hold real numbers ({error}); convert it, and drop rows with missing values."
-        ) from error
+        raise InputError(f"{name} must hold real numbers ({error}); convert it first.") from error
     if not np.isfinite(numbers).all():
         refuse_where(np.isnan(numbers), name, "NaN")
         if not allow_infinite:
             refuse_where(np.isinf(numbers), name, "infinite")
     return numbers
+
+
+def is_missing(array: np.ndarray) -> np.ndarray:
+    """Where a value is None, NaN or pandas' NA."""
+    if array.dtype != object:
+        return array != array
+    # NA == NA is neither True nor False, hence the test of identity.
+    present = [x is not None and ((x == x) is True or (x == x) is np.True_) for x in array.flat]
+    return ~np.array(present, dtype=bool).reshape(array.shape)
 
 
 def refuse_where(bad: np.ndarray, name: str, fault: str) -> None:

@@ -11,6 +11,8 @@ from hqnn_jax.evaluation.checks import check_between
 from hqnn_jax.evaluation.ties import paired_differences
 from hqnn_jax.evaluation.wilcoxon import ALTERNATIVES
 
+_HUGE_CRITICAL_VALUE = 1000
+
 
 class CorrectedTTestResult(NamedTuple):
     """The mean of `a - b`, its corrected standard error, the test, and the interval from `low` to `high`.
@@ -116,7 +118,14 @@ def detectable_difference(
     check_between("alpha", alpha, 0, 1, example=0.05)
     check_between("power", power, alpha, 1, example=0.8)
     critical = _critical_value(degrees_of_freedom, alpha / 2)
-    return float(standard_error * special.nctdtrinc(degrees_of_freedom, 1 - power, critical))
+    if critical > _HUGE_CRITICAL_VALUE:
+        # SciPy's inverse takes minutes out here, where only the noise of the estimated spread matters.
+        spread = np.sqrt(special.chdtri(degrees_of_freedom, 1 - power) / degrees_of_freedom)
+        return float(standard_error * critical * spread)
+    shift = special.nctdtrinc(degrees_of_freedom, 1 - power, critical)
+    # The inverse drifts when the shift is large (few folds, small alpha); a Newton step mends it.
+    below, missed, above = special.nctdtr(degrees_of_freedom, shift * np.array([0.999, 1, 1.001]), critical)
+    return float(standard_error * shift * (1 + 0.002 * (1 - power - missed) / (above - below)))
 
 
 def _critical_value(degrees: float, tail: float) -> float:

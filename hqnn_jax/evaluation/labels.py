@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.evaluation.checks import as_array, check_same_length, refuse_where
+from hqnn_jax.evaluation.checks import as_array, check_same_length, is_missing, refuse_where
 
 # A dense matrix of this many classes takes 200 MB; more than that are IDs or measurements.
 _MAX_MATRIX_CLASSES = 5000
@@ -20,14 +20,6 @@ def raw_labels(name: str, values: Any) -> np.ndarray:
         # NumPy would spell the NaN or the 1 in a list of strings as text.
         return np.asarray(values, dtype=object).reshape(array.shape)
     return array
-
-
-def is_missing(labels: np.ndarray) -> np.ndarray:
-    """Where a label is None, NaN or pandas' NA."""
-    if labels.dtype != object:
-        return labels != labels
-    # NA == NA is neither True nor False, hence the test of identity.
-    return np.array([x is None or not ((x == x) is True or (x == x) is np.True_) for x in labels], dtype=bool)
 
 
 def as_labels(name: str, values: Any) -> np.ndarray:

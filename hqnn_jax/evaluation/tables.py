@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hqnn_jax.errors import printable
+
 
 class Table(NamedTuple):
     """A title, a header, rows of cells, and sentences to go below them."""
@@ -17,13 +19,13 @@ class Table(NamedTuple):
     def text(self) -> str:
         lines = [self.title]
         if self.rows:
-            cells = [[_printable(_cell(value)) for value in row] for row in (self.header, *self.rows)]
+            cells = [[printable(_cell(value)) for value in row] for row in (self.header, *self.rows)]
             widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
             pads = [str.ljust if isinstance(value, str) else str.rjust for value in self.rows[0]]
             for row in cells:
                 padded = (pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True))
                 lines.append("  ".join(padded).rstrip())
-        return "\n".join([*lines, *(f"Note: {_printable(note)}" for note in self.notes)])
+        return "\n".join([*lines, *(f"Note: {printable(note)}" for note in self.notes)])
 
     def html(self) -> str:
         def row(tag: str, cells: Sequence[object]) -> str:
@@ -45,8 +47,3 @@ def _cell(value: object) -> str:
     if math.isnan(value):
         return "n/a"
     return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.2e}"
-
-
-def _printable(text: str) -> str:
-    """Spell out control characters, so that a label cannot break a line or drive the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.evaluation.checks import as_binary, as_numbers, check_same_length
-from hqnn_jax.evaluation.labels import as_labels, encode, encode_pair, is_missing, raw_labels
+from hqnn_jax.evaluation.checks import as_binary, as_numbers, check_same_length, is_missing
+from hqnn_jax.evaluation.labels import as_labels, encode, encode_pair, raw_labels
 from hqnn_jax.evaluation.multiclass import Tally
 from hqnn_jax.evaluation.tasks.scores import Scores
 
