@@ -19,7 +19,7 @@ class Table(NamedTuple):
     def text(self) -> str:
         lines = [self.title]
         if self.rows:
-            cells = [[printable(_cell(value)) for value in row] for row in (self.header, *self.rows)]
+            cells = [[_one_line(value) for value in row] for row in (self.header, *self.rows)]
             widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
             pads = [str.ljust if isinstance(value, str) else str.rjust for value in self.rows[0]]
             for row in cells:
@@ -47,3 +47,7 @@ def _cell(value: object) -> str:
     if math.isnan(value):
         return "n/a"
     return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.2e}"
+
+
+def _one_line(value: object) -> str:
+    return printable(_cell(value)).replace("\n", r"\n")
