@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import hqnn_jax
-from hqnn_jax.cli import circuit_checks, compare, inspect, records, saved_models
+from hqnn_jax.cli import circuit_checks, compare, inspect, records, saved_models, studies
 from hqnn_jax.cli.options import with_option_groups
 from hqnn_jax.cli.output import logging_to_stderr, say
 from hqnn_jax.errors import InputError
@@ -22,6 +22,7 @@ _COMMANDS: dict[str, Callable[..., Any]] = {
     "plan": circuit_checks.plan,
     "selfcheck": circuit_checks.selfcheck,
 }
+_STUDIES: dict[str, Callable[..., Any]] = {"fraud": studies.fraud, "reducers": studies.reducers}
 
 _USER_MISTAKE = 2
 
@@ -44,6 +45,10 @@ def _application() -> typer.Typer:
     application.callback()(_root)
     for name, command in _COMMANDS.items():
         application.command(name)(with_option_groups(command))
+    study = typer.Typer(no_args_is_help=True, help="Run one of the reference studies.")
+    for name, command in _STUDIES.items():
+        study.command(name)(with_option_groups(command))
+    application.add_typer(study, name="study")
     return application
 
 

@@ -10,6 +10,10 @@ from hqnn_jax.experiments.rerun import read_result, rerun_benchmark
 from hqnn_jax.experiments.result import Result
 from hqnn_jax.experiments.runner import run
 from hqnn_jax.experiments.store import load_record
+from hqnn_jax.experiments.studies.fraud import fraud_study
+from hqnn_jax.experiments.studies.fraud_result import FraudResult
+from hqnn_jax.experiments.studies.reducer_result import ReducerResult
+from hqnn_jax.experiments.studies.reducers import reducer_study
 from hqnn_jax.experiments.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.tuning import Tuning
 
@@ -20,15 +24,19 @@ __all__ = [
     "Experiment",
     "FitKey",
     "FitRecord",
+    "FraudResult",
     "MatchedControl",
     "NoiseSweep",
     "Record",
+    "ReducerResult",
     "Result",
     "ShotSweep",
     "Tuning",
+    "fraud_study",
     "load_experiment",
     "load_record",
     "read_result",
+    "reducer_study",
     "rerun_benchmark",
     "run",
     "run_benchmark",

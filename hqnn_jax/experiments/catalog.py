@@ -19,12 +19,14 @@ from hqnn_jax import data
 from hqnn_jax.experiments.comparison import Comparison
 from hqnn_jax.experiments.experiment import Condition, MatchedControl
 from hqnn_jax.experiments.overview import Overview
+from hqnn_jax.experiments.studies.fraud_analysis import FraudAnalysis
+from hqnn_jax.experiments.studies.reducer_analysis import ReducerAnalysis
 from hqnn_jax.experiments.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.tuning import Tuning
 from hqnn_jax.models import SETTINGS_CLASSES
 from hqnn_jax.training import SPSA, Recipe
 
-_ANALYSES = (Comparison, Overview)
+_ANALYSES = (Comparison, Overview, FraudAnalysis, ReducerAnalysis)
 
 _SCIKIT_LEARN = (
     *(decomposition.PCA, decomposition.TruncatedSVD, pipeline.Pipeline),

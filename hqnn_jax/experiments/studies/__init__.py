@@ -1,0 +1,1 @@
+"""The reference studies. Each builds an experiment for the runner and reads its record."""

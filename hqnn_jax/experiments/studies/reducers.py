@@ -1,0 +1,177 @@
+"""How best to shrink a wide table to a few qubits: reducers × learners, and a sweep over qubit counts."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import QuantileTransformer
+
+from hqnn_jax.circuits import Circuit
+from hqnn_jax.data import (
+    AngleScaler,
+    Dataset,
+    Folds,
+    ForestImportanceReducer,
+    ForestProximityReducer,
+    HoldoutFolds,
+    PCAReducer,
+)
+from hqnn_jax.data.names import several
+from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.experiments.experiment import Condition, Experiment, MatchedControl, Splitter
+from hqnn_jax.experiments.runner import run
+from hqnn_jax.experiments.studies.inputs import binary_dataset, chosen
+from hqnn_jax.experiments.studies.reducer_analysis import ReducerAnalysis
+from hqnn_jax.experiments.studies.reducer_result import ReducerResult
+from hqnn_jax.models import VQC
+from hqnn_jax.training import Recipe
+
+STUDY_VQC = VQC(Circuit(rotation="Y"))
+STUDY_RECIPE = Recipe(loss="cross_entropy", lr=0.05, batch_size=128, max_epochs=50, patience=8)
+
+# Each learner, from the VQC of the qubit count.
+_LEARNERS: dict[str, Callable[[VQC], Any]] = {
+    "vqc": lambda vqc: vqc,
+    "mlp": MatchedControl,
+    "logistic": lambda _: LogisticRegression(max_iter=1000),
+}
+
+
+def reducer_study(
+    data: Any,
+    *,
+    reducers: Sequence[str] | Mapping[str, Any] = ("pca", "rf-importance", "rf-proximity"),
+    learners: Sequence[str] | Mapping[str, Any] = ("vqc", "mlp", "logistic"),
+    n_qubits: int = 8,
+    sweep_qubits: Sequence[int] = (2, 3, 4, 5, 6, 8, 10),
+    exploratory_qubits: Sequence[int] = (12,),
+    exploratory_splits: int = 10,
+    n_splits: int = 10,
+    n_repeats: int = 5,
+    splits: Splitter | None = None,
+    n_trees: int = 100,
+    vqc: VQC = STUDY_VQC,
+    recipe: Recipe = STUDY_RECIPE,
+    oversample: bool = False,
+    alpha: float = 0.05,
+    seed: int = 0,
+    record_path: str | os.PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    cluster: Any = None,
+) -> ReducerResult:
+    """Compare ways to reduce a table of two classes to one angle per qubit, on shared splits.
+
+    Args:
+        data: A `Dataset`, an (X, y) pair, a path or a built-in name. `load_dataset` names the positive class.
+        reducers: Of "pca", "rf-importance" and "rf-proximity". Or {name: one of those, or your own
+            scikit-learn transformer with an `n_components` parameter}.
+        learners: Of "vqc", "mlp" (matched to the VQC) and "logistic". Or {name: one of those, or your
+            own estimator or Linen module}.
+        n_qubits: The features that the final comparison of every reducer and learner keeps.
+        sweep_qubits: The counts at which each reducer is tested against "pca", under "vqc". Where either
+            is absent, the first of its kind stands in.
+        exploratory_qubits: Further counts, which run on few splits and are in no test.
+        exploratory_splits: How many splits those get.
+        n_splits: Stratified folds. They keep a dataset's groups together.
+        n_repeats: Passes over the folds, each shuffled anew.
+        splits: Another splitter, in place of `n_splits` and `n_repeats`.
+        n_trees: Of the one forest that each split grows.
+        vqc: The model whose circuit is given each qubit count.
+        recipe: How the VQC and the MLP train.
+        oversample: Run SMOTE on the reduced fit rows.
+        alpha: The level of the tests.
+        seed: The root of every random choice.
+        record_path: A folder to keep the record in, and to resume from.
+        n_jobs: Threads; by default one per core.
+        cluster: A Dask client or a scheduler's address.
+    """
+    check_count("exploratory_splits", exploratory_splits)
+    if not isinstance(vqc, VQC):
+        raise InputError(f"vqc must be a VQC, such as VQC(Circuit(n_layers=3)), not {vqc!r}.")
+    transformers = _reducers(reducers, n_trees)
+    makers = _named("learner", learners, _LEARNERS, own=lambda learner: lambda _: learner)
+    analysis = ReducerAnalysis(
+        reducers=tuple(transformers),
+        learners=tuple(makers),
+        n_qubits=n_qubits,
+        sweep_qubits=tuple(several(sweep_qubits)),
+        exploratory_qubits=tuple(several(exploratory_qubits)),
+        alpha=alpha,
+    )
+    splitter, dataset = _splitter(n_splits, n_repeats, splits), binary_dataset(data)
+    _check_width(dataset, max(point.n_qubits for point in analysis.points))
+    # Learners that hold the same pipeline object share its work within a split.
+    pipelines = {
+        (reducer, count): _into_angles(transformers[reducer], count, dataset.n_samples)
+        for reducer, _, count in analysis.points
+    }
+    conditions = {
+        point.name: Condition(
+            makers[point.learner](vqc.clone(circuit=replace(vqc.circuit, n_qubits=point.n_qubits))),
+            preprocess=pipelines[point.reducer, point.n_qubits],
+            recipe=recipe,
+            oversample=oversample,
+            max_splits=exploratory_splits if point in analysis.exploratory else None,
+        )
+        for point in analysis.points
+    }
+    experiment = Experiment(
+        {dataset.name: dataset}, conditions, splits=splitter, seed=seed, analysis=analysis
+    )
+    return analysis.read(run(experiment, record_path, n_jobs=n_jobs, cluster=cluster))
+
+
+def _named(kind: str, given: Any, built_in: Mapping[str, Any], own: Callable[[Any], Any]) -> dict[str, Any]:
+    """{name: a built-in entry, or `own` of the user's object}."""
+    if not isinstance(given, Mapping) or not given:
+        return {name: built_in[name] for name in chosen(kind, given, built_in)}
+    for item in given.values():
+        if isinstance(item, str):
+            check_choice(kind, item, built_in)
+    return {str(name): built_in[item] if isinstance(item, str) else own(item) for name, item in given.items()}
+
+
+def _reducers(given: Any, n_trees: int) -> dict[str, Any]:
+    def checked(reducer: Any) -> Any:
+        is_transformer = hasattr(reducer, "fit_transform") and not isinstance(reducer, type)
+        if not (is_transformer and "n_components" in reducer.get_params()):
+            raise InputError(
+                f"A reducer is a scikit-learn transformer with n_components, such as PCA(), not {reducer!r}."
+            )
+        return reducer
+
+    check_count("The number of trees", n_trees)
+    built_in = {
+        "pca": PCAReducer(),
+        "rf-importance": ForestImportanceReducer(n_trees=n_trees),
+        "rf-proximity": ForestProximityReducer(n_trees=n_trees),
+    }
+    return _named("reducer", given, built_in, own=checked)
+
+
+def _into_angles(reducer: Any, n_qubits: int, n_rows: int) -> Pipeline:
+    """Angles go by rank. By range, a few outliers would squeeze all other rows into a sliver of [0, π]."""
+    ranks = QuantileTransformer(n_quantiles=min(max(n_rows // 20, 2), 100))
+    return make_pipeline(clone(reducer).set_params(n_components=n_qubits), ranks, AngleScaler())
+
+
+def _splitter(n_splits: int, n_repeats: int, splits: Splitter | None) -> Splitter:
+    folds = Folds(n_splits, repeats=n_repeats)
+    if splits is not None and folds != Folds(10, repeats=5):
+        raise InputError("splits replaces n_splits and n_repeats; set them on the splitter.")
+    if isinstance(splits, HoldoutFolds):
+        raise InputError("HoldoutFolds share their test rows, so no test over folds holds; use Folds.")
+    return folds if splits is None else splits
+
+
+def _check_width(dataset: Dataset, most_qubits: int) -> None:
+    """Text columns widen when they are encoded, so with those the reducers decide."""
+    if most_qubits > dataset.n_features and dataset.X.select_dtypes("category").empty:
+        raise InputError(
+            f"{dataset.name!r} has {dataset.n_features} features, too few to reduce to {most_qubits} qubits; "
+            "lower n_qubits (--qubits), sweep_qubits (--sweep) and exploratory_qubits (--exploratory)."
+        )
