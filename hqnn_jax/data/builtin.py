@@ -32,9 +32,7 @@ class BuiltIn:
 
 
 BUILT_IN = {
-    "digits-8": BuiltIn(
-        "load_digits", "digit", 8, "Alpaydin and Kaynak 1998, UCI, as shipped with scikit-learn"
-    ),
+    "digits-8": BuiltIn("load_digits", "digit", 8, "Alpaydin 1998, UCI, as shipped with scikit-learn"),
     "breast-cancer": BuiltIn(
         "load_breast_cancer",
         "diagnosis",

@@ -102,7 +102,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _adopt(self, columns: list[dict[str, Any]], *, by_name: bool) -> Self:
         self.columns_ = columns
         self.n_features_in_ = len(columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if by_name:
             self.feature_names_in_ = np.array([column["name"] for column in columns], dtype=object)
         return self

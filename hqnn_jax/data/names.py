@@ -11,6 +11,8 @@ from hqnn_jax.errors import InputError, unknown_name
 
 PLAIN_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+# NFKC would narrow these too, but it also turns 10² into 102.
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
 def tidy(value: Any) -> str:
@@ -21,7 +23,9 @@ def tidy(value: Any) -> str:
     """
     if isinstance(value, float | np.floating):
         return repr(float(value) + 0.0).removesuffix(".0")
-    text = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", str(value))).split())
+    text = " ".join(
+        unicodedata.normalize("NFC", _INVISIBLE.sub("", str(value))).translate(_FULL_WIDTH).split()
+    )
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         return text[1:-1].strip()
     return text

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 from hqnn_jax.data.dataset import Dataset
@@ -43,7 +44,8 @@ class Folds:
         """Every split, repeat by repeat."""
         self._check_size(dataset)
         rows = np.arange(dataset.n_samples)
-        outer, splits = _random_state(seed), []
+        outer = _random_state(seed)
+        splits: list[Split] = []
         for _ in range(self.repeats):
             folds = _fold_of(dataset, rows, self.n_splits, outer)
             for fold in range(self.n_splits):
@@ -170,7 +172,7 @@ def _strata(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
 def _fold_of(dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random.RandomState) -> np.ndarray:
     strata = _strata(dataset, rows)
     if dataset.groups is not None:
-        if (count := len(np.unique(dataset.groups[rows]))) < n_folds:
+        if (count := len(pd.unique(dataset.groups[rows]))) < n_folds:
             raise InputError(
                 f"{dataset.name!r} leaves only {count} groups to fill {n_folds} folds, counting the inner "
                 "ones; use fewer folds (--folds) or fewer validation_folds."

@@ -50,6 +50,8 @@ def table_of(X: Any) -> Table:
 
 
 def _frame_of(X: Any) -> pd.DataFrame:
+    if np.ma.isMaskedArray(X) and X.ndim == 2:
+        return pd.DataFrame(X, columns=column_names([None] * X.shape[1]))
     try:
         array = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
     except ValueError as error:

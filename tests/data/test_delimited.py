@@ -38,6 +38,7 @@ SAME_TABLE = {
     "separator after every line": PLAIN.replace("\n", ",\n"),
     "separator after the data rows": HEADER + BODY.replace("\n", ",\n"),
     "separator after the header": HEADER.replace("\n", ",\n") + BODY,
+    "tab after every line": PLAIN.replace("\n", "\t\n"),
     "line break in a name": PLAIN.replace("income", '"yearly\nincome"'),
     "other spellings": PLAIN.replace("no\n", " NO\n", 2)
     .replace("Köln", "Ko\u0308ln", 1)
@@ -110,8 +111,9 @@ def test_a_point_before_three_digits_is_not_guessed_beside_semicolons(saved):
     assert load_dataset(path, decimal=".").X.price.tolist() == [1.234, 567, 12]
 
 
-def test_decimal_commas_without_a_header_are_not_taken_for_separators(saved):
-    path = saved("1,5;2,5;1\n3,5;1,25;0\n" * 4)
+@pytest.mark.parametrize("header", ["", "weight, kg;height, m;y\n"])
+def test_decimal_commas_are_not_taken_for_separators(saved, header):
+    path = saved(header + "1,5;2,5;1\n3,5;1,25;0\n" * 4)
     with pytest.raises(InputError, match="--separator semicolon"):
         load_dataset(path)
     assert load_dataset(path, separator="semicolon", decimal=",").X.iloc[1].tolist() == [3.5, 1.25]
@@ -148,6 +150,10 @@ def test_the_first_row_of_a_table_of_words_is_kept_if_it_is_data(saved):
     rows = "red,small,edible\nblue,large,edible\nred,large,poisonous\n" * 3
     assert load_dataset(saved(rows)).n_samples == 9
     assert list(load_dataset(saved("colour,size,kind\n" + rows)).X) == ["colour", "size"]
+
+
+def test_a_first_row_with_only_its_label_is_data_not_a_title(saved):
+    assert load_dataset(saved(",,,no\n" + BODY)).n_samples == 13
 
 
 def test_row_names_as_r_writes_them_do_not_shift_the_header(saved):

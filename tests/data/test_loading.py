@@ -56,6 +56,7 @@ def test_codes_stay_categories(saved, cells):
     [
         (["2", "3", "4", "5more"], "also '5more'|mixes units"),
         (["refused"] * 20 + list("123456"), "also 'refused'"),
+        (["5", "7", "10²"], "10²"),
         (["$5", "€7"], "mixes units"),
         ([1.0, np.inf], "cannot be scaled"),
         ([1j, 2j], "complex"),
@@ -214,6 +215,11 @@ def test_frames_are_matched_by_position_and_never_changed():
     )
     assert dataset.take(np.array([2, 0])).X.y.tolist() == [3, 1]
     pd.testing.assert_frame_equal(X, before)
+
+
+def test_masked_cells_are_gaps():
+    X = np.ma.masked_equal([[1], [-1], [3]], -1)
+    np.testing.assert_array_equal(as_dataset((X, [0, 1, 0])).X, [[1], [np.nan], [3]])
 
 
 def test_duplicates_join_the_groups_that_they_bridge():

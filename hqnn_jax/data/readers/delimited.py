@@ -18,6 +18,7 @@ from hqnn_jax.findings import Finding
 
 _HEAD_LINES = 200
 _EMPTY_ROW = re.compile(r'(?:[\s,;|\x1a]|"")*')
+_RIVALS_OF_THE_COMMA = {";": "semicolon", "\t": "tab", "|": "'|'"}
 _POINTED = re.compile(r"[+-]?\d*\.[\d.]+")
 _THOUSANDS_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 
@@ -92,20 +93,20 @@ def _rows(head: list[str], separator: str, file: str) -> list[Row]:
 
 
 def _check_separator(top: Top, separator: str, file: str) -> None:
-    sample = top.data[0]
-    if top.width == 1 and not split_amount(sample.cells[0]):
-        raise InputError(
-            f"{file} reads as a single column ({quoted(sample.cells[0])} on line {sample.first_line}); "
-            "name the character between its fields with --separator, such as --separator space."
-        )
-    if top.header is None and separator == ",":
-        for rival, name in ((";", "semicolon"), ("\t", "tab"), ("|", "'|'")):
-            counts = {sum(cell.count(rival) for cell in row.cells) for row in top.data}
-            if len(counts) == 1 and counts != {0}:
-                raise InputError(
-                    f"The rows of {file} split evenly at both ',' and {rival!r}; pass --separator {name} "
-                    "(with --decimal ',' for decimal commas) or --separator comma."
-                )
+    cell, line = top.data[0].cells[0], top.data[0].first_line
+    if top.width == 1 and not split_amount(cell):
+        remedy = "name the character between its fields with --separator, such as --separator space"
+        if separator in cell:
+            remedy = "remove the quotes around whole lines"
+        raise InputError(f"{file} reads as a single column ({quoted(cell)} on line {line}); {remedy}.")
+    rows = [row.cells for row in top.data] + ([top.header] if top.header else [])
+    for rival, name in _RIVALS_OF_THE_COMMA.items() if separator == "," else ():
+        counts = {"".join(cells).rstrip().count(rival) for cells in rows}
+        if len(counts) == 1 and counts != {0}:
+            raise InputError(
+                f"The rows of {file} split evenly at both ',' and {rival!r}; pass --separator {name} "
+                "(with --decimal ',' for decimal commas) or --separator comma."
+            )
 
 
 def _check_points(top: Top, file: str) -> None:

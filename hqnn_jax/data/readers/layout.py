@@ -161,8 +161,8 @@ def _is_remark(row: Row, width: int) -> bool:
 
 
 def _is_prose(row: Row, width: int) -> bool:
-    filled = _filled(row)
-    return _is_remark(row, width) or (len(filled) == 1 and split_amount(tidy(filled[0])) is None)
+    opening = row.cells[0]
+    return _is_remark(row, width) or (_filled(row) == [opening] and split_amount(tidy(opening)) is None)
 
 
 def _heads_row_names(row: Row, width: int) -> bool:
