@@ -22,6 +22,7 @@ Program = Callable[[Any, Any], Any]
 PENNYLANE_LOCK = threading.RLock()
 
 _AXIS = "fits"
+_UNOPTIMISED = {"xla_backend_optimization_level": 0}
 _MOST_LANES_PER_DEVICE = 1024
 # XLA's own buffers are not in our estimates, so half of a device's memory is left to them.
 _USABLE_MEMORY = 0.5
@@ -60,12 +61,18 @@ class Lanes:
         """A PyTree that every lane reads."""
         return self._place(value)
 
-    def compile(self, model: Any, *calls: tuple[LaneFunction, Any, Any]) -> list[Program]:
-        """The program for each (function, shared, lanes), for arguments of those shapes."""
+    def compile(
+        self, model: Any, *calls: tuple[LaneFunction, Any, Any], brief: bool = False
+    ) -> list[Program]:
+        """The program for each (function, shared, lanes), for arguments of those shapes.
+
+        A `brief` program runs for so short a time that optimising its machine code would not pay.
+        """
+        options = _UNOPTIMISED if brief and jax.default_backend() == "cpu" else None
         signatures = [(function, model, _shapes((shared, lanes))) for function, shared, lanes in calls]
 
         def program(index: int) -> Program:
-            return self._programs.get(signatures[index], lambda: self._compile(model, *calls[index]))
+            return self._programs.get(signatures[index], lambda: self._compile(model, *calls[index], options))
 
         # Rather than wait for what another thread is compiling, take up what nobody has begun.
         for index, signature in enumerate(signatures):
@@ -73,11 +80,11 @@ class Lanes:
                 program(index)
         return [program(index) for index in range(len(calls))]
 
-    def _compile(self, model: Any, function: LaneFunction, shared: Any, lanes: Any) -> Program:
+    def _compile(self, model: Any, function: LaneFunction, shared: Any, lanes: Any, options: Any) -> Program:
         with PENNYLANE_LOCK, task("compiling"):
             lowered = _over_lanes.lower(function, model, self._mesh, shared, lanes)
         with task("compiling"):
-            compiled = lowered.compile()
+            compiled = lowered.compile(options)
         if "callback" not in lowered.as_text():
             return compiled
 

@@ -65,7 +65,7 @@ def fit_modules(
     """Train fits whose shapes and static settings agree, and score their held-out rows."""
     pool, places = _pool(fits, capacity)
     pool, places = lanes.share(pool), lanes.stack(places)
-    [start] = lanes.compile(model, (_start, pool, places))
+    [start] = lanes.compile(model, (_start, pool, places), brief=True)
     progress = start(pool, places)
     advance, score = lanes.compile(
         model,

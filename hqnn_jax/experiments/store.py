@@ -76,15 +76,15 @@ class Store:
                 )
         try:
             _read_own(self._folder / _ROWS, self._id)
-        except DamagedFileError:
+        except DamagedFileError as error:
+            _warn_of_rewriting(self._folder / _ROWS, error)
             write_archive(self._folder / _ROWS, self._header(), stored.pack_rows(self.record))
         try:
             manifest = _read_manifest(self._folder)
             self._unchanged = manifest["complete"]
             self.record = replace(self.record, seconds=manifest["seconds"])
         except DamagedFileError as error:
-            if (self._folder / _MANIFEST).exists():
-                _log.warning("%s It will be written again.", error)
+            _warn_of_rewriting(self._folder / _MANIFEST, error)
             self._write_manifest(self.record, None)
 
     def load(self, key: FitKey) -> FitRecord | None:
@@ -163,6 +163,11 @@ def _earlier_attempt(folder: Path, identity: str) -> Mapping[str, Any] | None:
     if any(not entry.name.startswith(".") and entry != folder / _FITS for entry in entries):
         raise InputError(f"{folder} holds other files and no readable record; choose a new or empty folder.")
     return None
+
+
+def _warn_of_rewriting(path: Path, error: DamagedFileError) -> None:
+    if path.exists():
+        _log.warning("%s It will be written again.", error)
 
 
 def _fit_path(folder: Path, record: Record, key: FitKey) -> Path:

@@ -28,7 +28,8 @@ class NoiseSweep:
         object.__setattr__(self, "levels", _mildest_first(map(float, self.levels), descending=False))
 
     def variants(self, model: Any) -> dict[str, Variant]:
-        noise = Noise(self.levels[-1], channel=self.channel, position=self.position)
+        own = model.backend.noise or Noise()
+        noise = replace(own, p=self.levels[-1], channel=self.channel, position=self.position)
         noisy = model.clone(backend=replace(model.backend, noise=noise))
         return {sweep_label(self.kind, level): (noisy, level) for level in self.levels}
 

@@ -58,7 +58,11 @@ class Workbench:
     def check(self, dataset: str, name: str) -> int:
         """Refuse a condition that cannot run on the first split. Returns the bytes that a fit needs."""
         key, data = FitKey(dataset, name, 0), self._experiment.datasets[dataset]
-        recipe, rows = self._recipe(key, {}), self._rows(key)
+        recipe = self._recipe(key, {})
+        try:
+            rows = self._rows(key)
+        except ValueError as error:
+            raise InputError(f"The rows of {dataset!r} cannot be prepared for {name!r}: {error}") from error
         if not self._experiment.conditions[name].is_module:
             return 0
         model = self._module(key, rows.n_features)

@@ -1,0 +1,163 @@
+"""Every speed figure of docs/performance.md: python -m tests.benchmarks.speed [PART ...]
+
+The parts are peers, scaling, seeds and lightning. TensorCircuit-NG and PyTorch take part if installed.
+Leave JAX's compilation cache off, or the compile times mean nothing.
+"""
+
+import importlib.util
+import sys
+import time
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from hqnn_jax import training
+from hqnn_jax.circuits import Backend, Circuit
+from hqnn_jax.diagnostics import fingerprint
+from hqnn_jax.models import SerialHybrid, execution_plan, published_shnn
+from tests.benchmarks import peers
+
+N_FEATURES, BATCH, ROUNDS = 8, 256, 5
+CASES = {
+    "shnn": published_shnn(),
+    "ring": SerialHybrid(Circuit(8, 2)),
+    "deep": SerialHybrid(Circuit(8, 6)),
+    "wide": SerialHybrid(Circuit(12, 2)),
+}
+
+
+def rows(*shape):
+    x = np.random.default_rng(0).standard_normal((*shape, N_FEATURES), np.float32)
+    return x, np.float32(x[..., 0] > x[..., 1])
+
+
+def start(model):
+    return model.init(jax.random.key(0), np.zeros((1, N_FEATURES), np.float32))
+
+
+def adam_steps(apply, params, x, y):
+    """A function that takes one Adam step on each batch, in one compiled loop."""
+    adam = optax.flatten(optax.adam(0.01))
+
+    @jax.jit
+    def train(params, x, y):
+        def step(index, carry):
+            def loss(params):
+                return optax.sigmoid_binary_cross_entropy(apply(params, x[index]), y[index]).mean()
+
+            change, moments = adam.update(jax.grad(loss)(carry[0]), carry[1])
+            return optax.apply_updates(carry[0], change), moments
+
+        return jax.lax.fori_loop(0, len(x), step, (params, adam.init(params)))[0]
+
+    return partial(train, params, *jax.device_put((x, y)))
+
+
+def with_layer(model, layer):
+    """`model.apply` with another simulator's quantum layer in the middle."""
+    squash = {"tanh": jnp.tanh, "sigmoid": jax.nn.sigmoid}[model.squash]
+
+    def apply(variables, x):
+        encoder, quantum, head = (variables["params"][name] for name in ("encoder", "quantum", "head"))
+        angles = model.angle_scale * squash(x @ encoder["kernel"] + encoder["bias"])
+        return (layer(angles, quantum["weights"]) @ head["kernel"] + head["bias"])[:, 0]
+
+    return apply
+
+
+def clock(call):
+    started = time.perf_counter()
+    jax.block_until_ready(call())
+    return time.perf_counter() - started
+
+
+def race(calls, rounds=ROUNDS):
+    """Compile seconds by name, and (rounds,) seconds by name. Contenders alternate, as machines drift."""
+    first = {name: clock(call) for name, call in calls.items()}
+    laps = np.array([[clock(call) for call in calls.values()] for _ in range(rounds)])
+    seconds = dict(zip(calls, laps.T, strict=True))
+    return {name: max(first[name] - np.median(seconds[name]), 0) for name in calls}, seconds
+
+
+def engine(model, batch=BATCH):
+    return execution_plan(model, n_features=N_FEATURES, batch_size=batch)[0]["engine"]
+
+
+def against_peers():
+    layers = {"default.qubit": peers.default_qubit}
+    if importlib.util.find_spec("tensorcircuit"):
+        layers["TensorCircuit-NG"] = peers.tensorcircuit
+    for case, model in CASES.items():
+        params, few = start(model), 2 if model.circuit.n_qubits > 8 else 10
+        steps = {"hqnn.jax": 20 * few}
+        calls = {"hqnn.jax": adam_steps(model.apply, params, *rows(20 * few, BATCH))}
+        for name, layer in layers.items():
+            apply, x = with_layer(model, layer(model.circuit)), rows(3)[0]
+            np.testing.assert_allclose(apply(params, x), model.apply(params, x), atol=1e-4)
+            calls[name] = adam_steps(apply, params, *rows(few, BATCH))
+        if importlib.util.find_spec("torch"):
+            calls["PennyLane + PyTorch"] = peers.torch_steps(model.circuit, *rows(few, BATCH))
+        compiling, seconds = race(calls)
+        per_step = {name: seconds[name] / steps.get(name, few) for name in calls}
+        for name, own in per_step.items():
+            ratio = np.median(own / per_step["hqnn.jax"])
+            figures = f"{np.median(own) * 1e3:9.3f} ms/step {ratio:7.1f}×  compile {compiling[name]:5.1f} s"
+            print(f"{case:5} {name:20} {figures}", flush=True)
+
+
+def scaling():
+    designs = [(qubits, 2, BATCH) for qubits in (4, 8, 12, 16, 32)]
+    designs += [(8, layers, BATCH) for layers in (1, 4, 8, 16)] + [
+        (8, 2, batch) for batch in (32, 2048, 16384)
+    ]
+    print("qubits layers   rows engine        ms/step  compile s")
+    for qubits, layers, batch in designs:
+        model = SerialHybrid(Circuit(qubits, layers))
+        compiling, seconds = race({"": adam_steps(model.apply, start(model), *rows(20, batch))}, rounds=3)
+        figures = f"{np.median(seconds['']) / 20 * 1e3:8.3f} {compiling['']:10.1f}"
+        print(f"{qubits:6} {layers:6} {batch:6} {engine(model, batch):12} {figures}", flush=True)
+
+
+def seeds():
+    """Whole fits of the published model: 5 epochs on 1,024 rows, validated on 256."""
+    recipe = training.Recipe(max_epochs=5)
+    fit_rows, validation_rows = ((x, y.astype(int)) for x, y in (rows(1024), rows(256)))
+
+    def fit(key):
+        return training.fit(CASES["shnn"], recipe, key, fit_rows, validation_rows).params
+
+    for count in (1, 4, 16, 64, 256, 1024):
+        keys = jax.random.split(jax.random.key(0), count)
+        compiling, seconds = race({"": partial(jax.jit(jax.vmap(fit)), keys)}, rounds=3)
+        rate = count / np.median(seconds[""])
+        print(f"{count:5} vmapped seeds {rate:8.0f} fits/s  compile {compiling['']:5.1f} s", flush=True)
+
+
+def lightning():
+    """One step on two rows, for circuits that are too deep for anything but a state vector."""
+    for qubits in (18, 20):
+        model = SerialHybrid(Circuit(qubits, 6, entangler="strongly_entangling"))
+        backends = {
+            "hqnn.jax": Backend(),
+            "lightning.qubit": Backend("lightning.qubit", diff_method="adjoint"),
+        }
+        calls = {
+            name: adam_steps(model.clone(backend=backend).apply, start(model), *rows(1, 2))
+            for name, backend in backends.items()
+        }
+        compiling, seconds = race(calls, rounds=2)
+        for name in calls:
+            figures = f"{np.median(seconds[name]):7.2f} s/step  compile {compiling[name]:5.1f} s"
+            print(f"{qubits} qubits {name:16} {figures}", flush=True)
+
+
+PARTS = {"peers": against_peers, "scaling": scaling, "seeds": seeds, "lightning": lightning}
+
+if __name__ == "__main__":
+    print(fingerprint())
+    for part in sys.argv[1:] or PARTS:
+        print(f"\n{part}")
+        PARTS[part]()
