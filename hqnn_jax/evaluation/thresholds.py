@@ -50,7 +50,9 @@ def find_optimal_threshold(
         cuts, scores = _score_by_calling(metric, ordered, truth, prob)
     best = np.flatnonzero(scores >= scores.max() - ROUND_OFF)
     thresholds = _midpoints(ordered, cuts[best])
-    chosen = np.argmin(np.abs(thresholds - 0.5))
+    distances = np.abs(thresholds - 0.5)
+    # Of two that mirror each other about 0.5 the lower wins, whichever way they were rounded.
+    chosen = np.argmax(distances <= distances.min() + ROUND_OFF)
     return ThresholdSearchResult(float(thresholds[chosen]), float(scores[best[chosen]]))
 
 

@@ -50,6 +50,12 @@ def test_of_equal_gaps_the_one_nearest_a_half_wins():
     assert ev.find_optimal_threshold([0, 1, 0, 1], [0.3, 0.5, 0.8, 0.9]).threshold == approx(0.4)
 
 
+def test_of_mirrored_gaps_the_lower_wins_whatever_the_round_off():
+    for near in np.linspace(0.1, 1, 30):
+        p = expit([-2, -near, near, 2])
+        assert ev.find_optimal_threshold([0, 1, 0, 1], p).threshold < 0.5
+
+
 def test_all_negative_can_win_above_a_probability_of_one():
     threshold, score = ev.find_optimal_threshold([0, 0, 1], [1, 1, 1], lambda y, flags: np.mean(y == flags))
     assert threshold > 1
