@@ -48,6 +48,10 @@ class Backend:
         check_choice("diff_method", self.diff_method, _DIFF_METHODS)
         if self.shots is not None:
             check_count("shots", self.shots)
+        elif not isinstance(self.device, str) and self.device.shots:
+            raise InputError(
+                f"Give shots to the backend: Backend(device, shots={self.device.shots.total_shots})."
+            )
         if not isinstance(self.noise, Noise | None):
             raise InputError(f"noise must be a Noise, such as Noise(0.01), not {self.noise!r}.")
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from hqnn_jax.circuits.entanglers import Ansatz, entangle, resolve_entangler, we
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.simulation.device import GateLayer
+
+_MAX_QUBITS = 512
+_MAX_QUBITS_BY_ENCODING = {"amplitude": 24, "iqp": 128}
+_MAX_QUBIT_LAYERS = 20_000
 
 
 @dataclass(frozen=True)
@@ -54,13 +59,14 @@ class Circuit:
         object.__setattr__(self, "entangler", resolve_entangler(self.entangler))
         object.__setattr__(self, "n_qubits", int(self.n_qubits))
         object.__setattr__(self, "n_layers", int(self.n_layers))
+        _check_size(self)
         if self.rotation == "Z":
             raise InputError("A rotation about Z leaves |0⟩ unchanged, so no input gets in; use 'X' or 'Y'.")
         check_choice("rotation", self.rotation, ["X", "Y"])
         check_choice("readout", self.readout, ["all", "first"])
         if isinstance(self.init, str):
             check_choice("init", self.init, ["scaled", "per_layer"])
-        elif not 0 <= self.init < math.inf:
+        elif not (isinstance(self.init, Real) and 0 <= self.init < math.inf):
             raise InputError(f"init is a standard deviation, so it must be 0 or more, not {self.init!r}.")
         if self.input_scales and not self._reuploads:
             raise InputError("input_scales belong to re-uploading; add encoding='reuploading'.")
@@ -91,6 +97,21 @@ class Circuit:
     def _reuploads(self) -> bool:
         return (
             self.encoding.reupload if isinstance(self.encoding, Encoding) else self.encoding == "reuploading"
+        )
+
+
+def _check_size(circuit: Circuit) -> None:
+    """Past these sizes, merely listing a circuit's gates or amplitudes would take too long."""
+    n_qubits, n_layers = circuit.n_qubits, circuit.n_layers
+    most = _MAX_QUBITS_BY_ENCODING.get(str(circuit.encoding), _MAX_QUBITS)
+    if n_qubits > most:
+        raise InputError(
+            f"With this encoding a circuit has at most {most} qubits, not {n_qubits:,}; use fewer."
+        )
+    if n_qubits * n_layers > _MAX_QUBIT_LAYERS:
+        raise InputError(
+            f"A circuit of {n_qubits} qubits has at most {_MAX_QUBIT_LAYERS // n_qubits:,} layers, "
+            f"not {n_layers:,}; use fewer."
         )
 
 

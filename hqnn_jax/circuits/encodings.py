@@ -70,19 +70,21 @@ def encode(encoding: str | Encoding, x: Any, n_qubits: int, rotation: str) -> li
         return [
             *(qml.Hadamard(wire) for wire in wires),
             GateLayer(x, gate="RZ", wires=wires),
-            *(qml.MultiRZ(x[..., i] * x[..., j], wires=[i, j]) for i, j in pairs),
+            # In this wire order, MultiRZ decomposes into CNOT(i, j), RZ on j, CNOT(i, j), as noise sees it.
+            *(qml.MultiRZ(x[..., i] * x[..., j], wires=[j, i]) for i, j in pairs),
         ]
     return [GateLayer(x, gate=f"R{rotation}", wires=wires)]
 
 
 @functools.lru_cache(maxsize=256)
 def takes_batches(encoding: Any, n_qubits: int) -> bool:
-    """Whether each of the encoding's gates accepts a batch of angles."""
+    """Whether the encoding has angles, and each of its gates accepts a batch of them."""
     if not isinstance(encoding, Encoding):
         return True
     with jax.ensure_compile_time_eval():
         gates = _users_gates(encoding, n_qubits, np.linspace(0.1, 0.9, n_qubits * encoding.inputs_per_qubit))
-    return all(not gate.data or _is_batchable(gate) for gate in gates)
+    with_angles = [gate for gate in gates if gate.data]
+    return bool(with_angles) and all(map(_is_batchable, with_angles))
 
 
 def _users_gates(encoding: Encoding, n_qubits: int, row: Any) -> list[Operator]:

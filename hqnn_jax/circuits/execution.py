@@ -52,11 +52,14 @@ def readouts(
     key: jax.Array | None = None,
 ) -> jax.Array:
     """⟨Z⟩ of each row of `x` on each wire that is read: (batch, n_readouts)."""
+    if not len(x):
+        return jnp.zeros((0, circuit.n_readouts))
     if not draws_from_key(backend):
         key = None
     elif key is None:
         raise InputError('Shots are drawn from a key; pass rngs={"shots": jax.random.key(0)} to apply.')
-    own, method = device_name(backend) == OWN_DEVICE, qnode_method(backend, circuit.n_qubits)
+    own = device_name(backend) == OWN_DEVICE
+    method: str | None = qnode_method(backend, circuit.n_qubits)
     # PennyLane's rule submits all shifts as one job, as hardware wants, but it cannot take a key.
     own_rule = method == "parameter-shift" and (own or key is not None)
     if own_rule:
@@ -65,7 +68,7 @@ def readouts(
 
     def run(x: jax.Array, key: Any) -> jax.Array:
         ops = noisy_operations(circuit, backend.noise, x, weights, scales, level)
-        _check_channels(backend, ops)
+        check_channels(backend, ops)
         if own_rule:
             return with_parameter_shift(estimate, shiftable(ops, keep_layers=own), key, level)
         return estimate(ops if method == "backprop" else shiftable(ops), key, level)
@@ -79,7 +82,7 @@ def readouts(
     return jax.lax.map(lambda row: run(*row), (x, keys))
 
 
-def _check_channels(backend: Backend, ops: list[Operator]) -> None:
+def check_channels(backend: Backend, ops: list[Operator]) -> None:
     """Some simulators would refuse a channel only in mid-run, from inside a callback."""
     name = device_name(backend)
     pure = is_simulator(backend) and name not in (OWN_DEVICE, "default.mixed")

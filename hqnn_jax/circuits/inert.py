@@ -31,7 +31,7 @@ class Reach(NamedTuple):
     """The derivative of a random mix of the readouts by each weight and each uploaded input.
 
     The first axis runs over generic points. An entry is exactly 0 where nothing gets through, and NaN
-    where the light cone was too wide to tell.
+    where that is unknown: in a light cone that is too wide, or for inputs that were not followed.
     """
 
     by_weight: np.ndarray
@@ -52,16 +52,16 @@ class Reach(NamedTuple):
 
 def count_inert(circuit: Circuit, n_inputs: int) -> int:
     """The weights, input scales included, that cannot change any readout of the noise-free circuit."""
-    found = reach(circuit, n_inputs)
+    found = reach(circuit, n_inputs, follow_inputs=True) if circuit.input_scales else reach(circuit, n_inputs)
     return int((~found.live_weights).sum() + circuit.input_scales * (~found.live_uploads).sum())
 
 
 @functools.lru_cache(maxsize=256)
-def reach(circuit: Circuit, n_inputs: int) -> Reach:
+def reach(circuit: Circuit, n_inputs: int, *, follow_inputs: bool = False) -> Reach:
     """What reaches a readout, from float64 derivatives at two fixed points."""
     by_weight, by_upload = [], []
     for seed in range(2):
-        point = probe(circuit, n_inputs, seed)
+        point = probe(circuit, n_inputs, seed, follow_inputs=follow_inputs)
         by_angle = _angle_derivatives(point, circuit.n_readouts, np.random.default_rng(seed))
         inside = np.isin(np.arange(len(point.gates)), light_cone(point.gates, range(circuit.n_readouts))[0])
         by_weight.append(_chained(point.by_weight, by_angle, inside, circuit.weight_shape))
@@ -125,9 +125,11 @@ def _readout_groups(gates: Sequence[Gate], n_readouts: int) -> list[tuple[list[i
 
 
 def _chained(
-    dependence: Slopes, by_angle: np.ndarray, inside: np.ndarray, shape: tuple[int, ...]
+    dependence: Slopes | None, by_angle: np.ndarray, inside: np.ndarray, shape: tuple[int, ...]
 ) -> np.ndarray:
     """The chain rule, with what is only rounding set to 0."""
+    if dependence is None:
+        return np.full(shape, np.nan)
     terms = np.where(inside[dependence.gates], by_angle[dependence.gates] * dependence.slopes, 0)
     total, size = (np.bincount(dependence.variables, t, math.prod(shape)) for t in (terms, np.abs(terms)))
     # A weight that several gates share can cancel itself, to within the error of the slopes.

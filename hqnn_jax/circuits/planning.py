@@ -17,7 +17,7 @@ from hqnn_jax.circuits.backend import (
 )
 from hqnn_jax.circuits.circuit import Circuit
 from hqnn_jax.circuits.encodings import takes_batches
-from hqnn_jax.circuits.execution import noisy_operations, readouts
+from hqnn_jax.circuits.execution import check_channels, noisy_operations, readouts
 from hqnn_jax.circuits.gates import expanded, is_gate
 from hqnn_jax.circuits.probe import generic_point
 from hqnn_jax.errors import InputError
@@ -56,6 +56,7 @@ def _own_plan(circuit: Circuit, backend: Backend, x: Any, weights: Any) -> RunPl
     whole = takes_batches(circuit.encoding, circuit.n_qubits)
     scales = jnp.ones((circuit.n_uploads, x.shape[-1])) if circuit.input_scales else None
     ops = noisy_operations(circuit, backend.noise, x if whole else x[0], weights, scales)
+    check_channels(backend, ops)
     plan = device.plan(qml.tape.QuantumScript(ops, [qml.expval(qml.Z(wire)) for wire in wires]))
     memory = plan.memory_bytes
     if backend.shots is not None and len(wires) > 1:

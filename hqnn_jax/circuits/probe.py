@@ -32,12 +32,15 @@ class Probe(NamedTuple):
 
     gates: list[Gate]
     by_weight: Slopes
-    by_upload: Slopes
+    by_upload: Slopes | None
     unitary: bool
 
 
-def probe(circuit: Circuit, n_inputs: int, seed: int) -> Probe:
-    """The circuit at the generic point that `seed` picks."""
+def probe(circuit: Circuit, n_inputs: int, seed: int, *, follow_inputs: bool = False) -> Probe:
+    """The circuit at the generic point that `seed` picks.
+
+    Following the inputs can take two builds of the circuit for each, so by default their slopes are unknown.
+    """
     uploads, weights = generic_point(circuit, n_inputs, seed)
 
     def build(uploads: np.ndarray, weights: np.ndarray) -> list[Operator]:
@@ -47,8 +50,8 @@ def probe(circuit: Circuit, n_inputs: int, seed: int) -> Probe:
     # A user's function may call jax.numpy, which would otherwise round the angles to float32.
     with jax.enable_x64(True), jax.ensure_compile_time_eval(), qml.QueuingManager.stop_recording():
         ops = build(uploads, weights)
-        if circuit.encoding == "amplitude":
-            by_upload = Slopes(np.zeros(n_inputs, int), np.arange(n_inputs), np.full(n_inputs, np.nan))
+        if circuit.encoding == "amplitude" or not follow_inputs:
+            by_upload = None
         else:
             by_upload = _slopes(lambda uploads: build(uploads, weights), uploads, ops)
         return Probe(

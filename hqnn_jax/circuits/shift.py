@@ -50,7 +50,7 @@ def with_parameter_shift(
 ) -> jax.Array:
     """`evaluate(gates, key, level)`, differentiated by evaluating it at shifted angles with fresh keys."""
     values, structure = jax.tree.flatten(gates)
-    rules = [rule for gate in gates for rule in shift_rules(gate)]
+    rules: list[Any] = [rule for gate in gates for rule in shift_rules(gate)]
 
     def at(values: Sequence[Any], key: Any, level: Any) -> jax.Array:
         with qml.QueuingManager.stop_recording():

@@ -12,14 +12,18 @@ from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.circuits.backend import OWN_DEVICE, device_name, is_simulator
 from hqnn_jax.circuits.execution import readouts
 from hqnn_jax.circuits.planning import plan_run
+from hqnn_jax.circuits.probe import probe
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.findings import Finding, Report
 from hqnn_jax.models.inspection import LayerUse, only_layer
 from hqnn_jax.simulation.device import JaxDevice
 from hqnn_jax.simulation.planner import ENGINES
+from hqnn_jax.training.compiling import jitted
+from hqnn_jax.watching import track
 
 _ROWS = 2
 _ENGINE_BYTES = 2**30
+_SMALL_BYTES = 2**25
 _MAX_QUBITS = {"default.qubit": 14, "lightning.qubit": 20, "default.mixed": 8}
 
 
@@ -78,7 +82,7 @@ def selfcheck(
     point = _point(layer, params, np.random.default_rng(seed))
     findings = list(_bad_parameters(params))
     results, skipped = {}, []
-    for name, backend in _chosen(_routes(layer, devices), routes).items():
+    for name, backend in track(_chosen(_routes(layer, devices), routes).items(), "routes"):
         try:
             results[name] = _values_and_gradients(layer, backend, point)
         except Exception as error:  # Whatever stops one route must leave the others their say.
@@ -104,7 +108,7 @@ def _routes(layer: LayerUse, devices: Sequence[Any]) -> dict[str, Backend]:
     pairs = [(OWN_DEVICE, "parameter-shift")]
     pairs += [("default.qubit", method) for method in ("backprop", "adjoint", "parameter-shift", "hadamard")]
     pairs += [("lightning.qubit", "adjoint")]
-    if noise is not None and noise.p and noise.position == "all":
+    if (noise and noise.p and noise.position == "all") or not probe(layer.circuit, layer.n_inputs, 0).unitary:
         pairs += [("default.mixed", "backprop")]
     routes |= {f"{name} {method}": Backend(name, diff_method=method, noise=noise) for name, method in pairs}
     for number, device in enumerate(devices, 1):
@@ -148,15 +152,18 @@ def _values_and_gradients(layer: LayerUse, backend: Backend, point: tuple[Any, .
     circuit, name = layer.circuit, device_name(backend)
     if circuit.n_qubits > _MAX_QUBITS.get(name, circuit.n_qubits):
         raise InputError(f"It is too slow past {_MAX_QUBITS[name]} qubits.")
-    plan_run(circuit, backend, layer.n_inputs, _ROWS)
-
-    def compute(x: Any, weights: Any, scales: Any, mix: Any) -> Any:
-        z, pull_back = jax.vjp(lambda *point: readouts(circuit, backend, *point), x, weights, scales)
-        return z, pull_back(mix)
-
-    # Each route runs once, so compiling it well would cost more than it saves.
-    results = jax.jit(compute, compiler_options={"xla_backend_optimization_level": 0})(*point)
+    small = plan_run(circuit, backend, layer.n_inputs, _ROWS).memory_bytes <= _SMALL_BYTES
+    if not small and backend.diff_method == "parameter-shift":
+        raise InputError("It is too slow for a circuit of this size.")
+    results = jitted(_value_and_pull_back, small=small, n_static=2)(circuit, backend, *point)
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(results)])
+
+
+def _value_and_pull_back(
+    circuit: Circuit, backend: Backend, x: Any, weights: Any, scales: Any, mix: Any
+) -> Any:
+    z, pull_back = jax.vjp(lambda *point: readouts(circuit, backend, *point), x, weights, scales)
+    return z, pull_back(mix)
 
 
 def _judged(results: dict[str, np.ndarray], tolerance: float) -> list[Route]:

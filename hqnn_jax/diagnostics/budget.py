@@ -162,7 +162,8 @@ def _circuits(layer: LayerUse, method: str, wires: set[int], encoded: bool) -> t
         return 1, 0, 0
     if method == "spsa":
         return 0, 2, 0
-    circuit, costs = layer.circuit, []
+    circuit = layer.circuit
+    costs: list[Any] = []
 
     def angles(x: Any, weights: Any, scales: Any) -> list[Any]:
         gates = shiftable(

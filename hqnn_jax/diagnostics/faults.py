@@ -40,7 +40,8 @@ def diagnose(
     layers, encoded = quantum_layers(model, n_features), encoded_layers(model, n_features)
     findings = []
     for layer in layers:
-        found, point = reach(layer.circuit, layer.n_inputs), probe(layer.circuit, layer.n_inputs, seed=0)
+        found = reach(layer.circuit, layer.n_inputs, follow_inputs=True)
+        point = probe(layer.circuit, layer.n_inputs, seed=0)
         own = [
             *_untrainable(layer, found),
             *_unused_inputs(found, layer.path in encoded),
@@ -87,7 +88,7 @@ def _commuting(circuit: Circuit, found: Reach) -> Iterator[Finding]:
         yield Finding(
             "ENCODING_COMMUTES",
             "error",
-            f"The layers commute with the encoding, so its uploads collapse to one frequency.",
+            "The layers commute with the encoding, so its uploads collapse to one frequency.",
             "Rotate about another axis in the layers than in the encoding.",
             circuit.n_uploads,
         )
@@ -97,7 +98,7 @@ def _wasted_weights(found: Reach, point: Probe) -> Iterator[Finding]:
     live = found.live_weights
     wasted: dict[bool, list[list[int]]] = {False: [], True: []}
     for flat, index in zip(np.flatnonzero(~live), np.argwhere(~live).tolist(), strict=True):
-        wasted[_moves_state(point, flat)].append(index)
+        wasted[_moves_state(point, int(flat))].append(index)
     for code, indices, what, remedy in [
         ("DEAD_WEIGHTS", wasted[False], "cannot move the state", "Remove their gates, or change their axis."),
         (

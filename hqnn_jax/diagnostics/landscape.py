@@ -17,6 +17,7 @@ from hqnn_jax.circuits.planning import plan_run
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.models.inspection import LayerUse, only_layer
 from hqnn_jax.simulation.device import JaxDevice
+from hqnn_jax.training.compiling import jitted
 
 MAX_STATE_QUBITS = 16
 _CHUNK_BYTES = 2**27
@@ -138,5 +139,9 @@ def _over_draws(function: Callable[..., jax.Array], memory: int, *draws: np.ndar
     n_draws = len(draws[0])
     most = int(np.clip(_CHUNK_BYTES // max(memory, 1), 1, n_draws))
     chunk = next(size for size in range(most, 0, -1) if n_draws % size == 0)
-    mapped = jax.jit(lambda draws: jax.lax.map(lambda draw: function(*draw), draws, batch_size=chunk))
-    return np.asarray(mapped(draws), np.float64)
+    mapped = jitted(_mapped, small=memory * n_draws <= 8 * _CHUNK_BYTES, n_static=2)
+    return np.asarray(mapped(function, chunk, draws), np.float64)
+
+
+def _mapped(function: Callable[..., jax.Array], chunk: int, draws: Any) -> jax.Array:
+    return jax.lax.map(lambda draw: function(*draw), draws, batch_size=chunk)

@@ -140,6 +140,8 @@ def published_shnn(**overrides: Any) -> SerialHybrid:
     for name, value in overrides.items():
         check_choice("setting", name, [*Circuit.__dataclass_fields__, *SerialHybrid.__dataclass_fields__])
         (circuit if name in Circuit.__dataclass_fields__ else model)[name] = value
+    if "circuit" in overrides and overrides.keys() & Circuit.__dataclass_fields__:
+        raise InputError("Give published_shnn either a whole circuit or some of its settings, not both.")
     return SerialHybrid(**{"circuit": Circuit(**circuit), **model})
 
 
