@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import hqnn_jax
-from hqnn_jax.cli import circuit_checks, compare, inspect, records, saved_models, studies
+from hqnn_jax.cli import baseline, circuit_checks, compare, inspect, records, saved_models, search, studies
 from hqnn_jax.cli.options import with_option_groups
 from hqnn_jax.cli.output import logging_to_stderr, say
 from hqnn_jax.errors import InputError
@@ -15,6 +15,8 @@ from hqnn_jax.errors import InputError
 _COMMANDS: dict[str, Callable[..., Any]] = {
     "compare": compare.compare,
     "inspect": inspect.inspect,
+    "baseline": baseline.baseline,
+    "search": search.search,
     "run": records.run,
     "rerun": records.rerun,
     "fit": saved_models.fit,

@@ -1,5 +1,8 @@
 """Experiments, their one runner, its records, and the builders over them."""
 
+from hqnn_jax.experiments.baselines.builder import baseline
+from hqnn_jax.experiments.baselines.registry import get_baseline, list_baselines, register_baseline
+from hqnn_jax.experiments.baselines.table import BaselineResult
 from hqnn_jax.experiments.benchmark import run_benchmark
 from hqnn_jax.experiments.comparison import Comparison
 from hqnn_jax.experiments.comparison_result import BenchmarkResult
@@ -9,6 +12,8 @@ from hqnn_jax.experiments.record import FitKey, FitRecord, Record
 from hqnn_jax.experiments.rerun import read_result, rerun_benchmark
 from hqnn_jax.experiments.result import Result
 from hqnn_jax.experiments.runner import run
+from hqnn_jax.experiments.searching.builder import search
+from hqnn_jax.experiments.searching.result import SearchResult
 from hqnn_jax.experiments.store import load_record
 from hqnn_jax.experiments.studies.fraud import fraud_study
 from hqnn_jax.experiments.studies.fraud_result import FraudResult
@@ -18,6 +23,7 @@ from hqnn_jax.experiments.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.tuning import Tuning
 
 __all__ = [
+    "BaselineResult",
     "BenchmarkResult",
     "Comparison",
     "Condition",
@@ -30,14 +36,20 @@ __all__ = [
     "Record",
     "ReducerResult",
     "Result",
+    "SearchResult",
     "ShotSweep",
     "Tuning",
+    "baseline",
     "fraud_study",
+    "get_baseline",
+    "list_baselines",
     "load_experiment",
     "load_record",
     "read_result",
     "reducer_study",
+    "register_baseline",
     "rerun_benchmark",
     "run",
     "run_benchmark",
+    "search",
 ]

@@ -16,9 +16,13 @@ from sklearn import (
 )
 
 from hqnn_jax import data
+from hqnn_jax.experiments.baselines.classifiers import CentroidClassifier, KernelRidgeClassifier
+from hqnn_jax.experiments.baselines.subsample import Subsample
+from hqnn_jax.experiments.baselines.table import BaselineTable
 from hqnn_jax.experiments.comparison import Comparison
 from hqnn_jax.experiments.experiment import Condition, MatchedControl
 from hqnn_jax.experiments.overview import Overview
+from hqnn_jax.experiments.searching.table import Configuration, SearchTable
 from hqnn_jax.experiments.studies.fraud_analysis import FraudAnalysis
 from hqnn_jax.experiments.studies.reducer_analysis import ReducerAnalysis
 from hqnn_jax.experiments.sweeps import NoiseSweep, ShotSweep
@@ -26,7 +30,7 @@ from hqnn_jax.experiments.tuning import Tuning
 from hqnn_jax.models import SETTINGS_CLASSES
 from hqnn_jax.training import SPSA, Recipe
 
-_ANALYSES = (Comparison, Overview, FraudAnalysis, ReducerAnalysis)
+_ANALYSES = (Comparison, Overview, BaselineTable, SearchTable, FraudAnalysis, ReducerAnalysis)
 
 _SCIKIT_LEARN = (
     *(decomposition.PCA, decomposition.TruncatedSVD, pipeline.Pipeline),
@@ -46,6 +50,7 @@ KNOWN = (
     *(Condition, MatchedControl, NoiseSweep, ShotSweep, Tuning, Recipe, SPSA),
     *(data.Folds, data.ForwardFolds, data.HoldoutFolds),
     *(data.AngleScaler, data.ForestImportanceReducer, data.ForestProximityReducer, data.PCAReducer),
+    *(CentroidClassifier, KernelRidgeClassifier, Subsample, Configuration),
     *SETTINGS_CLASSES,
     *_ANALYSES,
     *_SCIKIT_LEARN,

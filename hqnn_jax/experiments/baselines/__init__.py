@@ -1,0 +1,1 @@
+"""Strong classical models, ranked with a model of your own on identical folds."""
