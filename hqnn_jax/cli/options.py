@@ -180,7 +180,8 @@ def numbers(flag: str, text: str | None, kind: type[Number]) -> list[Number] | N
 
 def with_option_groups(command: Callable[..., Any]) -> Callable[..., Any]:
     """The command as Typer needs it: each dataclass parameter spread into one option per field."""
-    groups, flat = {}, []
+    groups: dict[str, type] = {}
+    flat: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command).parameters.items():
         if dataclasses.is_dataclass(group := parameter.annotation) and isinstance(group, type):
             groups[name] = group

@@ -47,7 +47,7 @@ def keep_compiled_code() -> None:
 
     from hqnn_jax.data.downloads import cache_folder
 
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = cache_folder() / "compiled"
     try:

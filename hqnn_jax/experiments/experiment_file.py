@@ -45,7 +45,7 @@ def load_experiment(path: str | os.PathLike[str]) -> Experiment:
     for name, table in _section(file, "conditions").items():
         conditions[name] = _condition(name, table, _table("recipe", file.get("recipe", {})), conditions)
     analysis = Comparison if len(conditions) > 1 else Overview
-    options = {name: file[name] for name in ("n_seeds", "seed") if name in file}
+    options: dict[str, Any] = {name: file[name] for name in ("n_seeds", "seed") if name in file}
     options["splits"] = _object("splits", file.get("splits", {}), Folds.__name__)
     options["analysis"] = _object("analysis", file.get("analysis", {}), analysis.__name__)
     if "tuning" in file:
@@ -69,7 +69,7 @@ def _table(where: str, value: Any) -> dict[str, Any]:
 
 
 def _dataset(name: str, table: Any, folder: Path) -> Dataset:
-    options = {"source": table} if isinstance(table, str) else _table(f"datasets.{name}", table)
+    options = _table(f"datasets.{name}", {"source": table} if isinstance(table, str) else table)
     options.setdefault("source", name)
     for key in {"source", "local_copy"} & options.keys():
         beside = folder / Path(str(options[key])).expanduser()

@@ -83,10 +83,11 @@ def fit_modules(
         shared = pool, None if level is None else lanes.share(float_type().type(level))
         swept[label] = np.asarray(lanes.compile(variant, (_score, shared, trained))[0](shared, trained))
     history = jax.device_get(progress._replace(state=None, best_params=None))
-    return [
-        _read_lane(fit, *jax.tree.map(lambda leaf, i=index: leaf[i], (history, logits, swept)), seconds)
-        for index, fit in enumerate(fits)
-    ]
+    return [_read_lane(fit, _lane_of((history, logits, swept), index), seconds) for index, fit in enumerate(fits)]
+
+
+def _lane_of(batch: Any, index: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], batch)
 
 
 def _train(
@@ -123,7 +124,7 @@ def _pool(fits: Sequence[Lane], capacity: Capacity) -> tuple[_Pool, list[_Place]
         _Place(
             jax.tree.map(float_type().type, recipe),
             np.uint32(seed),
-            *np.int32([starts[id(rows)], len(rows.fit[1]), len(rows.validation[1]), len(rows.test_x)]),
+            *map(np.int32, [starts[id(rows)], len(rows.fit[1]), len(rows.validation[1]), len(rows.test_x)]),
         )
         for recipe, seed, rows in fits
     ]
@@ -159,9 +160,8 @@ def _score(model: Any, shared: Any, lane: Any) -> jax.Array:
     )
 
 
-def _read_lane(
-    fit: Lane, history: Any, logits: np.ndarray, swept: dict[str, Any], seconds: float
-) -> FitRecord:
+def _read_lane(fit: Lane, outputs: Any, seconds: float) -> FitRecord:
+    history, logits, swept = outputs
     epochs, n_validation = int(history.epoch), len(fit.rows.validation[1])
     test = slice(n_validation, n_validation + len(fit.rows.test_x))
     record = FitRecord(

@@ -77,8 +77,8 @@ class SplitRows:
 
 def fresh_copy(estimator: Any, seed: int, memory: Memo | None = None) -> Any:
     """An unfitted copy, in which each `random_state` and `memory` left at None is filled in."""
-    copy = clone(estimator)
-    parameters = copy.get_params()
+    copy = clone(estimator, safe=False)
+    parameters = copy.get_params() if hasattr(copy, "get_params") else {}
     filling = {"random_state": seed, "memory": memory}
     for name, value in parameters.items():
         owner, _, setting = name.rpartition("__")
