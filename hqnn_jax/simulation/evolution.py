@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation.program import HIGHEST, Parameters, select
+from hqnn_jax.simulation.kernels import HIGHEST, select
+from hqnn_jax.simulation.program import Parameters
 from hqnn_jax.simulation.stages import Stage, Term
 from hqnn_jax.simulation.trigonometry import cos_sin
 

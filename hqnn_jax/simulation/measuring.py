@@ -17,8 +17,9 @@ from pennylane.devices import qubit, qubit_mixed
 from pennylane.measurements import ExpectationMP, MeasurementProcess, ProbabilityMP, VarianceMP
 from scipy.linalg import hadamard
 
-from hqnn_jax.simulation.program import HIGHEST, Word, X, Y, Z
-from hqnn_jax.simulation.transfer import pauli_basis
+from hqnn_jax.simulation.algebra import pauli_basis
+from hqnn_jax.simulation.kernels import HIGHEST
+from hqnn_jax.simulation.program import Word, X, Y, Z
 
 Wires = Mapping[Hashable, int]
 _LETTERS = {"X": X, "Y": Y, "Z": Z}

@@ -13,20 +13,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation import transfer
-from hqnn_jax.simulation.program import CLIFFORDS, HIGHEST, Demand, Gate, Parameters, Program, select
-from hqnn_jax.simulation.transfer import Run
+from hqnn_jax.simulation.algebra import PAULIS, clifford_matrix, transfer_matrix
+from hqnn_jax.simulation.kernels import HIGHEST, select
+from hqnn_jax.simulation.program import CLIFFORDS, Demand, Gate, Parameters, Program
+from hqnn_jax.simulation.runs import Run, RunMatrices, into_runs
 
 
 @dataclass(frozen=True, eq=False)
 class MixedEngine:
-    """Block i applies `before[i]` to each of its `wires[i]`, then `cores[i]` to the first of them."""
+    """Block i applies a run to each of its `wires[i]`, then `cores[i]` to the first of them."""
 
     n_wires: int
-    leading: list[Run]
+    matrices: RunMatrices
     preparation: Gate | None
     wires: np.ndarray
-    before: list[Run]
     cores: list[Gate | None]
     readouts: np.ndarray | None
     backwards: bool
@@ -42,10 +42,10 @@ class MixedEngine:
 
     def __call__(self, parameters: Parameters) -> Array:
         size = 4**self.n_wires
-        bloch = transfer.bloch_vectors(self.leading, parameters)
+        bloch, runs = self.matrices(parameters)
         if self.readouts is not None and self.backwards:
             observables = (jnp.arange(size)[:, None] == self.readouts).astype(float)
-            observables = self._evolve(observables, parameters)
+            observables = self._evolve(observables, runs, parameters)
             if self.preparation:
                 return jnp.matmul(observables.T, self._initial(bloch, parameters), precision=HIGHEST)
             high, low = _kron(bloch[: self.n_wires // 2]), _kron(bloch[self.n_wires // 2 :])
@@ -53,7 +53,7 @@ class MixedEngine:
                 observables.reshape(len(high), len(low), -1), high, (0, 0), precision=HIGHEST
             )
             return (halves * low[:, None]).sum(axis=0)
-        state = self._evolve(self._initial(bloch, parameters), parameters)
+        state = self._evolve(self._initial(bloch, parameters), runs, parameters)
         return _density_matrix(state) if self.readouts is None else select(state, self.readouts)
 
     def _initial(self, bloch: Array, parameters: Parameters) -> Array:
@@ -65,10 +65,10 @@ class MixedEngine:
         order = [*np.argsort([*prepared, *others]), self.n_wires]
         return state.reshape(*[4] * self.n_wires, -1).transpose(order).reshape(4**self.n_wires, -1)
 
-    def _evolve(self, state: Array, parameters: Parameters) -> Array:
+    def _evolve(self, state: Array, runs: Array, parameters: Parameters) -> Array:
         if not self.cores:
             return state
-        matrices, wires = self._matrices(parameters), self.wires
+        matrices, wires = self._blocks(runs, parameters), self.wires
         if self.backwards:
             matrices, wires = matrices[::-1].swapaxes(1, 2), wires[::-1]
         state = jnp.broadcast_to(state, (len(state), max(state.shape[1], matrices.shape[-1])))
@@ -88,9 +88,9 @@ class MixedEngine:
 
         return _reorder(jax.lax.scan(step, state, (matrices, moves[:-1]))[0], jnp.asarray(moves[-1]))
 
-    def _matrices(self, parameters: Parameters) -> Array:
+    def _blocks(self, runs: Array, parameters: Parameters) -> Array:
         count, width = self.wires.shape
-        singles = transfer.run_matrices(self.before, parameters).reshape(count, width, 4, 4, -1)
+        singles = runs.reshape(count, width, 4, 4, -1)
         before = reduce(_kron_matrices, singles.swapaxes(0, 1))
         kinds = list(dict.fromkeys(self.cores))
         cores = jnp.stack(jnp.broadcast_arrays(*(_core(gate, width, parameters) for gate in kinds)))
@@ -102,7 +102,7 @@ class MixedEngine:
 def prepare(program: Program) -> MixedEngine:
     """The engine for any program."""
     n = program.n_wires
-    leading, sequence = transfer.into_runs(program)
+    leading, sequence = into_runs(program)
     gates = [item for item in sequence if isinstance(item, Gate)]
     preparation = next((gate for gate in gates if gate.name == "State"), None)
     sequence = [item for item in sequence if item is not preparation]
@@ -133,7 +133,13 @@ def prepare(program: Program) -> MixedEngine:
     shared = not any(program.depends_on_row(run) for run in [*before, filter(None, cores)])
     backwards = shared and readouts is not None and len(readouts) <= 64
     return MixedEngine(
-        n, leading, preparation, np.reshape(wires, (-1, width)), before, cores, readouts, backwards
+        n,
+        RunMatrices(program, leading, before),
+        preparation,
+        np.reshape(wires, (-1, width)),
+        cores,
+        readouts,
+        backwards,
     )
 
 
@@ -141,9 +147,9 @@ def _core(gate: Gate | None, width: int, parameters: Parameters) -> Array:
     if gate is None:
         return jnp.eye(4**width)[..., None]
     if gate.name in CLIFFORDS:
-        matrix = jnp.asarray(transfer.clifford_matrix(gate.name), float)[..., None]
+        matrix = jnp.asarray(clifford_matrix(gate.name), float)[..., None]
     else:
-        matrix = transfer.dense_matrix(gate, parameters)
+        matrix = transfer_matrix(gate, parameters)
     return _kron_matrices(matrix, jnp.eye(4 ** (width - len(gate.wires)))[..., None])
 
 
@@ -194,13 +200,11 @@ def _components(amplitudes: Array) -> Array:
     rows, size = amplitudes.shape
     n = size.bit_length() - 1
     outer = (amplitudes.T.conj()[:, None] * amplitudes.T).reshape(*[2] * 2 * n, rows)
-    return _on_each_wire(
-        transfer.PAULIS.reshape(4, 4), outer.transpose(_interleaved(n)).reshape(-1, rows)
-    ).real
+    return _on_each_wire(PAULIS.reshape(4, 4), outer.transpose(_interleaved(n)).reshape(-1, rows)).real
 
 
 def _density_matrix(components: Array) -> Array:
     """The density matrices (2ⁿ, 2ⁿ, rows) with these Pauli components."""
     n = len(components).bit_length() // 2
-    entries = _on_each_wire(transfer.PAULIS.reshape(4, 4).T / 2, components).reshape(*[2] * 2 * n, -1)
+    entries = _on_each_wire(PAULIS.reshape(4, 4).T / 2, components).reshape(*[2] * 2 * n, -1)
     return entries.transpose(np.argsort(_interleaved(n))).reshape(2**n, 2**n, -1)

@@ -6,17 +6,17 @@ state a string's value is a product of Bloch components. Nothing is truncated.
 """
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation import transfer
-from hqnn_jax.simulation.program import HIGHEST, Demand, Gate, Parameters, Program, select
-from hqnn_jax.simulation.transfer import Run
+from hqnn_jax.simulation.algebra import clifford_matrix
+from hqnn_jax.simulation.kernels import HIGHEST, add_up
+from hqnn_jax.simulation.polynomials import Polynomials, packed
+from hqnn_jax.simulation.program import CLIFFORDS, Demand, Gate, Parameters, Program
+from hqnn_jax.simulation.runs import Run, RunMatrices, into_runs, pattern, possible_components
 
 _MOST_FACTORS = 12
 
@@ -45,44 +45,40 @@ class _Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PauliEngine:
+    """`steps` give each string's weight, `levels` its value, and `word` the observable it belongs to."""
+
     n_words: int
-    leading: list[Run]
-    runs: list[Run]
-    runs_per_row: bool
-    steps: list[_Step]
+    matrices: RunMatrices
+    steps: list[Polynomials]
+    levels: list[Polynomials]
     word: np.ndarray
-    components: np.ndarray
 
     def demand(self) -> Demand:
-        inner = sum(step.factors.size + 2 * len(step.sign) for step in self.steps)
-        per_row = self.components.size + len(self.word) + self.runs_per_row * (inner + 200 * len(self.runs))
-        return Demand(per_row + inner / 32, 3 * per_row + 64 * len(self.leading), 4 * inner)
+        shared = sum(step.n_factors for step in self.steps)
+        per_row = sum(level.n_factors for level in self.levels) + len(self.word)
+        per_row += self.matrices.runs_per_row * 4 * shared
+        return Demand(per_row / 2 + shared / 32, 3 * per_row + 16, 12 * shared)
 
     def __call__(self, parameters: Parameters) -> Array:
         if not len(self.word):
             return jnp.zeros((self.n_words, 1))
-        entries = transfer.run_matrices(self.runs or [()], parameters)
-        entries = entries.reshape(-1, entries.shape[-1])
-        weights = jnp.ones((self.n_words, 1))
-        for step in self.steps:
-            terms = step.sign[:, None] * select(weights, step.source) * _products(entries, step.factors)
-            weights = jax.ops.segment_sum(terms, step.target, int(step.target.max()) + 1)
-        bloch = transfer.bloch_vectors(self.leading, parameters)
-        values = _products(bloch.reshape(-1, bloch.shape[-1]), self.components)
+        bloch, matrices = self.matrices(parameters)
+        entries, values = matrices.reshape(-1, matrices.shape[-1]), bloch.reshape(-1, bloch.shape[-1])
+        weights = self.steps[0](entries)
+        for step in self.steps[1:]:
+            weights = step(entries, weights)
+        for level in self.levels:
+            values = level(values)
         if weights.shape[1] == 1 and self.n_words <= 16:
             by_word = (self.word == np.arange(self.n_words)[:, None]) * weights.T
             return jnp.matmul(by_word, values, precision=HIGHEST)
-        return jax.ops.segment_sum(weights * values, self.word, self.n_words)
-
-
-def _products(table: Array, factors: np.ndarray) -> Array:
-    return reduce(jnp.multiply, select(table, factors.T))
+        return add_up(weights * values, self.word, self.n_words)
 
 
 def prepare(program: Program, most_paths: int) -> PauliEngine | None:
     """The engine for a program, or None if it has other gates or more than `most_paths` paths."""
-    leading, sequence = transfer.into_runs(program)
-    if program.words is None or not transfer.only_cliffords(sequence):
+    leading, sequence = into_runs(program)
+    if program.words is None or any(g.name not in CLIFFORDS for g in sequence if isinstance(g, Gate)):
         return None
     letters = np.zeros((len(program.words), program.n_wires), np.uint8)
     for i, word in enumerate(program.words):
@@ -108,12 +104,27 @@ def prepare(program: Program, most_paths: int) -> PauliEngine | None:
                 most_paths -= len(paths.sign)
                 paths = merged
             checked = len(paths.sign)
-    possible = np.array([transfer.possible_letters(run) for run in leading])
+    possible = possible_components(leading)
     step, strings = _merge(paths.take(possible[np.arange(program.n_wires), paths.letters].all(axis=1)))
-    components = np.where(strings.letters, 4 * np.arange(program.n_wires) + strings.letters, 0)
-    per_row = any(program.depends_on_row(run) for run in runs)
-    steps = _without_dead_ends([*steps, step])
-    return PauliEngine(len(letters), leading, runs, per_row, steps, strings.word, _packed(components))
+    polynomials = [
+        Polynomials(
+            int(s.target.max(initial=0)) + 1, s.target, s.sign, (s.factors, s.source[:, None])[: i + 1]
+        )
+        for i, s in enumerate(_without_dead_ends([*steps, step]))
+    ]
+    matrices = RunMatrices(program, leading, runs)
+    return PauliEngine(len(letters), matrices, polynomials, _levels(strings.letters), strings.word)
+
+
+def _levels(letters: np.ndarray) -> list[Polynomials]:
+    """The strings' products of Bloch components, as a tree in which equal stretches are multiplied once."""
+    parts, levels = np.where(letters, 4 * np.arange(letters.shape[1]) + letters, 0), []
+    while np.count_nonzero(parts, axis=1).max(initial=0) > 2:
+        pairs = np.pad(parts, [(0, 0), (0, parts.shape[1] % 2)]).reshape(-1, 2)
+        distinct, index = np.unique(np.vstack([[0, 0], pairs]) @ [1 << 32, 1], return_inverse=True)
+        levels.append(np.column_stack(np.divmod(distinct, 1 << 32)))
+        parts = index[1:].reshape(len(parts), -1)
+    return [Polynomials(len(f), np.arange(len(f)), np.ones(len(f)), (f,)) for f in [*levels, packed(parts)]]
 
 
 def _start(word: np.ndarray, letters: np.ndarray) -> _Paths:
@@ -122,7 +133,7 @@ def _start(word: np.ndarray, letters: np.ndarray) -> _Paths:
 
 
 def _relabel(paths: _Paths, gate: Gate) -> _Paths:
-    matrix, (first, second) = transfer.clifford_matrix(gate.name), gate.wires
+    matrix, (first, second) = clifford_matrix(gate.name), gate.wires
     before = 4 * paths.letters[:, first] + paths.letters[:, second]
     letters = paths.letters.copy()
     letters[:, first], letters[:, second] = np.divmod(abs(matrix).argmax(axis=1)[before], 4)
@@ -131,18 +142,12 @@ def _relabel(paths: _Paths, gate: Gate) -> _Paths:
 
 def _branch(paths: _Paths, run: Run, offset: int) -> _Paths:
     (wire,) = run[0].wires
-    parent, earlier = np.nonzero(transfer.pattern(run)[paths.letters[:, wire]])
+    parent, earlier = np.nonzero(pattern(run)[paths.letters[:, wire]])
     paths = paths.take(parent)
     later = paths.letters[:, wire].astype(np.int32)
     paths.letters[:, wire] = earlier
     factor = np.where(later, offset + 4 * later + earlier, 0)
-    return paths._replace(factors=_packed(np.column_stack([paths.factors, factor])))
-
-
-def _packed(factors: np.ndarray) -> np.ndarray:
-    """The same products in as few columns as hold them."""
-    width = int(np.count_nonzero(factors, axis=1).max(initial=1))
-    return np.sort(factors, axis=1)[:, -width:].astype(np.int32)
+    return paths._replace(factors=packed(np.column_stack([paths.factors, factor])))
 
 
 def _merge(paths: _Paths) -> tuple[_Step, _Paths]:
@@ -150,7 +155,7 @@ def _merge(paths: _Paths) -> tuple[_Step, _Paths]:
     keys = np.column_stack([paths.word.astype(">u4")[:, None].view(np.uint8), paths.letters])
     _, first, target = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True)
     order = np.argsort(target, kind="stable")
-    step = _Step(paths.source[order], target[order], paths.sign[order], _packed(paths.factors[order]))
+    step = _Step(paths.source[order], target[order], paths.sign[order], packed(paths.factors[order]))
     return step, _start(paths.word[first], paths.letters[first])
 
 

@@ -11,16 +11,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from hqnn_jax.errors import InputError, check_choice, check_count
-from hqnn_jax.simulation import mixed, pauli, statevector
+from hqnn_jax.simulation import chain, mixed, pauli, statevector
 from hqnn_jax.simulation.program import Demand, Parameters, Program
 
-ENGINES = ("pauli", "statevector", "mixed")
+ENGINES = ("pauli", "chain", "statevector", "mixed")
 GRADIENTS = ("backprop", "adjoint")
 MEMORY_LIMIT = 8 * 2**30
 
 # Past this size a batch is split into chunks, and a state vector's gradient stops storing states.
 _COMFORTABLE_BYTES = 2**29
 _MOST_PATHS = 400_000
+_MOST_EDGES = 10_000_000
 _MOST_INDEX_BITS = 30
 
 
@@ -103,12 +104,14 @@ def _candidates(program: Program, name: str) -> dict[str, Engine]:
     if name == "mixed" or (name == "auto" and program.noisy):
         found["mixed"] = mixed.prepare(program)
 
-    def budget() -> int:
+    def budget(per_nanosecond: float, most: int) -> int:
         times = [engine.demand().nanoseconds for engine in found.values() if engine]
-        return int(min([_MOST_PATHS, *(max(time / 2, 64) for time in times)]))
+        return int(min([most, *(max(time * per_nanosecond, 64) for time in times)]))
 
+    if name in ("auto", "chain"):
+        found["chain"] = chain.prepare(program, budget(40, _MOST_EDGES))
     if name in ("auto", "pauli"):
-        found["pauli"] = pauli.prepare(program, budget())
+        found["pauli"] = pauli.prepare(program, budget(0.5, _MOST_PATHS))
     return {name: engine for name, engine in found.items() if engine}
 
 

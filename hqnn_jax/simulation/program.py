@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from hqnn_jax.simulation.kernels import select
 
 ROTATIONS = ("RX", "RY", "RZ")
 CLIFFORDS = ("CNOT", "CZ")
@@ -16,9 +17,6 @@ CHANNELS = ("DepolarizingChannel", "BitFlip", "PhaseFlip", "AmplitudeDamping", "
 X, Z, Y = 1, 2, 3
 Word = tuple[tuple[int, int], ...]
 """A Pauli string, as (wire, letter) pairs in wire order."""
-
-HIGHEST = jax.lax.Precision.HIGHEST
-"""GPUs and TPUs otherwise round the factors of a float32 product, and err by about 2e-4."""
 
 
 class Slot(NamedTuple):
@@ -70,22 +68,6 @@ def light_cone(gates: Sequence[Gate], observed: Iterable[int]) -> tuple[list[Gat
     return kept[::-1], sorted(wires)
 
 
-def split_leading(program: Program, names: Sequence[str]) -> tuple[list[list[Gate]], list[Gate]]:
-    """Each wire's first few one-wire gates among `names`, which make a product state, and the rest."""
-    longest = 8  # These are unrolled into the compiled graph.
-    leading: list[list[Gate]] = [[] for _ in range(program.n_wires)]
-    closed: set[int] = set()
-    rest = []
-    for gate in program.gates:
-        alone = len(gate.wires) == 1 and gate.name in names and gate.wires[0] not in closed
-        if alone and len(leading[gate.wires[0]]) < longest:
-            leading[gate.wires[0]].append(gate)
-        else:
-            closed.update(gate.wires)
-            rest.append(gate)
-    return leading, rest
-
-
 class Parameters(NamedTuple):
     """A program's arrays, each with a leading axis of length 1 or of the batch."""
 
@@ -113,20 +95,6 @@ class Parameters(NamedTuple):
         table = jnp.concatenate([jnp.broadcast_to(part, (len(part), *rows)) for part in parts])
         index = [starts[v.array] + v.position if isinstance(v, Slot) else fixed[v] for v in values]
         return select(table, np.array(index, np.int32))
-
-
-def select(table: Array, index: np.ndarray | Array) -> Array:
-    """`table[index]` for indices known to be in range, as a slice where they are evenly spaced."""
-    if isinstance(index, np.ndarray) and index.ndim == 1 and index.size:
-        stride = int(index[1] - index[0]) if index.size > 1 else 1
-        if stride > 0 and (np.diff(index) == stride).all():
-            return jax.lax.slice_in_dim(table, int(index[0]), int(index[-1]) + 1, stride)
-    numbers = jax.lax.GatherDimensionNumbers(
-        offset_dims=tuple(range(index.ndim, index.ndim + table.ndim - 1)),
-        collapsed_slice_dims=(0,),
-        start_index_map=(0,),
-    )
-    return jax.lax.gather(table, index[..., None], numbers, (1, *table.shape[1:]), mode="promise_in_bounds")
 
 
 class Demand(NamedTuple):

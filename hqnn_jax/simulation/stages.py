@@ -31,7 +31,7 @@ def into_stages(gates: Sequence[Gate], program: Program) -> list[Stage]:
     level = [0] * n
     early: defaultdict[int, list[Gate]] = defaultdict(list)
     late: defaultdict[int, list[Slot | float]] = defaultdict(lambda: [0.0] * n)
-    for gate in (part for gate in gates for part in _in_stage_gates(gate, program)):
+    for gate in (part for whole in gates for part in _in_stage_gates(whole, program)):
         stage = max((level[wire] for wire in gate.wires), default=0)
         if gate.name == "RY":
             late[stage][gate.wires[0]] = gate.value

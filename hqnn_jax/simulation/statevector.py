@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby, zip_longest
+from itertools import groupby
 
 import jax
 import jax.numpy as jnp
@@ -10,20 +10,10 @@ import numpy as np
 from jax import Array
 
 from hqnn_jax.simulation.evolution import block_widths, evolve, signs
-from hqnn_jax.simulation.program import (
-    HIGHEST,
-    ROTATIONS,
-    Demand,
-    Gate,
-    Parameters,
-    Program,
-    X,
-    Z,
-    select,
-    split_leading,
-)
+from hqnn_jax.simulation.kernels import HIGHEST, select
+from hqnn_jax.simulation.program import Demand, Gate, Parameters, Program, X, Z
+from hqnn_jax.simulation.runs import RunMatrices, into_runs
 from hqnn_jax.simulation.stages import Stage, into_stages
-from hqnn_jax.simulation.trigonometry import cos_sin
 
 Masks = tuple[int, int]
 """A Pauli string, as the bits of the amplitude's index that it flips and those that set its sign."""
@@ -32,7 +22,7 @@ Masks = tuple[int, int]
 @dataclass(frozen=True, eq=False)
 class StateVectorEngine:
     n_wires: int
-    leading: list[list[Gate]]
+    leading: RunMatrices
     segments: list[list[Stage] | Gate]
     readouts: list[Masks] | None
     adjoint: bool = False
@@ -48,7 +38,7 @@ class StateVectorEngine:
         )
 
     def __call__(self, parameters: Parameters) -> Array:
-        state = _product_state(self.leading, parameters)
+        state = _kron(self.leading(parameters)[0].reshape(self.n_wires, 2, 2, -1))
         for part in self.segments:
             if isinstance(part, Gate):
                 state = _apply_dense(state, part, parameters)
@@ -63,7 +53,8 @@ def prepare(program: Program) -> StateVectorEngine | None:
     """The engine for a program, or None if it has channels."""
     if program.noisy:
         return None
-    leading, gates = split_leading(program, ROTATIONS)
+    leading, rest = into_runs(program, amplitudes=True)
+    gates = [gate for item in rest for gate in ([item] if isinstance(item, Gate) else item)]
     readouts = None
     if program.words is not None:
         top = program.n_wires - 1
@@ -82,7 +73,9 @@ def prepare(program: Program) -> StateVectorEngine | None:
         stages = into_stages(list(group), program)
         cut = max((i + 1 for i, stage in enumerate(stages) if stage.row_phases), default=0)
         segments += [part for part in (stages[:cut], stages[cut:]) if part]
-    return StateVectorEngine(program.n_wires, leading, segments, readouts)
+    return StateVectorEngine(
+        program.n_wires, RunMatrices(program, leading, [], amplitudes=True), segments, readouts
+    )
 
 
 def _fold_into_readouts(gates: list[Gate], readouts: list[Masks], top: int) -> tuple[list[Gate], list[Masks]]:
@@ -97,21 +90,6 @@ def _fold_into_readouts(gates: list[Gate], readouts: list[Masks], top: int) -> t
             control, target = gate.wires
             masks = [mask ^ (mask >> top - target & 1) << top - control for mask in masks]
     return kept[::-1], [(0, mask) for mask in masks]
-
-
-def _product_state(leading: Sequence[Sequence[Gate]], parameters: Parameters) -> Array:
-    # Each wire is (Re a₀, Im a₀, Re a₁, Im a₁), on which −iX, −iY and −iZ are signed permutations.
-    turns = {
-        "RX": [[0, 0, 0, 1], [0, 0, -1, 0], [0, 1, 0, 0], [-1, 0, 0, 0]],
-        "RY": [[0, 0, -1, 0], [0, 0, 0, -1], [1, 0, 0, 0], [0, 1, 0, 0]],
-        "RZ": [[0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 0, -1], [0, 0, 1, 0]],
-    }
-    wires = jnp.asarray(np.tile([[1.0], [0], [0], [0]], (len(leading), 1, 1)), float)
-    for gates in zip_longest(*leading, fillvalue=Gate("RZ", ())):
-        cos, sin = cos_sin(parameters.take([gate.value for gate in gates])[:, None] / 2)
-        turn = np.array([turns[gate.name] for gate in gates])
-        wires = cos * wires + sin * (turn[..., None] * wires[:, None]).sum(axis=2)
-    return _kron(wires.reshape(len(leading), 2, 2, -1))
 
 
 def _kron(factors: Array) -> Array:

@@ -9,8 +9,9 @@ from pennylane.measurements import StateMP
 from pennylane.tape import QuantumScript
 
 from hqnn_jax.simulation import measuring
+from hqnn_jax.simulation.kernels import select
 from hqnn_jax.simulation.lowering import Lowering
-from hqnn_jax.simulation.program import Program, light_cone, select
+from hqnn_jax.simulation.program import Program, light_cone
 
 
 class Translation(NamedTuple):

@@ -1,8 +1,46 @@
-"""Cosines and sines of many angles at once."""
+"""Sines and cosines of per-row angles.
 
+XLA's CPU backend calls the C library once per angle, which would cost more than all the rest of a small
+circuit. In float32 a polynomial is as accurate, and it vectorises.
+"""
+
+from math import factorial, pi
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from hqnn_jax.simulation.kernels import materialised
 
-def cos_sin(angles: Array) -> tuple[Array, Array]:
-    return jnp.cos(angles), jnp.sin(angles)
+# π in parts of at most 8 bits, so that their multiples by a count of half turns are exact up to 2¹⁵.
+_PI_PARTS = (3.125, 0.0166015625, -8.881092071533203e-06)
+_PI_REST = pi - sum(_PI_PARTS)
+_TAYLOR = [(-1) ** k / factorial(2 * k + 1) for k in range(6, 0, -1)]
+
+
+@jax.custom_jvp
+def cos_sin(angles: Array) -> Array:
+    """The cosines and the sines, stacked along a new first axis.
+
+    In float32 they are within 3e-7 for angles up to 1e5, and beyond that within the angle's own rounding.
+    """
+    if angles.dtype != jnp.float32 or jax.default_backend() != "cpu":
+        return jnp.stack([jnp.cos(angles), jnp.sin(angles)])
+    shift = np.array([0.5, 0], np.float32).reshape(2, *[1] * angles.ndim)
+    half_turns = jnp.floor(angles * (1 / pi) + (shift + 0.5))
+    rest = angles
+    for part in (*_PI_PARTS, _PI_REST):
+        rest = rest - (half_turns - shift) * part
+    rest = jax.lax.clamp(-1.6, rest, 1.6)
+    square, series = rest * rest, jnp.float32(0)
+    for coefficient in _TAYLOR:
+        series = (series + coefficient) * square
+    sign = 1 - 2 * (half_turns - 2 * jnp.floor(half_turns * 0.5))
+    return materialised(sign * (rest + rest * series))
+
+
+@cos_sin.defjvp
+def _derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    values = cos_sin(*primals)
+    return values, jnp.stack([-values[1], values[0]]) * tangents[0]

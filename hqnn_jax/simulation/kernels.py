@@ -1,0 +1,59 @@
+"""The few array operations whose exact form decides how fast XLA runs the engines."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.experimental.xla_metadata import set_xla_metadata
+
+HIGHEST = jax.lax.Precision.HIGHEST
+"""GPUs and TPUs otherwise round the factors of a float32 product, and err by about 2e-4."""
+
+
+def select(table: Array, index: np.ndarray | Array) -> Array:
+    """`table[index]` for indices known to be in range, as a slice where they are evenly spaced."""
+    if isinstance(index, np.ndarray) and index.ndim == 1 and index.size:
+        stride = int(index[1] - index[0]) if index.size > 1 else 1
+        if stride > 0 and (np.diff(index) == stride).all():
+            return jax.lax.slice_in_dim(table, int(index[0]), int(index[-1]) + 1, stride)
+    numbers = jax.lax.GatherDimensionNumbers(
+        offset_dims=tuple(range(index.ndim, index.ndim + table.ndim - 1)),
+        collapsed_slice_dims=(0,),
+        start_index_map=(0,),
+    )
+    return jax.lax.gather(table, index[..., None], numbers, (1, *table.shape[1:]), mode="promise_in_bounds")
+
+
+def add_up(terms: Array, target: np.ndarray | Array, size: int) -> Array:
+    """The sum of the rows of `terms` that have each target."""
+    numbers = jax.lax.ScatterDimensionNumbers((1,), (0,), (0,))
+    zeros = jnp.zeros((size, terms.shape[1]), terms.dtype)
+    return jax.lax.scatter_add(
+        zeros, target.astype(np.int32)[:, None], terms, numbers, mode="promise_in_bounds"
+    )
+
+
+def row_sums(table: Array) -> Array:
+    """The sums over the batch of (entries, rows). As a product it is several times faster than a reduction."""
+    return jnp.matmul(
+        materialised(table), materialised(jnp.ones(table.shape[1], table.dtype)), precision=HIGHEST
+    )
+
+
+_identity = jax.jit(lambda array: array)
+
+
+@jax.custom_jvp
+def materialised(array: Array) -> Array:
+    """The same array, which XLA must write to memory instead of fusing it into its readers.
+
+    The CPU backend otherwise recomputes a whole level inside each gather of the next, or runs a loop across
+    a transposition without vectors, at ten times the cost. It drops `optimization_barrier` before it fuses,
+    but keeps a call that is marked not to be inlined. The values never depend on the hint.
+    """
+    if jax.default_backend() != "cpu":
+        return array
+    return set_xla_metadata(_identity(array), inlineable="false")
+
+
+materialised.defjvp(lambda primals, tangents: (materialised(*primals), tangents[0]))
