@@ -1,15 +1,12 @@
 """Rows through a circuit, by way of a QNode."""
 
-import contextlib
+import dataclasses
 import functools
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import pennylane as qml
-from pennylane.exceptions import DeviceError, QuantumFunctionError
 from pennylane.operation import Channel, Operator
 
 from hqnn_jax.circuits.backend import (
@@ -18,15 +15,17 @@ from hqnn_jax.circuits.backend import (
     device_name,
     draws_from_key,
     is_simulator,
-    open_device,
     qnode_method,
 )
 from hqnn_jax.circuits.circuit import Circuit, operations
 from hqnn_jax.circuits.encodings import takes_batches
 from hqnn_jax.circuits.noise import Noise, misreading, with_gate_noise
+from hqnn_jax.circuits.qnodes import measure
 from hqnn_jax.circuits.shift import shiftable, with_parameter_shift
 from hqnn_jax.circuits.shots import sampled_z
 from hqnn_jax.errors import InputError
+
+_NOISY_DEVICES = (OWN_DEVICE, "default.mixed")
 
 
 def noisy_operations(
@@ -58,12 +57,11 @@ def readouts(
         key = None
     elif key is None:
         raise InputError('Shots are drawn from a key; pass rngs={"shots": jax.random.key(0)} to apply.')
-    own = device_name(backend) == OWN_DEVICE
-    method: str | None = qnode_method(backend, circuit.n_qubits)
+    own, method = device_name(backend) == OWN_DEVICE, qnode_method(backend, circuit.n_qubits)
     # PennyLane's rule submits all shifts as one job, as hardware wants, but it cannot take a key.
-    own_rule = method == "parameter-shift" and (own or key is not None)
+    own_rule = method == "parameter-shift" and (key is not None or device_name(backend) in _NOISY_DEVICES)
     if own_rule:
-        method = "backprop" if own else None
+        method = qnode_method(dataclasses.replace(backend, diff_method="best"), circuit.n_qubits)
     estimate = functools.partial(_estimate, circuit, backend, method)
 
     def run(x: jax.Array, key: Any) -> jax.Array:
@@ -85,7 +83,7 @@ def readouts(
 def check_channels(backend: Backend, ops: list[Operator]) -> None:
     """Some simulators would refuse a channel only in mid-run, from inside a callback."""
     name = device_name(backend)
-    pure = is_simulator(backend) and name not in (OWN_DEVICE, "default.mixed")
+    pure = is_simulator(backend) and name not in _NOISY_DEVICES
     if pure and any(isinstance(op, Channel) for op in ops):
         raise InputError(f"{name} cannot apply noise between gates; use {OWN_DEVICE!r} or 'default.mixed'.")
     if backend.diff_method == "hadamard" and any(isinstance(op, Channel) for op in ops):
@@ -93,12 +91,11 @@ def check_channels(backend: Backend, ops: list[Operator]) -> None:
 
 
 def _estimate(
-    circuit: Circuit, backend: Backend, method: str | None, ops: list[Operator], key: Any, level: Any
+    circuit: Circuit, backend: Backend, method: str, ops: list[Operator], key: Any, level: Any
 ) -> jax.Array:
     """The readouts after `ops`. Sampled ones carry the gradient of their mean."""
     wires, noise = range(circuit.n_readouts), backend.noise or Noise()
-    measure = functools.partial(_measure, backend, circuit.n_qubits, method)
-    z = measure(ops, [qml.expval(qml.Z(wire)) for wire in wires])
+    z = measure(backend, circuit.n_qubits, method, ops, [qml.expval(qml.Z(wire)) for wire in wires])
     p01, p10 = misreading(noise, noise.p if level is None else level)
     mean = z if backend.noise is None else (1 - p01 - p10) * z + p10 - p01
     if key is None or backend.shots is None:
@@ -108,7 +105,9 @@ def _estimate(
     if len(wires) == 1:
         probabilities = jnp.concatenate([1 + z, 1 - z], axis=-1) / 2
     else:
-        probabilities = measure(ops, [qml.probs(wires)], differentiable=False)[..., 0]
+        # Nothing is differentiated here, but a QNode refuses probabilities under the adjoint method.
+        method = method if method == "backprop" else "parameter-shift"
+        probabilities = measure(backend, circuit.n_qubits, method, ops, [qml.probs(wires)])[..., 0]
     return _with_gradient_of(mean, sampled_z(key, probabilities, backend.shots, p01, p10))
 
 
@@ -118,48 +117,3 @@ def _with_gradient_of(mean: jax.Array, sampled: jax.Array) -> jax.Array:
 
 
 _with_gradient_of.defjvp(lambda primals, tangents: (primals[1], tangents[0]))
-
-
-def _measure(
-    backend: Backend,
-    n_qubits: int,
-    method: str | None,
-    ops: list[Operator],
-    measurements: list[Any],
-    *,
-    differentiable: bool = True,
-) -> jax.Array:
-    """Run a QNode, and stack its results along the last axis."""
-
-    def apply_all() -> list[Any]:
-        for op in ops:
-            qml.apply(op)
-        return [qml.apply(measurement) for measurement in measurements]
-
-    with _speaking_for(backend):
-        node = qml.QNode(
-            apply_all,
-            open_device(backend, n_qubits),
-            interface="jax",
-            diff_method=method if differentiable or method == "backprop" else None,
-            gradient_kwargs={"aux_wire": n_qubits, "mode": "standard"} if method == "hadamard" else {},
-            shots=None if draws_from_key(backend) else backend.shots,
-        )
-        return jnp.stack(node(), axis=-1).astype(float)
-
-
-@contextlib.contextmanager
-def _speaking_for(backend: Backend) -> Iterator[None]:
-    """Turn a device's refusal into an `InputError` that names the setting to change."""
-    name = device_name(backend)
-    try:
-        # Changing the filters is not thread-safe, so it is kept from the device that fits run on in threads.
-        with contextlib.nullcontext() if name == OWN_DEVICE else warnings.catch_warnings():
-            if name != OWN_DEVICE:
-                warnings.filterwarnings("ignore", "Explicitly requested dtype")  # PennyLane asks for 64 bits.
-            yield
-    except (DeviceError, QuantumFunctionError) as error:
-        raise InputError(
-            f"{name} cannot run this circuit with diff_method={backend.diff_method!r}: "
-            f"{str(error).strip().rstrip('.')}. Try diff_method='best', or another device."
-        ) from error

@@ -186,9 +186,10 @@ def test_a_devices_own_shots_are_not_dropped_silently():
         Backend(qml.device("default.qubit", shots=100))
 
 
-def test_a_device_behind_a_callback_is_right_under_nested_vmaps():
+@pytest.mark.parametrize("device", ["lightning.qubit", "default.qubit"])
+def test_a_device_behind_a_callback_is_right_under_nested_vmaps(device):
     circuit = Circuit(2, 1, entangler="hardware_efficient", rotation="Y", readout="first")
-    layer = QuantumLayer(circuit, backend=Backend("lightning.qubit"))
+    layer = QuantumLayer(circuit, backend=Backend(device, diff_method="adjoint"))
     rng = np.random.default_rng(0)
     weights, x = rng.normal(size=(2, 1, 2)), rng.normal(size=(3, 2, 2))
     over_weights = jax.vmap(lambda w, x: layer.apply({"params": {"weights": w}}, x)[:, 0], (0, None))
