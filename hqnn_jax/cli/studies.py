@@ -93,7 +93,7 @@ def reducers(
     dataset = table.load(data)
     # Folds that go forward in time have one order only.
     splits = table.splitter(folds, (1 if table.time else 5) if repeats is None else repeats)
-    from hqnn_jax.experiments.studies.reducers import STUDY_RECIPE, STUDY_VQC, reducer_study
+    from hqnn_jax.experiments.studies.reducers import STUDY_VQC, reducer_study, study_recipe
 
     study = functools.partial(
         reducer_study,
@@ -107,7 +107,7 @@ def reducers(
         splits=splits,
         n_trees=trees,
         vqc=STUDY_VQC.clone(circuit=dataclasses.replace(STUDY_VQC.circuit, n_layers=layers)),
-        recipe=recipe.applied_to(STUDY_RECIPE),
+        recipe=recipe.applied_to(study_recipe(dataset.n_samples)),
         oversample=oversample,
         alpha=alpha,
         seed=seed,

@@ -43,7 +43,9 @@ def compare_pairs(
 
     An undefined test, as where a fit failed or every split ties, stays missing and keeps its place.
     """
-    rows = [{"a": a, "b": b} | _both_tests(scores[a], scores[b], test_train_ratio, alpha) for a, b in pairs]
+    rows: list[dict[str, Any]] = [
+        {"a": a, "b": b, **_both_tests(scores[a], scores[b], test_train_ratio, alpha)} for a, b in pairs
+    ]
     for test in ("wilcoxon_p", "corrected_p") if rows else ():
         missing = np.isnan([row[test] for row in rows])
         adjusted = ev.bonferroni_correction(np.where(missing, 1.0, [row[test] for row in rows]))
@@ -57,8 +59,9 @@ def compare_pairs(
 
 
 def _both_tests(a: np.ndarray, b: np.ndarray, test_train_ratio: float, alpha: float) -> dict[str, Any]:
-    row = {"mean_difference": float(np.mean(a - b)), "interval": [np.nan, np.nan], "corrected_p": np.nan}
-    if np.isnan(row["mean_difference"]):
+    difference = float(np.mean(a - b))
+    row = {"mean_difference": difference, "interval": [np.nan, np.nan], "corrected_p": np.nan}
+    if np.isnan(difference):
         return row | {"wilcoxon_p": np.nan, "wilcoxon_min_p": np.nan, "rank_biserial": np.nan, "n_pairs": 0}
     try:
         test = ev.corrected_resampled_ttest(a, b, test_train_ratio=test_train_ratio, confidence=1 - alpha)

@@ -22,6 +22,12 @@ _TEST_COLUMNS = {
     "corrected_p_adjusted": "corrected p",
     "supported_by": "supported by",
 }
+_COUNT_COLUMNS = {
+    "pairs_surviving": "pairs survive",
+    "pairs_wilcoxon_only": "Wilcoxon only",
+    "sweep_surviving": "sweep survives",
+    "sweep_wilcoxon_only": "Wilcoxon only",
+}
 
 Row = dict[str, Any]
 
@@ -102,18 +108,23 @@ class ReducerResult(Result):
     def _gates(self) -> Table:
         rows = []
         for gate in self.friedman:
-            counts = {}
+            counts: dict[str, int] = {}
             for family, tests in [("pairs", self.pairs), ("sweep", self.sweep_tests)]:
                 if tests := _of(gate["metric"], tests):
                     survivors, doubtful = _sorted_out(tests)
-                    counts[family] = f"{len(survivors)} + {len(doubtful)} of {len(tests)}"
-            rows.append(gate | {"pairs": None, "sweep": None} | counts)
+                    counts |= {
+                        f"{family}_surviving": len(survivors),
+                        f"{family}_wilcoxon_only": len(doubtful),
+                    }
+            rows.append(gate | dict.fromkeys(_COUNT_COLUMNS) | counts)
         columns = {"metric": "metric", "statistic": "Friedman χ²", "p_value": "p"}
-        title = "Differences that survive the corrected test + that only the Wilcoxon test supports"
-        return Table("friedman", title, rows, columns | {"pairs": "pairs", "sweep": "sweep"})
+        title = "Differences that survive the corrected test, and those of Wilcoxon alone"
+        return Table("friedman", title, rows, columns | _COUNT_COLUMNS)
 
     def _final_sentences(self) -> list[str]:
         opening, pairs = f"At {self.rows[0]['n_qubits']} qubits", _of("mcc", self.pairs)
+        if not pairs and self.friedman[0]["n_conditions"] < 2:
+            return [f"{opening} too many fits failed for any test."]
         if not pairs:
             return [f"{opening} the Friedman test of MCC does not reject, so no pair was tested."]
         short = {row["model"]: f"{row['reducer']} + {row['learner']}" for row in self.rows}
@@ -152,10 +163,8 @@ def _sorted_out(tests: list[Row]) -> tuple[list[Row], list[Row]]:
 
 def _tally(tests: list[Row]) -> str:
     survivors, doubtful = _sorted_out(tests)
-    return (
-        f"{len(survivors)} of {len(tests)} differences in MCC survive the corrected test, "
-        f"and the Wilcoxon test alone supports {len(doubtful)} more"
-    )
+    more = f", and the Wilcoxon test alone supports {len(doubtful)} more" if doubtful else ""
+    return f"{len(survivors)} of {len(tests)} differences in MCC survive the corrected test{more}"
 
 
 def _joined(items: Sequence[object]) -> str:

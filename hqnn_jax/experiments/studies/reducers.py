@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import QuantileTransformer
+from sklearn.preprocessing import QuantileTransformer, StandardScaler
 
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.data import (
@@ -31,7 +31,6 @@ from hqnn_jax.models import VQC
 from hqnn_jax.training import Recipe
 
 STUDY_VQC = VQC(Circuit(rotation="Y"))
-STUDY_RECIPE = Recipe(loss="cross_entropy", lr=0.05, batch_size=128, max_epochs=50, patience=8)
 
 # Each learner, from the VQC of the qubit count.
 _LEARNERS: dict[str, Callable[[VQC], Any]] = {
@@ -55,7 +54,7 @@ def reducer_study(
     splits: Splitter | None = None,
     n_trees: int = 100,
     vqc: VQC = STUDY_VQC,
-    recipe: Recipe = STUDY_RECIPE,
+    recipe: Recipe | None = None,
     oversample: bool = False,
     alpha: float = 0.05,
     seed: int = 0,
@@ -81,7 +80,8 @@ def reducer_study(
         splits: Another splitter, in place of `n_splits` and `n_repeats`.
         n_trees: Of the one forest that each split grows.
         vqc: The model whose circuit is given each qubit count.
-        recipe: How the VQC and the MLP train.
+        recipe: How the VQC and the MLP train. By default: cross-entropy, Adam at 0.05, batches of at most
+            128 rows, at most 50 epochs, patience 8.
         oversample: Run SMOTE on the reduced fit rows.
         alpha: The level of the tests.
         seed: The root of every random choice.
@@ -104,25 +104,28 @@ def reducer_study(
     )
     splitter, dataset = _splitter(n_splits, n_repeats, splits), binary_dataset(data)
     _check_width(dataset, max(point.n_qubits for point in analysis.points))
-    # Learners that hold the same pipeline object share its work within a split.
-    pipelines = {
-        (reducer, count): _into_angles(transformers[reducer], count, dataset.n_samples)
-        for reducer, _, count in analysis.points
-    }
-    conditions = {
-        point.name: Condition(
-            makers[point.learner](vqc.clone(circuit=replace(vqc.circuit, n_qubits=point.n_qubits))),
-            preprocess=pipelines[point.reducer, point.n_qubits],
+    recipe = study_recipe(dataset.n_samples) if recipe is None else recipe
+    conditions = {}
+    for point in analysis.points:
+        learner = makers[point.learner](vqc.clone(circuit=replace(vqc.circuit, n_qubits=point.n_qubits)))
+        reducer = clone(transformers[point.reducer]).set_params(n_components=point.n_qubits)
+        conditions[point.name] = Condition(
+            learner,
+            preprocess=_preprocessing(reducer, learner, dataset.n_samples),
             recipe=recipe,
             oversample=oversample,
             max_splits=exploratory_splits if point in analysis.exploratory else None,
         )
-        for point in analysis.points
-    }
     experiment = Experiment(
         {dataset.name: dataset}, conditions, splits=splitter, seed=seed, analysis=analysis
     )
     return analysis.read(run(experiment, record_path, n_jobs=n_jobs, cluster=cluster))
+
+
+def study_recipe(n_rows: int) -> Recipe:
+    """Patience counts epochs, so a small table gets small batches, lest it stop after a few steps."""
+    batch_size = min(max(n_rows // 40, 16), 128)
+    return Recipe(loss="cross_entropy", lr=0.05, batch_size=batch_size, max_epochs=50, patience=8)
 
 
 def _named(kind: str, given: Any, built_in: Mapping[str, Any], own: Callable[[Any], Any]) -> dict[str, Any]:
@@ -153,10 +156,13 @@ def _reducers(given: Any, n_trees: int) -> dict[str, Any]:
     return _named("reducer", given, built_in, own=checked)
 
 
-def _into_angles(reducer: Any, n_qubits: int, n_rows: int) -> Pipeline:
-    """Angles go by rank. By range, a few outliers would squeeze all other rows into a sliver of [0, π]."""
-    ranks = QuantileTransformer(n_quantiles=min(max(n_rows // 20, 2), 100))
-    return make_pipeline(clone(reducer).set_params(n_components=n_qubits), ranks, AngleScaler())
+def _preprocessing(reducer: Any, learner: Any, n_rows: int) -> Pipeline:
+    # Angles go by rank. By range, a few outliers would squeeze all other rows into a sliver of [0, π].
+    steps = [reducer, QuantileTransformer(n_quantiles=min(max(n_rows // 20, 2), 100)), AngleScaler()]
+    if isinstance(learner, MatchedControl):
+        # Inputs that are all positive slow an MLP's training, which would flatter the VQC.
+        steps.append(StandardScaler(with_std=False))
+    return make_pipeline(*steps)
 
 
 def _splitter(n_splits: int, n_repeats: int, splits: Splitter | None) -> Splitter:
