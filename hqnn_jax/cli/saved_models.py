@@ -1,5 +1,6 @@
 """`hqnn-jax fit` and `hqnn-jax predict`: one model, kept in a file."""
 
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 _USUAL_CALIBRATION = {"binary": "platt", "multiclass": "temperature", "regression": "none"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_SIGNED_NUMBER = re.compile(r"[+-][0-9.]+")
 
 
 def fit(
@@ -180,4 +182,5 @@ def _as_csv(table: "pd.DataFrame") -> str:
 
 def _as_text(cell: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula and not _SIGNED_NUMBER.fullmatch(cell) else cell

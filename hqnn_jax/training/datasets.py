@@ -27,7 +27,7 @@ def train_on_dataset(
 ) -> TrainedModel:
     """A model that takes the dataset's raw columns and gives its labels. A fifth of the rows validate."""
     check_count("seed", seed, least=0)
-    held_out = _validation_mask(dataset, seed)
+    held_out = validation_mask(dataset, seed)
     _check_parts(dataset, held_out)
     trained = train_model(
         model.clone(n_outputs=len(dataset.classes) if dataset.task == "multiclass" else 1),
@@ -52,7 +52,7 @@ def train_on_dataset(
     return dataclasses.replace(trained, classes=dataset.classes, source=source)
 
 
-def _validation_mask(dataset: Dataset, seed: int) -> np.ndarray:
+def validation_mask(dataset: Dataset, seed: int) -> np.ndarray:
     """The latest rows where there are times, whole groups where there are groups, or a stratified draw."""
     strata = np.zeros(dataset.n_samples, int) if dataset.task == "regression" else dataset.y
     if dataset.times is not None:

@@ -148,8 +148,8 @@ def _class_inputs(logits: ArrayLike, labels: ArrayLike) -> tuple[jax.Array, jax.
         z = z[:, 0]
     if z.ndim not in (1, 2) or y.shape != z.shape[:1]:
         raise InputError(f"Logits of shape {z.shape} need one label per row, not labels of shape {y.shape}.")
-    if not isinstance(y, jax.core.Tracer):
-        check_labels(y, count_classes(z))
+    if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(labels)):
+        check_labels(labels, count_classes(z))
     return z.astype(jnp.result_type(z, float)), y
 
 

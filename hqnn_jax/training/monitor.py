@@ -10,6 +10,7 @@ from jax import lax
 from scipy import special
 
 from hqnn_jax.evaluation import METRICS, find_optimal_threshold
+from hqnn_jax.evaluation.ties import ROUND_OFF
 from hqnn_jax.training.losses import row_losses
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.rows import Rows
@@ -47,7 +48,9 @@ def logit_threshold(recipe: Recipe, logits: jax.Array, rows: Rows) -> jax.Array:
     sides = jnp.stack([below, above])
     # The logit of the midpoint of the two probabilities, which float32 itself would round to 1.
     middle = jnp.logaddexp(*jax.nn.log_sigmoid(sides)) - jnp.logaddexp(*jax.nn.log_sigmoid(-sides))
-    gap = jnp.argmin(jnp.where(_is_best(_gap_scores(metric, codes, rows.count)), abs(middle), jnp.inf))
+    # Of the best gaps, the one nearest 0.5, which has the largest tail; of two as near, the lower.
+    tails = jnp.where(_is_best(_gap_scores(metric, codes, rows.count)), jax.nn.sigmoid(-abs(middle)), -1)
+    gap = jnp.argmax(tails >= tails.max() * (1 - 8 * jnp.finfo(tails.dtype).eps) - ROUND_OFF)
     threshold = jnp.where(middle[gap] > below[gap], jnp.minimum(middle[gap], above[gap]), above[gap])
     threshold = jnp.where(above[gap] <= _SATURATED[0], -jnp.inf, threshold)
     return jnp.where(below[gap] >= _SATURATED[1], jnp.inf, threshold)
@@ -64,7 +67,7 @@ def best_threshold(recipe: Recipe, y: Any, logits: Any) -> float:
     if recipe.threshold_grid is None:
         return float(find_optimal_threshold(y, probabilities, metric).threshold)
     scores = np.array([METRICS[metric](y, probabilities >= p) for p in recipe.threshold_grid])
-    return recipe.threshold_grid[int(np.argmax(scores >= scores.max() - 1e-12))]
+    return recipe.threshold_grid[int(np.argmax(scores >= scores.max() - ROUND_OFF))]
 
 
 def _threshold_metric(recipe: Recipe) -> str:

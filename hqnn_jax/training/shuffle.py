@@ -12,7 +12,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-_ROUNDS = 4
+# A cell stays in its line with probability 1/√count each round, so few rows need more rounds.
+_ROUNDS, _ROUNDS_FOR_FEW, _FEW = 4, 16, 4096
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
@@ -21,22 +22,23 @@ def shuffled(key: jax.Array, epoch: ArrayLike, count: ArrayLike, positions: jax.
     seed = _hash(jnp.asarray(epoch, jnp.uint32) + _GOLDEN)
     for word in jax.random.key_data(key):
         seed = _hash(seed ^ word)
-    seeds = _hash(seed + _GOLDEN * np.arange(1, 2 * _ROUNDS + 1, dtype=np.uint32)).reshape(_ROUNDS, 2)
 
     total = jnp.asarray(count, jnp.uint32)
     width_bits = (33 - lax.clz(total - 1)) >> 1
     width = np.uint32(1) << width_bits
     n_full_lines, n_left_over = total >> width_bits, total & (width - 1)
 
-    def rotate_lines_and_columns(cells: jax.Array, seeds: jax.Array) -> tuple[jax.Array, None]:
+    def rotate_lines_and_columns(turn: jax.Array, cells: jax.Array) -> jax.Array:
+        turn_seed = _hash(seed + _GOLDEN * turn)
         line, column = cells >> width_bits, cells & (width - 1)
-        column = _rotate(column, line + seeds[0], lax.min(width, total - (line << width_bits)))
-        line = _rotate(line, column + seeds[1], n_full_lines + (column < n_left_over))
-        return (line << width_bits) | column, None
+        column = _rotate(column, line + turn_seed, lax.min(width, total - (line << width_bits)))
+        line = _rotate(line, column + (turn_seed ^ _GOLDEN), n_full_lines + (column < n_left_over))
+        return (line << width_bits) | column
 
     cells = positions.astype(np.uint32)
     cells = jnp.where(cells < total, cells, lax.min(cells - total, total - 1))
-    return lax.scan(rotate_lines_and_columns, cells, seeds)[0].astype(jnp.int32)
+    n_rounds = jnp.where(total < _FEW, np.uint32(_ROUNDS_FOR_FEW), np.uint32(_ROUNDS))
+    return lax.fori_loop(np.uint32(0), n_rounds, rotate_lines_and_columns, cells).astype(jnp.int32)
 
 
 def _rotate(place: jax.Array, seed: jax.Array, size: jax.Array) -> jax.Array:

@@ -1,0 +1,100 @@
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import r2_score
+
+from hqnn_jax.cli import main
+from hqnn_jax.training import load_model
+
+SMALL = ["--qubits", "2", "--layers", "1", "--epochs", "15", "--batch-size", "32", "--lr", "0.05"]
+MODEL_V1 = Path(__file__).parents[1] / "fixtures" / "model-v1.npz"
+
+
+def customers(n_rows=240):
+    rng = np.random.default_rng(0)
+    age, plan = rng.integers(18, 80, n_rows), rng.choice(["007", "basic", "gold"], n_rows)
+    leaves = (age - 55) / 8 + (plan == "007") + rng.normal(size=n_rows) > 0.5
+    age[::20] = -999
+    label = np.where(leaves, "=1+1", "stays")
+    return pd.DataFrame({"id": [f"{i:04d}" for i in range(n_rows)], "age": age, "plan": plan, "label": label})
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved")
+    customers().to_csv(folder / "data.csv", index=False)
+    options = ["--drop", "id", "--missing", "-999", "--out", str(folder / "model"), *SMALL]
+    assert main(["fit", str(folder / "data.csv"), *options]) == 0
+    return folder
+
+
+def test_a_new_process_predicts_identically_from_raw_columns_in_any_order(folder):
+    table = customers()
+    shuffled = table[["plan", "id", "age"]].rename(columns=str.upper)
+    shuffled.to_csv(folder / "new.csv", index=False, sep=";")
+    command = "import sys; from hqnn_jax.cli import main; sys.exit(main())"
+    arguments = ["predict", str(folder / "model"), str(folder / "new.csv"), "--json"]
+    done = subprocess.run([sys.executable, "-c", command, *arguments], capture_output=True, check=True)
+    rows = pd.DataFrame(json.loads(done.stdout)["rows"])
+    trained, features = load_model(folder / "model"), table.replace(-999, np.nan)
+    np.testing.assert_array_equal(rows.iloc[:, 1:], trained.predict_proba(features))
+    assert rows["prediction"].tolist() == trained.predict(features).tolist()
+    assert (rows["prediction"] == table["label"]).mean() > 0.8
+    assert trained.calibrator is not None and not done.stderr
+
+
+def test_labels_and_kept_columns_stay_text(folder, capsys):
+    path, out = folder / "few.csv", folder / "out.csv"
+    path.write_text("@id,age,plan\n0001,79,007\n-5,20,007\n+cmd,20,007\n")
+    assert main(["predict", str(folder / "model"), str(path), "--keep", "@id"]) == 0
+    printed = capsys.readouterr().out
+    table = pd.read_csv(io.StringIO(printed), dtype=str)
+    assert list(table) == ["'@id", "prediction", "probability_stays", "probability_=1+1"]
+    assert table["'@id"].tolist() == ["0001", "-5", "'+cmd"]
+    assert table["prediction"].tolist() == ["'=1+1", "stays", "stays"]
+    assert main(["predict", str(folder / "model"), str(path), "--keep", "@id", "--out", str(out)]) == 0
+    assert out.read_text() == printed and not capsys.readouterr().out
+
+
+def test_regression_with_json(tmp_path, capsys):
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "price": 500 + 100 * x[:, 0]})
+    data, model = str(tmp_path / "data.csv"), str(tmp_path / "model")
+    table.to_csv(data, index=False)
+    assert main(["fit", data, "--out", model, "--json", *SMALL]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["task"], facts["threshold"], facts["n_validation_rows"]) == ("regression", None, 40)
+    assert main(["predict", model, data]) == 0
+    assert r2_score(table["price"], pd.read_csv(io.StringIO(capsys.readouterr().out))["prediction"]) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit data.csv --out data.csv", "is an input"),
+        ("fit data.csv --out link.csv", "is an input"),
+        ("fit data.csv --out absent/model", "does not exist"),
+        ("fit data.csv --out .", "is a folder"),
+        ("fit data.csv --out new --calibration plat", "did you mean 'platt'"),
+        ("predict model data.csv --out model", "is an input"),
+        ("predict model data.csv --out ./data.csv", "is an input"),
+        ("predict data.csv model", "not written by hqnn_jax"),
+        ("predict absent data.csv", "Cannot read the model"),
+        ("predict model data.csv", "column 'age'"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_changes_no_file(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    customers().drop(columns="age").to_csv("data.csv", index=False)
+    Path("link.csv").symlink_to("data.csv")
+    Path("model").write_bytes(MODEL_V1.read_bytes())
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert main(arguments.split()) == 2
+    assert message in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -1,0 +1,104 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from scipy import special
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import StandardScaler
+
+from hqnn_jax.errors import InputError
+from hqnn_jax.evaluation import TemperatureScaler, find_optimal_threshold
+from hqnn_jax.training import Recipe, fit, train_model
+from hqnn_jax.watching import progress
+from tests.training.samples import Linear, assert_same_trees, quickly, table
+
+KEY, RECIPE = jax.random.key(0), Recipe(lr=0.05, batch_size=32, max_epochs=20, patience=4)
+FIT, VALIDATION = table(200), table(100, seed=1)
+
+
+def test_it_is_fit_with_a_history_and_watching_changes_nothing():
+    with progress(live=False) as run:
+        trained = train_model(Linear(), RECIPE, KEY, FIT, VALIDATION)
+    history, pure = trained.history, quickly(lambda: fit(Linear(), RECIPE, KEY, FIT, VALIDATION))()
+    assert_same_trees(trained.params, pure.params, atol=1e-6)
+    assert_same_trees(trained.params, train_model(Linear(), RECIPE, KEY, FIT, VALIDATION).params)
+    assert (history.n_epochs, history.best_epoch) == (pure.n_epochs, pure.best_epoch)
+    assert run.series["loss"] == history.losses.tolist() and len(history.scores) == history.n_epochs
+    logits = trained.logits(VALIDATION[0])
+    threshold, score = find_optimal_threshold(VALIDATION[1], special.expit(logits))
+    assert trained.threshold == history.threshold == threshold
+    assert history.best_score == pytest.approx(score, abs=1e-6)
+    assert history.temperature == TemperatureScaler.fit(logits, VALIDATION[1]).temperature
+
+
+def test_preprocessing_learns_from_the_fit_rows_before_oversampling():
+    scaler = StandardScaler()
+    shifted = VALIDATION[0] + 100, VALIDATION[1]
+    trained = train_model(Linear(), RECIPE, KEY, FIT, shifted, preprocess=scaler, oversample=True)
+    np.testing.assert_allclose(trained.preprocess[0].mean_, FIT[0].mean(axis=0))
+    assert not hasattr(scaler, "mean_")
+    plain = train_model(Linear(), RECIPE, KEY, FIT, shifted, preprocess=scaler)
+    assert trained.history.losses[0] != plain.history.losses[0]
+
+
+@pytest.mark.parametrize("method", ["temperature", "platt"])
+def test_calibration_lowers_the_log_loss_and_changes_no_label(method):
+    raw, calibrated = (
+        train_model(Linear(), RECIPE, KEY, FIT, VALIDATION, calibration=c) for c in (None, method)
+    )
+    x, y = table(2000, seed=2)
+    np.testing.assert_array_equal(calibrated.predict(x), raw.predict(x))
+    assert calibrated.threshold != raw.threshold == calibrated.history.threshold
+    assert log_loss(y, calibrated.predict_proba(x)) < log_loss(y, raw.predict_proba(x))
+
+
+def test_no_calibrator_and_no_temperature_exist_for_separated_rows():
+    separated = np.array([[-9.0, 9, 0], [9, -9, 0]]), np.array([0, 1])
+    with pytest.warns(UserWarning, match="stays uncalibrated"):
+        trained = train_model(Linear(), RECIPE, KEY, FIT, separated, calibration="platt")
+    assert trained.calibrator is None and np.isnan(trained.history.temperature)
+
+
+def test_a_diverged_model_reports_it_and_refuses_to_predict():
+    trained = train_model(Linear(), dataclasses.replace(RECIPE, lr=3e38), KEY, FIT, VALIDATION)
+    assert trained.history.diverged and np.isnan(trained.history.best_score)
+    with pytest.raises(InputError, match="diverged in epoch 1"):
+        trained.predict(FIT[0])
+
+
+def test_a_scaled_target_is_predicted_in_its_own_units():
+    data = FIT[0], 1e6 + 1e3 * FIT[0][:, 0]
+    trained = train_model(Linear(), RECIPE.for_task("regression"), KEY, data, data, scale_target=True)
+    np.testing.assert_allclose(trained.predict(FIT[0]), data[1], atol=30, rtol=0)
+    with pytest.raises(InputError, match="no class probabilities"):
+        trained.predict_proba(FIT[0])
+    with pytest.raises(InputError, match="takes 3 features, but the rows have 2"):
+        trained.predict(FIT[0][:, :2])
+    with pytest.raises(InputError, match="nan in row 1"):
+        trained.predict([[0, 0, 0], [0, np.nan, 0]])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"fit_data": (FIT[0] * 1e300, FIT[1])}, "no finite float32"),
+        ({"fit_data": (FIT[0], FIT[1] + 0.5)}, "not a class code"),
+        ({"validation_data": (FIT[0], 0 * FIT[1])}, "only one class"),
+        ({"validation_data": (FIT[0], FIT[1][:5])}, "200 validation rows"),
+        ({"model": Linear(3), "calibration": "platt"}, "two classes"),
+        ({"calibration": "isotonic"}, "Unknown calibration"),
+        ({"preprocess": "standard"}, "scikit-learn transformers"),
+        ({"model": "serial"}, "Linen module"),
+    ],
+)
+def test_bad_input_is_refused_before_training(changes, message):
+    arguments = {
+        "model": Linear(),
+        "recipe": RECIPE,
+        "key": KEY,
+        "fit_data": FIT,
+        "validation_data": VALIDATION,
+    }
+    with pytest.raises(InputError, match=message):
+        train_model(**arguments | changes)
