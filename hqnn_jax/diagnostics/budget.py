@@ -1,5 +1,6 @@
 """What training would cost on quantum hardware."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from hqnn_jax.circuits.shift import shift_rules, shiftable
 from hqnn_jax.diagnostics.dependence import differentiated, encoded_layers
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.models.inspection import LayerUse, as_model, quantum_layers
+from hqnn_jax.simulation.device import GateLayer
 
 _PRICES = {
     "parameter-shift": "exact",
@@ -166,36 +168,47 @@ def _circuits(layer: LayerUse, method: str, wires: set[int], encoded: bool) -> t
     costs: list[Any] = []
 
     def angles(x: Any, weights: Any, scales: Any) -> list[Any]:
-        gates = shiftable(
-            noisy_operations(circuit, None, x, weights, scales if circuit.input_scales else None)
-        )
+        ops = noisy_operations(circuit, None, x, weights, scales if circuit.input_scales else None)
+        gates = shiftable(ops, keep_layers=True)
         if method == "hadamard":
-            gates = expanded(gates, lambda op: not op.data or (op.num_params == 1 and op.has_generator))
-        gates = _connected(gates, wires)
-        rules = [rule for gate in gates for rule in shift_rules(gate)]
-        costs[:] = [rule if rule is None else 1 if method == "hadamard" else len(rule) for rule in rules]
-        return [angle for gate in gates for angle in gate.data]
+            gates = expanded(gates, _takes_hadamard_test)
+        arrays, costs[:] = [], []
+        for gate, n_angles in _connected(gates, wires):
+            arrays += gate.data
+            for rule in shift_rules(gate):
+                costs.append(None if rule is None else n_angles * (1 if method == "hadamard" else len(rule)))
+        return arrays
 
     shapes = [(layer.n_inputs,), circuit.weight_shape, (circuit.n_uploads, layer.n_inputs)]
     x, *trained = (jax.ShapeDtypeStruct(shape, float) for shape in shapes)
-    by_input = differentiated(lambda x: angles(x, *map(jnp.zeros_like, trained)), x)
     by_weight = differentiated(lambda trained: angles(jnp.zeros_like(x), *trained), trained)
+    by_input = [False] * len(by_weight)
+    if encoded:
+        by_input = differentiated(lambda x: angles(x, *map(jnp.zeros_like, trained)), x)
     weights, inputs = [], []
     for cost, has_weight, has_input in zip(costs, by_weight, by_input, strict=True):
         if has_weight and not layer.frozen:
             weights.append(cost)
-        elif has_input and encoded:
+        elif has_input:
             inputs.append(cost)
     if None in weights + inputs:
         raise InputError("The circuit trains a matrix or a channel, which hardware cannot differentiate.")
     return 1, sum(weights), sum(inputs)
 
 
-def _connected(gates: list[Operator], wires: set[int]) -> list[Operator]:
-    """The gates with a path to a measured wire. PennyLane runs no shifts for the others."""
-    reached, kept = set(wires), []
+def _takes_hadamard_test(op: Operator) -> bool:
+    return isinstance(op, GateLayer) or not op.data or (op.num_params == 1 and op.has_generator)
+
+
+def _connected(gates: list[Operator], wires: set[int]) -> Iterator[tuple[Operator, int]]:
+    """The gates with a path to a measured wire, as PennyLane runs no shifts for the others.
+
+    Each comes with the number of such angles in one of its parameters, which for a layer is an array.
+    """
+    reached = set(wires)
     for gate in reversed(gates):
-        if not reached.isdisjoint(gate.wires):
+        if isinstance(gate, GateLayer):
+            yield gate, len(reached.intersection(gate.wires)) * jnp.size(gate.data[0]) // len(gate.wires)
+        elif not reached.isdisjoint(gate.wires):
             reached.update(gate.wires)
-            kept.append(gate)
-    return kept
+            yield gate, 1

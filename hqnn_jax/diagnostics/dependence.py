@@ -8,8 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from hqnn_jax.models import QuantumLayer, skipping_circuits
+from hqnn_jax.models import VQC, ParallelHybrid, QuantumLayer, SerialHybrid, skipping_circuits
+from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.models.quantum_layer import replacing_circuits
+
+# A search asks about hundreds of these, so they are not traced.
+_HAS_ENCODER = {SerialHybrid: True, ParallelHybrid: True, VQC: False, QuantumLayer: False}
 
 
 def differentiated(function: Callable[[Any], list[Any]], argument: Any) -> list[bool]:
@@ -36,6 +40,8 @@ def differentiated(function: Callable[[Any], list[Any]], argument: Any) -> list[
 
 def encoded_layers(model: nn.Module, n_features: int) -> set[tuple[str, ...]]:
     """The paths of the quantum layers whose inputs depend on trainable parameters."""
+    if type(model) in _HAS_ENCODER:
+        return {layer.path for layer in trace_layout(model, n_features).layers if _HAS_ENCODER[type(model)]}
     paths: list[tuple[str, ...]] = []
     with skipping_circuits():
         variables = jax.eval_shape(lambda: model.init(jax.random.key(0), jnp.zeros((1, n_features))))
