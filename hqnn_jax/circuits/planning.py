@@ -53,7 +53,8 @@ def _plan_run(circuit: Circuit, backend: Backend, n_inputs: int, rows: int, item
 
 def _own_plan(circuit: Circuit, backend: Backend, x: Any, weights: Any) -> RunPlan:
     device, wires = open_device(backend, circuit.n_qubits), range(circuit.n_readouts)
-    whole = takes_batches(circuit.encoding, circuit.n_qubits)
+    # Under `jax.vmap` the device sees one row, so it cannot split a batch that is too large.
+    whole = takes_batches(circuit.encoding, circuit.n_qubits) and backend.diff_method != "parameter-shift"
     scales = jnp.ones((circuit.n_uploads, x.shape[-1])) if circuit.input_scales else None
     ops = noisy_operations(circuit, backend.noise, x if whole else x[0], weights, scales)
     check_channels(backend, ops)

@@ -129,3 +129,18 @@ def test_a_device_that_is_no_simulator_takes_its_own_shots():
         z = quick(lambda: readouts(Backend(device, shots=4000)))()
         np.testing.assert_allclose(z[0], exact_z(), atol=0.06)
     assert tracker.totals["shots"] == 4000
+
+
+@pytest.mark.parametrize(
+    ("encoding", "method"),
+    [("amplitude", "best"), (qml.AngleEmbedding, "adjoint"), ("iqp", "parameter-shift")],
+)
+def test_shots_go_with_other_encodings_and_gradients_in_float64(encoding, method):
+    circuit = Circuit(2, 1, encoding=encoding)
+    x, params, _ = draw_point(circuit)
+    backend = Backend(shots=9, diff_method=method, noise=None if method == "adjoint" else Noise(0.1))
+    layer = QuantumLayer(circuit, backend=backend)
+    total = jax.value_and_grad(lambda p, x: layer.apply({"params": p}, x, rngs={"shots": KEY}).sum(), (0, 1))
+    with jax.enable_x64(True):
+        leaves = jax.tree.leaves(jax.eval_shape(total, params, x))
+    assert [(leaf.shape, leaf.dtype) for leaf in leaves] == [(s, float) for s in [(), (1, 2, 3), x.shape]]

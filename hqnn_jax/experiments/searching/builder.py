@@ -89,7 +89,7 @@ def _searchable(model: Any) -> nn.Module:
     parts = getattr(model, "circuit", None), getattr(model, "backend", None)
     if not (isinstance(model, nn.Module) and isinstance(parts[0], Circuit) and isinstance(parts[1], Backend)):
         raise InputError(
-            f"model must be a Linen module with a circuit and a backend, such as SerialHybrid(), not {model!r}."
+            f"model must be a module with a circuit and a backend, such as SerialHybrid(), not {model!r}."
         )
     return model
 

@@ -145,8 +145,9 @@ class SearchResult(Result):
     def _optimism(self, n_ranked: int) -> str:
         assert self.nested is not None
         return (
-            f"The top score, {self.rows[0]['mean']:.4g}, is optimistic: it is the best of {n_ranked:,} on the "
-            f"same test rows. Choosing on each fold's validation rows instead scores {self.nested['mean']:.4g}."
+            f"The top score, {self.rows[0]['mean']:.4g}, is optimistic: it is the best of {n_ranked:,} on "
+            "the same test rows. Choosing on each fold's validation rows instead scores "
+            f"{self.nested['mean']:.4g}."
         )
 
     def _best_condition(self, custom: Iterable[Any]) -> Condition:

@@ -1,4 +1,4 @@
-"""Reading a record as a search: a ranking, a winner if the folds show one, and a score without selection bias."""
+"""Reading a record as a search: a ranking, a winner if the folds show one, and a fair score."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,0 +1,31 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from hqnn_jax.experiments import load_experiment
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for number, code in enumerate(blocks(page, "python"), 1):
+        exec(compile(code, f"{page.name}, example {number}", "exec", dont_inherit=True), namespace)
+
+
+def test_the_documented_experiment_file_loads(tmp_path):
+    [text] = blocks(ROOT / "docs" / "experiments.md", "toml")
+    (tmp_path / "experiment.toml").write_text(text)
+    assert len(load_experiment(tmp_path / "experiment.toml").conditions) == 3
