@@ -1,8 +1,11 @@
 """What a check of data or of a circuit found."""
 
+import html
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
+
+from hqnn_jax.errors import printable
 
 __all__ = ["Finding", "Report"]
 
@@ -42,6 +45,25 @@ class Report(tuple[Finding, ...]):
         return tuple(finding.code for finding in self)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self)) or "No findings."
+        return printable("\n".join(map(str, self))) or "No findings."
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        rows = [(finding.severity, finding.code, finding.message, finding.remedy) for finding in self]
+        return (
+            notebook_table(rows, ("severity", "code", "finding", "remedy")) if rows else "<p>No findings.</p>"
+        )
+
+
+def notebook_table(rows: Iterable[Iterable[object]], header: Iterable[str] = ()) -> str:
+    """Rows of words as HTML, in which a name from a file stays text."""
+
+    def line(tag: str, cells: Iterable[object]) -> str:
+        texts = (html.escape(printable(str(cell))) for cell in cells)
+        return "".join(f'<{tag} style="text-align: left">{text}</{tag}>' for text in texts)
+
+    lines = [line("th", header), *(line("td", row) for row in rows)]
+    body = "".join(f"<tr>{cells}</tr>" for cells in lines if cells)
+    # These classes stop notebooks from typesetting a name between dollar signs.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'

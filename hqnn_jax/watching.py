@@ -1,15 +1,20 @@
 """Progress events. Work reports here; with no watcher active, reporting does nothing."""
 
+import functools
+import importlib
+import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sized
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
+from hqnn_jax.errors import printable
+
 if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
+    from rich.progress import Progress
 
 __all__ = ["Watcher", "current", "log", "note", "progress", "task", "track"]
 
@@ -17,6 +22,9 @@ Item = TypeVar("Item")
 
 # The first units of work pay for compiling, so an estimate from them would be far too high.
 _UNITS_BEFORE_ESTIMATE = 4
+# Fits of one batch finish together, and the pace within such a burst means nothing.
+_SECONDS_BEFORE_ESTIMATE = 1.0
+_SECONDS_BETWEEN_NOTEBOOK_UPDATES = 0.25
 
 
 @dataclass
@@ -25,26 +33,31 @@ class Task:
 
     name: str
     total: int | None = None
-    bars: "Progress | None" = None
-    bar: "TaskID | None" = None
     completed: int = 0
-    _steady_since: float = field(default=0.0, repr=False)
+    _show: Callable[..., None] | None = field(default=None, repr=False)
+    _steady_since: tuple[float, int] | None = field(default=None, repr=False)
 
     def advance(self, units: int = 1) -> None:
         """Count finished units."""
         self.completed += units
-        if self.bars is not None and self.bar is not None:
-            self.bars.update(self.bar, advance=units, status=self._status())
+        if self._show is not None:
+            self._show(completed=self.completed, status=self._status())
 
     def _status(self) -> str:
-        counted = f"{self.completed}/{self.total}" if self.total else str(self.completed)
-        steady_units = self.completed - _UNITS_BEFORE_ESTIMATE
-        if steady_units <= 0 or not self._steady_since:
-            self._steady_since = time.perf_counter()
-        if self.total is None or steady_units < _UNITS_BEFORE_ESTIMATE:
+        if not self.total:
+            return str(self.completed)
+        counted, now = f"{self.completed}/{self.total}", time.perf_counter()
+        if self._steady_since is None or self._steady_since[1] < _UNITS_BEFORE_ESTIMATE:
+            self._steady_since = now, self.completed
+        seconds, units = now - self._steady_since[0], self.completed - self._steady_since[1]
+        if (
+            units < _UNITS_BEFORE_ESTIMATE
+            or seconds < _SECONDS_BEFORE_ESTIMATE
+            or self.completed >= self.total
+        ):
             return counted
-        pace = (time.perf_counter() - self._steady_since) / steady_units
-        return f"{counted}, about {pace * (self.total - self.completed):.0f} s left"
+        left = seconds / units * (self.total - self.completed)
+        return f"{counted}, about {f'{left:.0f} s' if left < 120 else f'{left / 60:.0f} min'} left"
 
 
 class Watcher:
@@ -57,13 +70,13 @@ class Watcher:
         self._bars = bars
         self._lock = threading.Lock()
 
-    def log(self, **values: float) -> None:
+    def log(self, /, **values: float) -> None:
         """Add one value to each named series."""
         with self._lock:
             for name, value in values.items():
                 self.series[name].append(float(value))
 
-    def note(self, **facts: Any) -> None:
+    def note(self, /, **facts: Any) -> None:
         """Keep facts about the run."""
         self.facts.update(facts)
 
@@ -74,19 +87,22 @@ class Watcher:
             f"{name}: {len(values)} values, last {values[-1]:.4g}" for name, values in self.series.items()
         ]
         lines += [f"{name}: {value}" for name, value in self.facts.items()]
-        return "\n".join(lines)
+        return printable("\n".join(lines))
 
     @contextmanager
     def _watch(self, name: str, total: int | None) -> Iterator[Task]:
-        bars = self._bars
-        bar = None if bars is None else bars.add_task(name, total=total, status=f"0/{total}" if total else "")
+        bars, watched = self._bars, Task(name, total)
+        if bars is not None:
+            bar = bars.add_task(printable(name), total=total, status=f"0/{total}" if total else "")
+            watched._show = functools.partial(bars.update, bar)
         started = time.perf_counter()
         try:
-            yield Task(name, total, bars, bar)
+            yield watched
         finally:
             with self._lock:
                 self.timings[name] += time.perf_counter() - started
-            if bars is not None and bar is not None:
+            if bars is not None:
+                watched._show = None
                 bars.remove_task(bar)
 
 
@@ -108,13 +124,13 @@ def progress(live: bool = True, stream: TextIO | None = None) -> Iterator[Watche
     >>> list(run.timings), len(run.series["loss"])
     (['steps'], 3)
     """
-    with _bars(live, stream) as bars:
-        watcher = Watcher(bars)
+    with ExitStack() as stack:
+        # Two displays on one terminal would draw over each other.
+        outer = next((each._bars for each in _watchers if each._bars and stream is None), None)
+        watcher = Watcher((outer or stack.enter_context(_bars(stream))) if live else None)
         _watchers.append(watcher)
-        try:
-            yield watcher
-        finally:
-            _watchers.remove(watcher)
+        stack.callback(_watchers.remove, watcher)
+        yield watcher
 
 
 @contextmanager
@@ -149,17 +165,53 @@ def note(**facts: Any) -> None:
 
 
 @contextmanager
-def _bars(live: bool, stream: TextIO | None) -> Iterator["Progress | None"]:
+def _bars(stream: TextIO | None) -> Iterator["Progress | None"]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     console = Console(file=stream, stderr=True, force_jupyter=None if stream is None else False)
-    if not live or not (console.is_terminal or console.is_jupyter):
-        yield None
-        return
     name, status = (
         TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}")
     )
-    columns = name, BarColumn(), TimeElapsedColumn(), status
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bars:
-        yield bars
+    # What is printed to the same terminal must pass through the display, or it would tear the bars.
+    bars = Progress(
+        *(name, BarColumn(), TimeElapsedColumn(), status),
+        console=console,
+        transient=True,
+        disable=console.is_jupyter,
+        redirect_stdout=stream is None and sys.stdout.isatty(),
+        redirect_stderr=stream is None,
+    )
+    if console.is_jupyter:
+        with _in_notebook(bars):
+            yield bars
+    elif console.is_terminal:
+        with bars:
+            yield bars
+    else:
+        yield None
+
+
+@contextmanager
+def _in_notebook(bars: "Progress") -> Iterator[None]:
+    """Keep one output of the cell up to date. Rich's own display would need ipywidgets."""
+    display = importlib.import_module("IPython.display")
+    output, finished = display.display(display.Pretty(""), display_id=True), threading.Event()
+
+    def redraw() -> None:
+        while not finished.wait(_SECONDS_BETWEEN_NOTEBOOK_UPDATES):
+            output.update(display.Pretty("\n".join(map(_as_text, bars.tasks))))
+
+    painter = threading.Thread(target=redraw, daemon=True)
+    painter.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        painter.join()
+        output.update(display.Pretty(""))
+
+
+def _as_text(bar: Any) -> str:
+    filled = ("█" * int(bar.percentage * 0.3)).ljust(30, "░") if bar.total else ""
+    return f"{bar.description:10} {filled:30} {bar.elapsed:4.0f} s  {bar.fields['status']}"

@@ -19,6 +19,7 @@ _COMMANDS: dict[str, Callable[..., Any]] = {
     "search": search.search,
     "run": records.run,
     "rerun": records.rerun,
+    "report": records.report,
     "fit": saved_models.fit,
     "predict": saved_models.predict,
     "plan": circuit_checks.plan,

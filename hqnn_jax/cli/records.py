@@ -1,4 +1,4 @@
-"""`hqnn-jax run` and `hqnn-jax rerun`: experiments from a file, and from a record."""
+"""`hqnn-jax run`, `rerun` and `report`: experiments from a file, and from a record."""
 
 import sys
 from pathlib import Path
@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from hqnn_jax.cli.options import RunOptions, option
+from hqnn_jax.cli.options import Json, RunOptions, option
 from hqnn_jax.cli.output import print_result, say
-from hqnn_jax.cli.running import run_and_print, training
+from hqnn_jax.cli.running import leave_report, run_and_print, training
 from hqnn_jax.errors import InputError
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that a run wrote with --out.")]
@@ -55,3 +55,13 @@ def rerun(
     print_result(result, running, identical=not differing)
     outcome = f"{differing} differ from" if differing else "all are identical to"
     say(f"Of {len(record.fits)} fits, {outcome} the record.", file=sys.stderr if running.json else None)
+    leave_report(result, running.out)
+
+
+def report(folder: Folder, *, json: Json = False) -> None:
+    """Compute the verdict, report.html and the tables again, from the record alone."""
+    from hqnn_jax.experiments import load_record, read_result
+
+    result = read_result(load_record(folder))
+    print_result(result, RunOptions(json=json))
+    leave_report(result, folder.parent if folder.is_file() else folder)

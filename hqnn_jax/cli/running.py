@@ -1,4 +1,4 @@
-"""What surrounds a command that trains: the compilation cache, progress bars and Ctrl-C."""
+"""What surrounds a command that trains: the compilation cache, progress bars, Ctrl-C and the report."""
 
 import os
 import sys
@@ -23,6 +23,16 @@ def run_and_print(build: Callable[..., "Result"], running: RunOptions) -> None:
     with training(running.out):
         result = build(**running.keywords())
     print_result(result, running)
+    leave_report(result, running.out)
+
+
+def leave_report(result: "Result", folder: Path | None) -> None:
+    """Write the report beside the record, if one was kept. Print the result first, in case this fails."""
+    if folder is not None:
+        from hqnn_jax.reporting import write_report
+
+        path = write_report(result, folder)
+        say(f"note: The report is {path}, with the tables and the record beside it.", file=sys.stderr)
 
 
 @contextmanager

@@ -83,7 +83,9 @@ def fit_modules(
         shared = pool, None if level is None else lanes.share(float_type().type(level))
         swept[label] = np.asarray(lanes.compile(variant, (_score, shared, trained))[0](shared, trained))
     history = jax.device_get(progress._replace(state=None, best_params=None))
-    return [_read_lane(fit, _lane_of((history, logits, swept), index), seconds) for index, fit in enumerate(fits)]
+    return [
+        _read_lane(fit, _lane_of((history, logits, swept), index), seconds) for index, fit in enumerate(fits)
+    ]
 
 
 def _lane_of(batch: Any, index: int) -> Any:

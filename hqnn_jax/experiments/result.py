@@ -17,6 +17,9 @@ from rich.text import Text
 from hqnn_jax.errors import printable
 from hqnn_jax.experiments.record import Record
 
+# These classes stop notebooks from typesetting a name between dollar signs.
+_NO_MATH = "tex2jax_ignore mathjax_ignore"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -48,11 +51,17 @@ class Table:
         return table
 
     def _repr_html_(self) -> str:
-        def line(tag: str, cells: Iterable[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+        sides = ["left" if self.is_text(key) else "right" for key in self.columns]
 
-        body = line("th", self.columns.values()) + "".join(line("td", row) for row in self.cells())
-        return f"<table><caption>{html.escape(self.title)}</caption>{body}</table>"
+        def line(tag: str, cells: Iterable[str]) -> str:
+            aligned = zip(sides, map(_as_html, cells), strict=True)
+            return "".join(f'<{tag} style="text-align: {side}">{text}</{tag}>' for side, text in aligned)
+
+        head = f"<thead><tr>{line('th', self.columns.values())}</tr></thead>"
+        body = "".join(f"<tr>{line('td', row)}</tr>" for row in self.cells())
+        return (
+            f'<div class="{_NO_MATH}"><p><b>{_as_html(self.title)}</b></p><table>{head}{body}</table></div>'
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,10 +101,9 @@ class Result:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        sentences = "".join(f"<p>{html.escape(sentence)}</p>" for sentence in self.sentences())
+        sentences = "".join(f"<p>{_as_html(sentence)}</p>" for sentence in self.sentences())
         tables = "".join(table._repr_html_() for table in self.tables())
-        # These classes stop notebooks from typesetting a name between dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{sentences}{tables}</div>'
+        return f'<div class="{_NO_MATH}">{sentences}{tables}</div>'
 
 
 class Analysis:
@@ -121,3 +129,7 @@ def format_cell(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(format_cell, value))
     return str(value)
+
+
+def _as_html(text: str) -> str:
+    return html.escape(printable(text))

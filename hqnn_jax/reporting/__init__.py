@@ -1,0 +1,35 @@
+"""Plots, table exports and the HTML report.
+
+The names load on first use, so that an export needs no matplotlib and a watched run's page no JAX.
+"""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "export_tables": "tables",
+    "plot_confusion_matrix": "plots.predictions",
+    "plot_critical_difference": "plots.ranks",
+    "plot_differences": "plots.differences",
+    "plot_efficiency": "plots.scores",
+    "plot_fold_scores": "plots.scores",
+    "plot_learning_curves": "plots.learning",
+    "plot_noise_sweep": "plots.sweeps",
+    "plot_paired_scores": "plots.scores",
+    "plot_precision_recall": "plots.predictions",
+    "plot_qubit_sweep": "plots.sweeps",
+    "plot_reliability": "plots.predictions",
+    "write_report": "writing",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

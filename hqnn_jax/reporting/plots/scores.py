@@ -1,0 +1,139 @@
+"""Plots of the test scores of folds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hqnn_jax.errors import InputError
+from hqnn_jax.experiments.summaries import fit_facts, mean, spread
+from hqnn_jax.reporting.plots import canvas as drawing
+from hqnn_jax.reporting.plots.canvas import FAINT, GREY, INK, add_legend, canvas, label, look, name_axes
+from hqnn_jax.reporting.selection import NothingToPlotError, Selection, Source, metric_label, select
+
+MOST_BOXES = 20
+_MOST_DOTS = 100
+
+
+def plot_paired_scores(
+    source: Source,
+    *,
+    dataset: str | None = None,
+    conditions: Sequence[str] | None = None,
+    metric: str | None = None,
+) -> Figure:
+    """Two conditions' scores, joined fold by fold. By default they are the leading two."""
+    chosen = select(source, dataset, conditions, metric, most=2)
+    if len(chosen.conditions) != 2:
+        error = NothingToPlotError if conditions is None else InputError
+        raise error(f"A paired plot takes two conditions, and there are {list(chosen.conditions)}.")
+    folds = np.array([chosen.folds(name) for name in chosen.conditions])
+    pairs = folds.T[~np.isnan(folds).any(axis=0)]
+    if not len(pairs):
+        raise NothingToPlotError(f"No fold has a {chosen.metric} score for both {list(chosen.conditions)}.")
+    lead = chosen.sign * (pairs[:, 0] - pairs[:, 1])
+    figure, [axes] = canvas(
+        f"{chosen.dataset}: left ahead on {np.sum(lead > 0)} of {len(pairs)} folds, "
+        f"right on {np.sum(lead < 0)}"
+    )
+    colours = [GREY if gap == 0 else look(int(gap < 0)).colour for gap in lead]
+    segments = [[(0, left), (1, right)] for left, right in pairs]
+    axes.add_collection(LineCollection(segments, colors=colours, linewidths=1, alpha=0.5))
+    for side, scores in enumerate(folds):
+        style = look(side)
+        axes.plot(np.full(len(scores), side), scores, style.marker, color=style.colour, markersize=4.5)
+        axes.plot(side + (0.12 if side else -0.12), mean(scores), "_", color=INK, markersize=18, mew=2)
+    axes.set_xticks([0, 1], [label(chosen.name(name)) for name in chosen.conditions])
+    axes.set_xlim(-0.35, 1.35)
+    axes.grid(axis="y", color=FAINT)
+    name_axes(axes, y=chosen.axis_label)
+    return figure
+
+
+def plot_fold_scores(
+    source: Source,
+    *,
+    dataset: str | None = None,
+    conditions: Sequence[str] | None = None,
+    metric: str | None = None,
+) -> Figure:
+    """A box plot of each condition's fold scores. By default it shows the leading twenty."""
+    chosen = select(source, dataset, conditions, metric, most=MOST_BOXES)
+    scores = [folds[~np.isnan(folds)] for folds in map(chosen.folds, chosen.conditions)]
+    if not any(map(len, scores)):
+        raise NothingToPlotError(f"No fit has a {chosen.metric} score.")
+    figure, [axes] = canvas(f"{chosen.dataset}: scores of {len(chosen.data.splits)} folds")
+    for row, folds in enumerate(scores):
+        if not len(folds):
+            continue
+        colour = look(row).colour if row < drawing.MOST_CURVES else GREY
+        least, lower, median, upper, most = np.percentile(folds, [0, 25, 50, 75, 100])
+        axes.plot([least, lower, np.nan, upper, most], [row] * 5, color=colour, linewidth=1)
+        axes.barh(row, upper - lower, 0.56, lower, facecolor=(colour, 0.18), edgecolor=colour)
+        axes.plot([median] * 2, [row - 0.28, row + 0.28], color=INK, linewidth=1.6, solid_capstyle="butt")
+        if len(folds) <= _MOST_DOTS:
+            heights = row + np.linspace(-0.16, 0.16, len(folds))
+            axes.plot(folds, heights, "o", color=colour, markersize=3, alpha=0.8, mew=0)
+    axes.use_sticky_edges = False
+    drawing.name_rows(axes, [chosen.name(name) for name in chosen.conditions])
+    name_axes(axes, x=chosen.axis_label)
+    return figure
+
+
+def plot_efficiency(
+    source: Source,
+    *,
+    dataset: str | None = None,
+    conditions: Sequence[str] | None = None,
+    metric: str | None = None,
+) -> Figure:
+    """Mean score against live parameters, with the frontier of the models that no smaller one matches."""
+    chosen = select(source, dataset, conditions, metric)
+    points = _sized(chosen)
+    if len(points) < 2:
+        raise NothingToPlotError(
+            "An efficiency plot needs two Linen modules with no failed fit; an estimator has no count of "
+            "parameters."
+        )
+    frontier: dict[str, tuple[int, float]] = {}
+    for name in sorted(points, key=lambda name: (points[name][0], -chosen.sign * points[name][1])):
+        if all(chosen.sign * points[name][1] > chosen.sign * score for _, score in frontier.values()):
+            frontier[name] = points[name][:2]
+    figure, [axes] = canvas(f"{chosen.dataset}: {metric_label(chosen.metric)} against size", height=3.1)
+    sizes, scores, _ = np.array(list(points.values())).T
+    corners = np.array([*frontier.values(), (sizes.max(), list(frontier.values())[-1][1])])
+    [steps] = axes.step(*corners.T, where="post", color=GREY, linestyle="--", linewidth=1)
+    named = list(points if len(points) <= drawing.MOST_CURVES else frontier)[-drawing.MOST_CURVES :]
+    entries = []
+    for index, name in enumerate(named):
+        size, score, sd = points[name]
+        style = look(chosen.conditions.index(name) if len(chosen.conditions) == len(named) else index)
+        bar = axes.errorbar(size, score, sd, fmt=style.marker, color=style.colour, elinewidth=1, zorder=3)
+        entries.append((bar.lines[0], name))
+    others = np.array([name not in named for name in points])
+    if others.any():
+        entries.append((axes.plot(sizes[others], scores[others], ".", color=GREY)[0], "others"))
+    if sizes.max() > 100 * sizes.min():
+        axes.set_xscale("log")
+        drawing.plain_log_ticks(axes.xaxis)
+    else:
+        # From zero, so that models of nearly equal size look it.
+        axes.set_xlim(0, 1.12 * sizes.max())
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+    axes.grid(color=FAINT)
+    name_axes(axes, "live parameters", chosen.axis_label)
+    add_legend(figure, [*entries, (steps, "frontier")])
+    return figure
+
+
+def _sized(chosen: Selection) -> dict[str, tuple[int, float, float]]:
+    """The size, mean and spread of each condition that has them."""
+    points = {}
+    for name in chosen.conditions:
+        facts = fit_facts(chosen.result.record, chosen.dataset, name)
+        if facts["n_live_parameters"] and not facts["n_failed"]:
+            folds = chosen.folds(name)
+            points[name] = facts["n_live_parameters"], mean(folds), spread(folds)
+    return {name: point for name, point in points.items() if not np.isnan(point[1])}

@@ -1,0 +1,130 @@
+"""Which dataset, conditions and metric of a result are shown, where the caller does not say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.experiments import (
+    BaselineResult,
+    FitKey,
+    FitRecord,
+    Record,
+    ReducerResult,
+    Result,
+    SearchResult,
+    read_result,
+)
+from hqnn_jax.experiments.metrics import get_metric, primary_metric
+from hqnn_jax.experiments.record import DatasetRecord
+from hqnn_jax.experiments.summaries import fold_scores
+
+Source = Result | Record
+
+_METRIC_LABELS = {"pr_auc": "PR-AUC", "roc_auc": "ROC AUC", "brier": "Brier score"} | {
+    name: name.upper() for name in ("mcc", "f1", "ece", "mse", "rmse", "mae")
+}
+
+
+class NothingToPlotError(InputError):
+    """The record lacks what a plot needs. A report leaves that plot out."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """One dataset of a result. A condition's place in `conditions` sets its colour."""
+
+    result: Result
+    dataset: str
+    conditions: Sequence[str]
+    metric: str
+
+    @property
+    def data(self) -> DatasetRecord:
+        return self.result.record.datasets[self.dataset]
+
+    @property
+    def sign(self) -> int:
+        """What to multiply a score by, so that higher is better."""
+        return 1 if get_metric(self.data.task, self.metric).higher_is_better else -1
+
+    @property
+    def axis_label(self) -> str:
+        return f"test {metric_label(self.metric)}" + ("" if self.sign > 0 else " (lower is better)")
+
+    def folds(self, condition: str, swept: str | None = None) -> np.ndarray:
+        """Each fold's mean score over seeds; NaN where it has none."""
+        scores = self.result.record.condition_scores(self.dataset, condition, self.metric, swept=swept)
+        return fold_scores(scores)
+
+    def fits(self, condition: str) -> dict[FitKey, FitRecord]:
+        return self.result.record.fits_of(self.dataset, condition)
+
+    def n_failed(self, condition: str) -> int:
+        return sum(fit.failed for fit in self.fits(condition).values())
+
+    def name(self, condition: str) -> str:
+        """A condition as a plot names it: with its failures, since the other fits alone could mislead."""
+        n_failed, n_fits = self.n_failed(condition), len(self.fits(condition))
+        return f"{condition} ({n_failed} of {n_fits} fits failed)" if n_failed else condition
+
+
+def as_result(source: Source) -> Result:
+    if isinstance(source, Record):
+        return read_result(source)
+    if not isinstance(source, Result):
+        raise InputError(
+            f"This takes a result or a record, not {type(source).__name__}; load_record opens a folder."
+        )
+    return source
+
+
+def select(
+    source: Source,
+    dataset: str | None = None,
+    conditions: Sequence[str] | None = None,
+    metric: str | None = None,
+    *,
+    most: int | None = None,
+) -> Selection:
+    """By default: the only dataset, the `most` leading conditions, and the metric that the result goes by."""
+    result = as_result(source)
+    record = result.record
+    if not record.fits:
+        raise NothingToPlotError("Nothing was trained, so there is nothing to plot.")
+    if dataset is None:
+        dataset, *others = record.datasets
+        if others:
+            raise InputError(f"The record has the datasets {list(record.datasets)}; name one with dataset=.")
+    check_choice("dataset", dataset, record.datasets)
+    if conditions is None:
+        conditions = leading_first(result)[:most]
+    conditions = [conditions] if isinstance(conditions, str) else list(conditions)
+    if not conditions:
+        raise InputError(f"conditions is empty; name some of {list(record.conditions)}.")
+    for name in conditions:
+        check_choice("condition", name, record.conditions)
+    task = record.datasets[dataset].task
+    own_metric = result.metric if isinstance(result, BaselineResult | SearchResult) else primary_metric(task)
+    get_metric(task, metric or own_metric)
+    return Selection(result, dataset, conditions, metric or own_metric)
+
+
+def leading_first(result: Result) -> list[str]:
+    """The conditions that ran: the one on trial, and then the others, best first where they are ranked."""
+    leading: list[str | None] = []
+    if isinstance(result, BaselineResult):
+        leading = [result.model_name, *(row["model"] for row in result.rows)]
+    elif isinstance(result, SearchResult):
+        leading = [row["configuration"] for row in result.rows]
+    elif isinstance(result, ReducerResult):
+        final = [row for row in result.rows if row["in_final"]]
+        final.sort(key=lambda row: np.inf if row["n_failed"] else -row["mcc_mean"])
+        return [row["model"] for row in final]
+    ran = result.record.conditions
+    return [name for name in dict.fromkeys([*leading, *ran]) if name is not None and name in ran]
+
+
+def metric_label(metric: str) -> str:
+    return _METRIC_LABELS.get(metric, metric.replace("_", " "))
