@@ -59,7 +59,7 @@ def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = {name: archive[name] for name in archive.files if name != _HEADER}
-            return json.loads(archive[_HEADER]), arrays
+            return json.loads(bytes(archive[_HEADER])), arrays
     except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError) as error:
         raise DamagedFileError(f"{path} is cut short, damaged or not written by hqnn_jax.") from error
 

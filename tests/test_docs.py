@@ -1,3 +1,4 @@
+import importlib
 import re
 from pathlib import Path
 
@@ -29,3 +30,19 @@ def test_the_documented_experiment_file_loads(tmp_path):
     [text] = blocks(ROOT / "docs" / "experiments.md", "toml")
     (tmp_path / "experiment.toml").write_text(text)
     assert len(load_experiment(tmp_path / "experiment.toml").conditions) == 3
+
+
+def test_the_api_page_lists_exactly_the_public_names():
+    sections = re.findall(
+        r"^## `([\w.]+)`\n(.*?)(?=^## |\Z)", (ROOT / "docs" / "api.md").read_text("utf-8"), re.DOTALL | re.M
+    )
+    exporting = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for path in (ROOT / "hqnn_jax").rglob("*.py")
+        if re.search(r"^__all__", path.read_text("utf-8"), re.M)
+    }
+    assert {name for name, _ in sections} == exporting
+    for name, text in sections:
+        module = importlib.import_module(name)
+        assert set(re.findall(r"`(\w+)`", text)) - {"jit", "vmap"} == set(module.__all__), name
+        assert all(getattr(module, public).__doc__ for public in module.__all__), name

@@ -151,7 +151,8 @@ def _features(trained: "TrainedModel", data: Path, table: FileOptions) -> Any:
 
     first_step = trained.preprocess[0] if trained.preprocess else None
     names = getattr(first_step, "feature_names_in_", None)
-    reading = table.keywords() | {"missing": [*trained.source.get("missing", ()), *(table.missing or ())]}
+    reading = table.keywords()
+    reading["missing"] = [*trained.source.get("missing", ()), *(table.missing or ())]
     if names is None:
         return read_table(data, **reading).to_numpy()
     categorical = getattr(first_step, "categorical_", ())

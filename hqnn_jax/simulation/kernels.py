@@ -34,7 +34,7 @@ def add_up(terms: Array, target: np.ndarray | Array, size: int) -> Array:
 
 
 def row_sums(table: Array) -> Array:
-    """The sums over the batch of (entries, rows). As a product it is several times faster than a reduction."""
+    """The sums over the batch of (entries, rows). A product is several times faster than a reduction."""
     return jnp.matmul(
         materialised(table), materialised(jnp.ones(table.shape[1], table.dtype)), precision=HIGHEST
     )

@@ -17,8 +17,6 @@ from hqnn_jax.training.rows import Rows, bucket, float_type
 from hqnn_jax.training.shuffle import shuffled
 from hqnn_jax.training.update import State, all_finite, first_state, update
 
-__all__ = ["Progress", "advance", "chunk_size", "row_logits", "start"]
-
 # Steps fold 0, 1, 2, … into the fit's key, and never come this far.
 _VALIDATION_STREAM = np.uint32(2**32 - 1)
 

@@ -70,7 +70,7 @@ def update(
 ) -> tuple[State, jax.Array]:
     """The next state and the mean loss of the first `n_real` rows. Only "params" are optimised."""
     model_key, probe_key = jax.random.split(jax.random.fold_in(state.key, state.n_steps))
-    options = mode(model, train=True) | {"mutable": ["batch_stats"]}
+    options: dict[str, Any] = mode(model, train=True) | {"mutable": ["batch_stats"]}
     mask = jnp.arange(len(x)) < n_real
     shares = mask.astype(x.dtype) / n_real
 

@@ -60,7 +60,7 @@ def test_a_record_of_format_version_1_opens_whole():
     stored = json.loads((VERSION_1 / "record.json").read_text())
     result = read_result(record)
     assert stored["format_version"] == 1
-    assert len(record.fits) == len(stored["fits"]) == 18
+    assert len(record.fits) == len(stored["fits"]) == 20
     for row, expected in zip(result.rows, stored["results"]["rows"], strict=True):
         for name in ("fold_mcc", "pr_auc_mean", "brier_mean", "corrected_p", "n_parameters"):
             assert row[name] == pytest.approx(expected[name])

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.experiments.baselines.contest import Contest, dataset_of
 from hqnn_jax.experiments.experiment import Condition
 from hqnn_jax.experiments.runner import run
-from hqnn_jax.experiments.searching.grid import configurations
+from hqnn_jax.experiments.searching.grid import Settings, configurations
 from hqnn_jax.experiments.searching.result import SearchResult
 from hqnn_jax.experiments.searching.screening import Pruning, Screen
 from hqnn_jax.experiments.searching.table import SearchTable
@@ -94,7 +94,7 @@ def _searchable(model: Any) -> nn.Module:
     return model
 
 
-def _check_effect(grid: list[Mapping[str, Any]], base: Condition, task: str) -> None:
+def _check_effect(grid: list[Settings], base: Condition, task: str) -> None:
     """An axis that changes nothing would only multiply the fits."""
     for axis in ("class_weight", "focal_gamma"):
         if task == "regression" and axis in grid[0]:
