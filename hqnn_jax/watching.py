@@ -24,10 +24,12 @@ Item = TypeVar("Item")
 _UNITS_BEFORE_ESTIMATE = 4
 # Fits of one batch finish together, and the pace within such a burst means nothing.
 _SECONDS_BEFORE_ESTIMATE = 1.0
+# Less than this is a look-up of code that was compiled before.
+_SECONDS_OF_REAL_COMPILING = 0.25
 _SECONDS_BETWEEN_NOTEBOOK_UPDATES = 0.25
 
 
-@dataclass
+@dataclass(eq=False)
 class Task:
     """One piece of counted work."""
 
@@ -47,9 +49,10 @@ class Task:
         if not self.total:
             return str(self.completed)
         counted, now = f"{self.completed}/{self.total}", time.perf_counter()
-        if self._steady_since is None or self._steady_since[1] < _UNITS_BEFORE_ESTIMATE:
-            self._steady_since = now, self.completed
-        seconds, units = now - self._steady_since[0], self.completed - self._steady_since[1]
+        since = self._steady_since
+        if since is None or since[1] < _UNITS_BEFORE_ESTIMATE:
+            since = self._steady_since = now, self.completed
+        seconds, units = now - since[0], self.completed - since[1]
         if (
             units < _UNITS_BEFORE_ESTIMATE
             or seconds < _SECONDS_BEFORE_ESTIMATE
@@ -68,6 +71,7 @@ class Watcher:
         self.series: dict[str, list[float]] = defaultdict(list)
         self.facts: dict[str, Any] = {}
         self._bars = bars
+        self._open: set[Task] = set()
         self._lock = threading.Lock()
 
     def log(self, /, **values: float) -> None:
@@ -95,12 +99,20 @@ class Watcher:
         if bars is not None:
             bar = bars.add_task(printable(name), total=total, status=f"0/{total}" if total else "")
             watched._show = functools.partial(bars.update, bar)
+        with self._lock:
+            self._open.add(watched)
         started = time.perf_counter()
         try:
             yield watched
         finally:
+            seconds = time.perf_counter() - started
             with self._lock:
-                self.timings[name] += time.perf_counter() - started
+                self.timings[name] += seconds
+                self._open.remove(watched)
+                # A search compiles for each configuration, so its slow start lasts far beyond four fits.
+                if name == "compiling" and seconds > _SECONDS_OF_REAL_COMPILING:
+                    for other in self._open:
+                        other._steady_since = None
             if bars is not None:
                 watched._show = None
                 bars.remove_task(bar)

@@ -31,3 +31,10 @@ def test_a_report_survives_the_trip_from_a_worker():
 def test_a_finding_is_immutable():
     with pytest.raises(dataclasses.FrozenInstanceError):
         SKEWED.code = "OTHER"
+
+
+def test_a_notebook_shows_a_table_in_which_names_stay_text():
+    html = Report([Finding("CONSTANT", "warning", "<script> and a_b$% are constant.\x1b")])._repr_html_()
+    assert r"&lt;script&gt; and a_b$% are constant.\x1b" in html and "<script>" not in html
+    assert html.count("<tr>") == 2 and "mathjax_ignore" in html
+    assert Report()._repr_html_() == "<p>No findings.</p>"

@@ -29,9 +29,16 @@ def run_and_print(build: Callable[..., "Result"], running: RunOptions) -> None:
 def leave_report(result: "Result", folder: Path | None) -> None:
     """Write the report beside the record, if one was kept. Print the result first, in case this fails."""
     if folder is not None:
-        from hqnn_jax.reporting import write_report
+        try:
+            from hqnn_jax.reporting import write_report
 
-        path = write_report(result, folder)
+            path = write_report(result, folder)
+        except KeyboardInterrupt:
+            say(
+                f"Stopped. The record is whole; for its report, run: hqnn-jax report {folder}",
+                file=sys.stderr,
+            )
+            raise SystemExit(_INTERRUPTED) from None
         say(f"note: The report is {path}, with the tables and the record beside it.", file=sys.stderr)
 
 

@@ -127,7 +127,8 @@ def format_cell(value: Any) -> str:
     if isinstance(value, Mapping):
         return ", ".join(f"{key}={item}" for key, item in value.items())
     if isinstance(value, list | tuple):
-        return ", ".join(map(format_cell, value))
+        cells = [format_cell(item) for item in value]
+        return "–" if set(cells) == {"–"} else ", ".join(cells)
     return str(value)
 
 

@@ -28,19 +28,22 @@ _SPREAD = "Means over folds, with one standard deviation."
 Captions = dict[Callable[..., Figure], str]
 
 _OVERALL: Captions = {
-    plot_differences: "The mean difference and its interval. Right of zero favours the model in the title.",
+    plot_differences: (
+        "The mean difference; right of zero favours the model in the title. "
+        "Intervals are not adjusted for several comparisons."
+    ),
     plot_critical_difference: "A bar joins the models that Nemenyi's test cannot tell apart.",
     plot_qubit_sweep: _SPREAD,
 }
 _PER_DATASET: Captions = {
-    plot_paired_scores: "A line joins the scores of one fold, in the colour of the one ahead. Bars are means.",
+    plot_paired_scores: "A line joins one fold's scores, in the colour of the one ahead. Bars are means.",
     plot_fold_scores: "The median, quartiles and range. A fold's score is its mean over seeds.",
     plot_noise_sweep: _SPREAD,
     partial(plot_noise_sweep, kind="shots"): _SPREAD,
     plot_efficiency: f"{_SPREAD} No smaller model matches one on the frontier.",
     plot_confusion_matrix: "Each fit labels its own test rows. Shades are shares of the true class.",
     plot_precision_recall: "The mean of the fits' curves.",
-    plot_reliability: "Bins hold equal numbers of test rows. Oversampling and focal loss shift probabilities.",
+    plot_reliability: "Bins hold equal numbers of rows. Oversampling and focal loss shift probabilities.",
     plot_learning_curves: "One line per fit, for up to forty fits. A marker shows the epoch that was kept.",
 }
 

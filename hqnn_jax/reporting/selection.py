@@ -121,7 +121,8 @@ def leading_first(result: Result) -> list[str]:
     elif isinstance(result, ReducerResult):
         final = [row for row in result.rows if row["in_final"]]
         final.sort(key=lambda row: np.inf if row["n_failed"] else -row["mcc_mean"])
-        return [row["model"] for row in final]
+        best_vqc = [row["model"] for row in final if row["learner"] == "vqc"][:1]
+        return list(dict.fromkeys([*best_vqc, *(row["model"] for row in final)]))
     ran = result.record.conditions
     return [name for name in dict.fromkeys([*leading, *ran]) if name is not None and name in ran]
 

@@ -53,7 +53,8 @@ def plot_differences(source: Source, *, dataset: str | None = None) -> Figure:
         entries[f"margin ±{margin:g}"] = axes.axvspan(-margin, margin, color=FAINT, linewidth=0, zorder=0)
         for place, row in enumerate(rows):
             beside = axes.get_yaxis_transform()
-            axes.text(1.02, place, row["outcome"], transform=beside, va="center", size=FONT_SIZE, color=INK)
+            outcome = row["outcome"] + (f"\n({row['n_failed']} failed)" if row["n_failed"] else "")
+            axes.text(1.02, place, outcome, transform=beside, va="center", size=FONT_SIZE, color=INK)
     metric = metric_label(getattr(result, "metric", "mcc"))
     name_axes(axes, x=f"lead in {metric}")
     add_legend(figure, [(artist, name) for name, artist in entries.items()])

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from hqnn_jax.experiments import FitRecord
 from hqnn_jax.reporting.plots import canvas as drawing
 from hqnn_jax.reporting.plots.canvas import FAINT, INK, Look, add_legend, canvas, look, name_axes, trace
-from hqnn_jax.reporting.selection import NothingToPlotError, Source, select
+from hqnn_jax.reporting.selection import NothingToPlotError, Selection, Source, metric_label, select
 
 _MOST_FITS = 40
 
@@ -63,9 +63,16 @@ def plot_learning_curves(
     for axes in (above, below):
         axes.grid(color=FAINT)
     name_axes(above, y="training loss")
-    name_axes(below, "epoch", "validation score")
+    monitor, *others = {_monitor(chosen, name) for name in names}
+    name_axes(below, "epoch", f"validation {'score' if others else metric_label(monitor)}")
     add_legend(figure, entries)
     return figure
+
+
+def _monitor(chosen: Selection, condition: str) -> str:
+    """What early stopping watched. A loss is better when lower, so it must not pass for a score."""
+    recipe = chosen.result.record.settings["conditions"][condition]["arguments"]["recipe"]["arguments"]
+    return "loss" if chosen.data.task == "regression" else str(recipe["monitor"])
 
 
 def _draw_fits(above: Axes, below: Axes, fits: list[FitRecord], style: Look) -> None:

@@ -15,7 +15,7 @@ from hqnn_jax.reporting.plots import canvas as drawing
 from hqnn_jax.reporting.plots.canvas import FAINT, GREY, INK, add_legend, canvas, label, look, name_axes
 from hqnn_jax.reporting.selection import NothingToPlotError, Selection, Source, select
 
-_RECALLS = np.linspace(0, 1, 101)
+_RECALLS, _TICKS = np.linspace(0, 1, 101), np.linspace(0, 1, 6)
 _MOST_CLASSES, _MOST_CLASSES_WITH_COUNTS = 40, 12
 
 Tested = list[tuple[np.ndarray, FitRecord]]
@@ -62,7 +62,9 @@ def plot_precision_recall(
     """Precision at each recall, averaged over fits. By default it shows the leading six conditions."""
     chosen = select(source, dataset, conditions, most=drawing.MOST_CURVES)
     tested = _tested(chosen, "A precision–recall plot", ("binary",))
-    figure, [axes] = canvas(f"{chosen.dataset}: finding {chosen.data.classes[1]}", height=3.1)
+    figure, [axes] = canvas(
+        f"{chosen.dataset}: precision–recall of class {chosen.data.classes[1]}", height=3.1
+    )
     entries = []
     for name, fits in tested.items():
         # Each fit's logits have a scale of their own, so curves are averaged and rows are not pooled.
@@ -108,7 +110,7 @@ def plot_reliability(
         [line] = axes.plot(*curve[:2], color=style.colour, ls=style.dashes, marker=style.marker, markersize=4)
         entries.append((line, chosen.name(name)))
     [diagonal] = axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle=":", zorder=1)
-    about = chosen.data.classes[1] if binary else "the predicted class"
+    about = f"class {chosen.data.classes[1]}" if binary else "the predicted class"
     _unit_square(axes, f"probability of {about}", "observed frequency")
     add_legend(figure, [*entries, (diagonal, "calibrated")])
     return figure
@@ -160,6 +162,6 @@ def _draw_counts(axes: Axes, counts: np.ndarray, classes: Sequence[object], *, n
 
 
 def _unit_square(axes: Axes, x: str, y: str) -> None:
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=_TICKS, yticks=_TICKS)
     axes.grid(color=FAINT)
     name_axes(axes, x, y)

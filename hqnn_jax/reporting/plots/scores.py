@@ -34,10 +34,7 @@ def plot_paired_scores(
     if not len(pairs):
         raise NothingToPlotError(f"No fold has a {chosen.metric} score for both {list(chosen.conditions)}.")
     lead = chosen.sign * (pairs[:, 0] - pairs[:, 1])
-    figure, [axes] = canvas(
-        f"{chosen.dataset}: left ahead on {np.sum(lead > 0)} of {len(pairs)} folds, "
-        f"right on {np.sum(lead < 0)}"
-    )
+    figure, [axes] = canvas(f"{chosen.dataset}: fold by fold")
     colours = [GREY if gap == 0 else look(int(gap < 0)).colour for gap in lead]
     segments = [[(0, left), (1, right)] for left, right in pairs]
     axes.add_collection(LineCollection(segments, colors=colours, linewidths=1, alpha=0.5))
@@ -45,7 +42,8 @@ def plot_paired_scores(
         style = look(side)
         axes.plot(np.full(len(scores), side), scores, style.marker, color=style.colour, markersize=4.5)
         axes.plot(side + (0.12 if side else -0.12), mean(scores), "_", color=INK, markersize=18, mew=2)
-    axes.set_xticks([0, 1], [label(chosen.name(name)) for name in chosen.conditions])
+    wins = zip(chosen.conditions, [np.sum(lead > 0), np.sum(lead < 0)], strict=True)
+    axes.set_xticks([0, 1], [f"{label(chosen.name(name))}\nahead on {n} of {len(pairs)}" for name, n in wins])
     axes.set_xlim(-0.35, 1.35)
     axes.grid(axis="y", color=FAINT)
     name_axes(axes, y=chosen.axis_label)
@@ -115,7 +113,7 @@ def plot_efficiency(
     others = np.array([name not in named for name in points])
     if others.any():
         entries.append((axes.plot(sizes[others], scores[others], ".", color=GREY)[0], "others"))
-    if sizes.max() > 100 * sizes.min():
+    if sizes.max() > 30 * sizes.min():
         axes.set_xscale("log")
         drawing.plain_log_ticks(axes.xaxis)
     else:

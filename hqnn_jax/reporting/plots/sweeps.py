@@ -43,8 +43,9 @@ def plot_noise_sweep(
     for index, (name, sweep) in enumerate(sweeps.items()):
         style, unswept = look(index), chosen.folds(name)
         if sweep:
-            places = [0, *(1 + levels.index(level) for level in sweep)]
-            folds = [unswept, *(chosen.folds(name, stored) for stored in sweep.values())]
+            own = [level for level in levels if level in sweep]
+            places = [0, *(1 + levels.index(level) for level in own)]
+            folds = [unswept, *(chosen.folds(name, sweep[level]) for level in own)]
             line = _draw_means(axes, places, folds, style)
         else:
             line = axes.axhline(mean(unswept), color=style.colour, linestyle=style.dashes, linewidth=1.2)
