@@ -16,7 +16,10 @@ from hqnn_jax.simulation.kernels import materialised
 # π in parts of at most 8 bits, so that their multiples by a count of half turns are exact up to 2¹⁵.
 _PI_PARTS = (3.125, 0.0166015625, -8.881092071533203e-06)
 _PI_REST = pi - sum(_PI_PARTS)
-_TAYLOR = [(-1) ** k / factorial(2 * k + 1) for k in range(6, 0, -1)]
+# For each power of the square, highest first: its coefficient in cos x and in (sin x) / x.
+_TAYLOR = np.array(
+    [[(-1) ** k / factorial(2 * k + odd) for odd in (0, 1)] for k in range(6, 0, -1)], "float32"
+)
 
 
 @jax.custom_jvp
@@ -27,17 +30,19 @@ def cos_sin(angles: Array) -> Array:
     """
     if angles.dtype != jnp.float32 or jax.default_backend() != "cpu":
         return jnp.stack([jnp.cos(angles), jnp.sin(angles)])
-    shift = np.array([0.5, 0], np.float32).reshape(2, *[1] * angles.ndim)
-    half_turns = jnp.floor(angles * (1 / pi) + (shift + 0.5))
+    # Both share one reduction, so that they stay on the unit circle however large the angle.
+    half_turns = jnp.floor(angles * (1 / pi) + 0.5)
     rest = angles
     for part in (*_PI_PARTS, _PI_REST):
-        rest = rest - (half_turns - shift) * part
+        rest = rest - half_turns * part
     rest = jax.lax.clamp(-1.6, rest, 1.6)
+    pair = (2, *[1] * angles.ndim)
     square, series = rest * rest, jnp.float32(0)
-    for coefficient in _TAYLOR:
-        series = (series + coefficient) * square
+    for coefficients in _TAYLOR:
+        series = (series + coefficients.reshape(pair)) * square
+    first_term = jnp.where(np.array([True, False]).reshape(pair), 1, rest)
     sign = 1 - 2 * (half_turns - 2 * jnp.floor(half_turns * 0.5))
-    return materialised(sign * (rest + rest * series))
+    return materialised(sign * (first_term + first_term * series))
 
 
 @cos_sin.defjvp
