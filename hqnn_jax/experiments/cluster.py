@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from hqnn_jax.errors import InputError
+from hqnn_jax.experiments.record import FitKey
 from hqnn_jax.experiments.workbench import Finished, Job, Runner, Workbench
 
 try:
@@ -56,7 +57,8 @@ def on_cluster(bench: Workbench, cluster: Any) -> Iterator[Runner]:
 
 def _result(future: Any) -> Finished:
     try:
-        return future.result()
+        # Dask hands back a mapping's keys as plain tuples.
+        return {FitKey(*key): fit for key, fit in future.result().items()}
     except (distributed.KilledWorker, distributed.CancelledError) as error:
         raise InputError(
             f"The cluster gave up on a fit ({type(error).__name__}); check the scheduler and the workers' "
