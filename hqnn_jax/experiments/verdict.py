@@ -146,7 +146,10 @@ def _obstacle(pair: Pair, facts: dict[str, Any], rule: Rule) -> str | None:
         return f"neither model learned enough to beat chance on these folds (mean {pair.metric} {means})"
     if not _has_spread(pair.differences):
         difference = f"{facts['mean_difference']:+.3f} {pair.metric}"
-        return f"the difference is {difference} on every fold, which leaves no spread to test it against"
+        return (
+            f"{pair.name} differs from {pair.rival_name} by {difference} on every fold, "
+            "which leaves no spread to test it against"
+        )
     if rule.test == "wilcoxon" and facts["wilcoxon_min_p"] > rule.alpha:
         return (
             f"with {facts['n_pairs']} untied folds the Wilcoxon test cannot go below "

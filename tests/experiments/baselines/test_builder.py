@@ -41,7 +41,8 @@ def by_name(result):
 
 
 def test_every_classifier_runs_and_learns():
-    result = hq.baseline(*blobs(shift=3), cv=2)
+    # Thresholds and early stopping need more than a handful of positive validation rows.
+    result = hq.baseline(*blobs((450, 150), shift=3), cv=2)
     rows = by_name(result)
     assert set(rows) == set(list_baselines()) and len(rows) == 9
     assert rows.pop("majority")["fold_scores"] == [0.5, 0.5]

@@ -40,7 +40,8 @@ def test_repeated_values_count_once_and_a_mapping_is_one_value():
 
 
 def test_a_sample_is_seeded_distinct_and_never_builds_the_grid():
-    axes = dict.fromkeys(["n_qubits", "n_layers", "batch_size", "max_epochs", "shots", "lr"], range(1, 1501))
+    axes = dict.fromkeys(["focal_gamma", "batch_size", "max_epochs", "shots", "lr"], range(1, 1501))
+    axes |= {"n_qubits": range(1, 51), "n_layers": range(1, 31)}
     sample, size = grid(20, **axes)
     assert size == 1500**6 > 2**63 and len({tuple(settings.values()) for settings in sample}) == 20
     small = {"n_layers": range(10), "lr": [0.1, 0.2]}
