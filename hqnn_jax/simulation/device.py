@@ -1,22 +1,23 @@
 """The PennyLane device `hqnn.jax`."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import jax
-import numpy as np
 import pennylane as qml
-from pennylane.devices import Device, ExecutionConfig, preprocess
+from pennylane.devices import Device, ExecutionConfig, default_qubit, preprocess
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 from pennylane.exceptions import DeviceError
+from pennylane.operation import Channel
 from pennylane.tape import QuantumScript
 
 from hqnn_jax.errors import check_count
-from hqnn_jax.simulation import planner
+from hqnn_jax.simulation import bridges, planner
 from hqnn_jax.simulation.layer import GateLayer
 from hqnn_jax.simulation.lowering import is_native
 from hqnn_jax.simulation.planner import MEMORY_LIMIT, Options, Plan
-from hqnn_jax.simulation.translation import translate
+from hqnn_jax.simulation.translation import translate, wire_order
 
 __all__ = ["GateLayer", "JaxDevice", "Plan", "plan_tape"]
 
@@ -25,6 +26,7 @@ _NO_SHOTS = (
     f"{NAME} is exact and draws no shots, since a key held by a device would repeat its draws under jit; "
     "use Backend(shots=...), which takes a fresh key on each call, or sample from qml.probs."
 )
+_DIFFERENCES = (qml.gradients.finite_diff, qml.gradients.spsa_grad, "finite-diff", "spsa")
 
 
 @simulator_tracking
@@ -44,14 +46,13 @@ class JaxDevice(Device):
         self,
         wires: Any = None,
         *,
-        shots: None = None,
+        shots: Any = None,
         engine: str = "auto",
         gradient: str = "auto",
         memory_limit: int = MEMORY_LIMIT,
     ) -> None:
-        if shots:
-            raise DeviceError(_NO_SHOTS)
-        super().__init__(wires=wires)
+        # PennyLane requires every device to take shots here. A circuit that has them is refused.
+        super().__init__(wires=wires, shots=shots)
         self.options = Options(engine, gradient, memory_limit)
 
     @property
@@ -60,9 +61,9 @@ class JaxDevice(Device):
 
     def plan(self, tape: QuantumScript, *, batch_size: int | None = None) -> Plan:
         """How this device would run a tape. Nothing is simulated or compiled."""
+        (tape,), _ = self.preprocess_transforms()([tape])
         rows = (tape.batch_size or 1) if batch_size is None else batch_size
         check_count("batch_size", rows)
-        (tape,), _ = self.preprocess_transforms()([tape])
         return planner.plan(translate(tape).program, rows, self.options)
 
     def supports_derivatives(
@@ -72,10 +73,7 @@ class JaxDevice(Device):
             return True
         if execution_config.gradient_method not in ("best", "backprop", "adjoint"):
             return False
-        if circuit is None:
-            return True
-        # Autograd and PyTorch cannot see through JAX, so PennyLane gives them the parameter-shift rule.
-        return _interfaces(circuit) <= {"jax", "numpy", "scipy"}
+        return circuit is None or _interfaces(circuit) <= {"jax", "numpy", "scipy", "autograd", "torch"}
 
     def setup_execution_config(
         self, config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
@@ -83,6 +81,11 @@ class JaxDevice(Device):
         config = config or ExecutionConfig()
         if config.mcm_config.mcm_method not in (None, "deferred"):
             raise DeviceError(f"{NAME} defers mid-circuit measurements; leave out mcm_method.")
+        if config.gradient_method in _DIFFERENCES and _in_float32(config, circuit):
+            raise DeviceError(
+                "Finite differences are not supported in float32, where they can be off by a fifth; "
+                "use diff_method='backprop' or 'parameter-shift', or float64."
+            )
         if config.gradient_method not in ("best", "backprop", "adjoint"):
             return config
         # Either gradient is JAX's to take, so PennyLane must pass the tracers through as for backprop.
@@ -102,8 +105,9 @@ class JaxDevice(Device):
         pipeline.add_transform(_refuse_shots)
         pipeline.add_transform(qml.defer_measurements, allow_postselect=False)
         pipeline.add_transform(preprocess.validate_device_wires, self.wires, name=NAME)
+        pipeline.add_transform(_name_wires)
         pipeline.add_transform(_decompose)
-        pipeline.add_transform(preprocess.validate_measurements, name=NAME)
+        pipeline.add_transform(preprocess.validate_measurements, _is_measurable, name=NAME)
         return pipeline
 
     def execute(self, circuits: Any, execution_config: ExecutionConfig | None = None) -> Any:
@@ -136,22 +140,53 @@ def _interfaces(tape: QuantumScript) -> set[str]:
     return {qml.math.get_interface(value) for value in tape.get_parameters(trainable_only=False)}
 
 
-def _execute(tape: QuantumScript, options: Options, config: ExecutionConfig) -> Any:
-    def results() -> list[jax.Array]:
-        program, arrays, finish = translate(tape)
-        return finish(
-            planner.run(program, arrays, 1 if tape.batch_size is None else tape.batch_size, options)
-        )
+def _in_float32(config: ExecutionConfig, tape: QuantumScript | None) -> bool:
+    if config.interface.value in ("jax", "jax-jit") and not jax.enable_x64.value:
+        return True
+    values = tape.get_parameters() if tape else []
+    return any(str(getattr(value, "dtype", "")).endswith("float32") for value in values)
 
-    (tape,), _ = _decompose(_refuse_shots(tape)[0][0])
+
+def _is_measurable(measurement: qml.measurements.MeasurementProcess) -> bool:
+    if not isinstance(measurement, qml.measurements.StateMeasurement):
+        return False
+    observable = measurement.obs
+    return observable is None or (
+        observable.batch_size is None
+        and default_qubit.observable_accepts_analytic(observable, is_expval=True)
+    )
+
+
+def _execute(tape: QuantumScript, options: Options, config: ExecutionConfig) -> Any:
+    (tape,), _ = _decompose(_name_wires(_refuse_shots(tape)[0][0])[0][0])
+    interfaces = _interfaces(tape)
     in_jax = config.gradient_method == "backprop" and config.interface.value in ("jax", "jax-jit")
-    if in_jax or "jax" in _interfaces(tape):
-        values: list[Any] = results()
+    if in_jax or "jax" in interfaces:
+        values = _results(tape, options)
+    elif interfaces & {"autograd", "torch"}:
+        values = _bridged(tape, options, bridges.on_torch if "torch" in interfaces else bridges.on_autograd)
     else:
-        # NumPy in, NumPy out, and in NumPy's precision.
-        with jax.enable_x64(True), jax.core.eval_context():
-            values = [np.array(value)[()] for value in results()]
+        values = bridges.on_numpy(lambda _: _results(tape, options), [])
     return values[0] if len(values) == 1 else tuple(values)
+
+
+def _results(tape: QuantumScript, options: Options) -> Sequence[jax.Array]:
+    program, arrays, finish = translate(tape)
+    return finish(planner.run(program, arrays, tape.batch_size or 1, options))
+
+
+def _bridged(tape: QuantumScript, options: Options, bridge: Callable[..., tuple]) -> tuple:
+    """The results as a function of the trainable parameters, in their own framework."""
+    parameters = tape.get_parameters(trainable_only=False)
+    moving = [i for i, value in enumerate(parameters) if qml.math.requires_grad(value)]
+    with qml.QueuingManager.stop_recording():
+        (plain,), _ = qml.transforms.convert_to_numpy_parameters(tape)
+
+    def results(arrays: Sequence[jax.Array]) -> Sequence[jax.Array]:
+        with qml.QueuingManager.stop_recording():
+            return _results(plain.bind_new_parameters(arrays, moving), options)
+
+    return bridge(results, [parameters[i] for i in moving])
 
 
 @qml.transform
@@ -159,6 +194,18 @@ def _refuse_shots(tape: QuantumScript) -> tuple:
     if tape.shots:
         raise DeviceError(_NO_SHOTS)
     return (tape,), preprocess.null_postprocessing
+
+
+@qml.transform
+def _name_wires(tape: QuantumScript) -> tuple:
+    """Give `default.qubit`'s order to measurements without wires, before a decomposition changes it."""
+    if all(m.wires or m.obs for m in tape.measurements):
+        return (tape,), preprocess.null_postprocessing
+    (coarse,), _ = preprocess.decompose(
+        tape, lambda op: isinstance(op, Channel) or default_qubit.stopping_condition(op), name=NAME
+    )
+    (coarse,), _ = preprocess.validate_device_wires(coarse, qml.wires.Wires(wire_order(coarse)))
+    return (tape.copy(measurements=coarse.measurements),), preprocess.null_postprocessing
 
 
 @qml.transform

@@ -75,9 +75,8 @@ class MixedEngine:
         # A block wants its wires in the leading digits, so each step first reorders them.
         natural = list(range(self.n_wires))
         orders = [natural, *([*block, *(w for w in natural if w not in block)] for block in wires.tolist())]
-        moves = np.array(
-            [[a.index(w) for w in b] for a, b in zip(orders, [*orders[1:], natural], strict=True)]
-        )
+        pairs = zip(orders, [*orders[1:], natural], strict=True)
+        *moves, last = ([a.index(w) for w in b] for a, b in pairs)
 
         def step(state: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
             matrix, move = block
@@ -86,7 +85,7 @@ class MixedEngine:
                 return jnp.tensordot(matrix[..., 0], parts, 1, precision=HIGHEST).reshape(state.shape), None
             return jnp.einsum("abr,bcr->acr", matrix, parts, precision=HIGHEST).reshape(state.shape), None
 
-        return _reorder(jax.lax.scan(step, state, (matrices, moves[:-1]))[0], jnp.asarray(moves[-1]))
+        return _reorder(jax.lax.scan(step, state, (matrices, jnp.asarray(moves)))[0], jnp.asarray(last))
 
     def _blocks(self, runs: Array, parameters: Parameters) -> Array:
         count, width = self.wires.shape
@@ -147,7 +146,7 @@ def _core(gate: Gate | None, width: int, parameters: Parameters) -> Array:
     if gate is None:
         return jnp.eye(4**width)[..., None]
     if gate.name in CLIFFORDS:
-        matrix = jnp.asarray(clifford_matrix(gate.name), float)[..., None]
+        matrix = jnp.asarray(clifford_matrix(gate.name)[..., None], float)
     else:
         matrix = transfer_matrix(gate, parameters)
     return _kron_matrices(matrix, jnp.eye(4 ** (width - len(gate.wires)))[..., None])
@@ -168,7 +167,8 @@ def _kron(vectors: Array) -> Array:
 
 def _moved(state: Array, move: Array) -> Array:
     n, index = len(move), jnp.arange(len(state))
-    return select(state, sum((index >> 2 * (n - 1 - i) & 3) << 2 * (n - 1 - move[i]) for i in range(n)))
+    digits = [(index >> 2 * (n - 1 - i) & 3) << 2 * (n - 1 - move[i]) for i in range(n)]
+    return select(state, reduce(jnp.add, digits))
 
 
 @jax.custom_vjp

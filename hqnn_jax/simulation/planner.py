@@ -23,6 +23,8 @@ _COMFORTABLE_BYTES = 2**29
 _MOST_PATHS = 400_000
 _MOST_EDGES = 10_000_000
 _MOST_INDEX_BITS = 30
+# Past this width a dense engine's cost overflows a float.
+_MOST_DENSE_WIRES = 400
 
 
 class Engine(Protocol):
@@ -96,12 +98,16 @@ def _run(
 
 
 @lru_cache(maxsize=128)
-def _candidates(program: Program, name: str) -> dict[str, Engine]:
-    """The engines that can run a program. The sparse ones give way once they are sure to lose."""
+def _candidates(program: Program, name: str, itemsize: int) -> dict[str, Engine]:
+    """The engines that can run a program. The sparse ones give way once they are sure to lose.
+
+    Each `itemsize` gets its own, as JAX remembers a NumPy array in the precision it was first traced in.
+    """
     found: dict[str, Engine | None] = {}
-    if name in ("auto", "statevector"):
+    dense = program.n_wires <= _MOST_DENSE_WIRES
+    if dense and name in ("auto", "statevector"):
         found["statevector"] = statevector.prepare(program)
-    if name == "mixed" or (name == "auto" and program.noisy):
+    if dense and (name == "mixed" or (name == "auto" and program.noisy)):
         found["mixed"] = mixed.prepare(program)
 
     def budget(per_nanosecond: float, most: int) -> int:
@@ -118,7 +124,11 @@ def _candidates(program: Program, name: str) -> dict[str, Engine]:
 @lru_cache(maxsize=256)
 def _choose(program: Program, rows: int, options: Options, itemsize: int) -> tuple[Plan, Engine]:
     name = "statevector" if options.gradient == "adjoint" else options.engine
-    candidates = _candidates(program, name)
+    candidates = _candidates(program, name, itemsize)
+    if not candidates and program.n_wires > _MOST_DENSE_WIRES and name not in ("pauli", "chain"):
+        name, base = ("mixed", 4) if program.noisy or name == "mixed" else ("statevector", 2)
+        one_state = Plan(name, "backprop", itemsize * base**program.n_wires, program.n_wires, 1)
+        raise InputError(_too_large(one_state, program, options))
     if not candidates:
         raise InputError(_unsuitable(name, options))
     refused = []

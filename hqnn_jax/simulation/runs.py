@@ -6,7 +6,7 @@ Each entry is a polynomial in a few *atoms*, such as the cosine of an angle.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -123,7 +123,7 @@ class RunMatrices:
         self._program, self._amplitudes = program, amplitudes
         self._terms: list[tuple[int, float, list[tuple[str, Gate]]]] = []
         self._size = 0
-        first, *later = list(zip_longest(*leading, fillvalue=())) or [[()] * len(leading)]
+        first, *later = list(zip_longest(*leading, fillvalue=())) or [((),) * len(leading)]
         self._groups = [self._group(first, _ground(amplitudes))]
         self._groups += [self._group(group, np.eye(4)) for group in [*later, runs or [()]]]
         used = {(atom, gate) for *_, atoms in self._terms for atom, gate in atoms}
@@ -146,7 +146,7 @@ class RunMatrices:
                 part = sum(1 + (atom == "sin") for atom, gate in pairs if gate is special)
                 shared = [(atom, gate._replace(wires=(0,))) for atom, gate in pairs if gate is not special]
                 entries, start = (matrix @ right).ravel(), self._size + part * right.size
-                self._terms += [(start + i, entries[i], shared) for i in np.flatnonzero(entries)]
+                self._terms += [(start + i, entry, shared) for i, entry in enumerate(entries) if entry]
             self._size += group.shape[1] * right.size
         return group
 
@@ -182,7 +182,7 @@ class RunMatrices:
             matrices.append(part.reshape(group.shape[0], 4, group.shape[2] // 4, -1))
         state = matrices[0][:, :, 0]
         for matrix in matrices[1:-1]:
-            state = sum(matrix[:, :, i] * state[:, None, i] for i in range(4))
+            state = reduce(jnp.add, [matrix[:, :, i] * state[:, None, i] for i in range(4)])
         return state, matrices[-1]
 
 

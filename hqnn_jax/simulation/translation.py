@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
-from pennylane.measurements import StateMP
 from pennylane.tape import QuantumScript
 
+from hqnn_jax.errors import InputError
 from hqnn_jax.simulation import measuring
 from hqnn_jax.simulation.kernels import select
 from hqnn_jax.simulation.lowering import Lowering
@@ -22,11 +22,17 @@ class Translation(NamedTuple):
 
 def translate(tape: QuantumScript) -> Translation:
     """Lower a tape of native operations, keeping only what its measurements can see."""
-    whole = any(type(m) is StateMP or not (m.wires or m.obs) for m in tape.measurements)
-    labels = _wire_order(tape)
+    if tape.batch_size == 0:
+        raise InputError("The batch is empty; pass at least one row.")
+    whole = not all(map(measuring.is_local, tape.measurements))
+    labels = wire_order(tape)
     wires = {label: i for i, label in enumerate(labels)}
     lowering = Lowering(wires)
     gates = [gate for op in tape.operations for gate in lowering.gates(op)]
+    if any(
+        len(a) != tape.batch_size for a, own in zip(lowering.arrays, lowering.per_row, strict=True) if own
+    ):
+        raise InputError("A gate has a batch axis that it does not declare to PennyLane; use jax.vmap.")
     if not whole:
         gates, kept = light_cone(gates, [wires[wire] for m in tape.measurements for wire in m.wires])
         renumbered = {old: new for new, old in enumerate(kept)}
@@ -52,7 +58,7 @@ def translate(tape: QuantumScript) -> Translation:
     return Translation(program._replace(words=tuple(words) or ((),)), lowering.arrays, from_words)
 
 
-def _wire_order(tape: QuantumScript) -> Sequence[Hashable]:
+def wire_order(tape: QuantumScript) -> Sequence[Hashable]:
     """The order of `default.qubit`, which a measurement without wires reveals."""
     used = list(dict.fromkeys(wire for op in tape.operations for wire in op.wires))
     idle = [wire for wire in tape.wires if wire not in set(used)]
