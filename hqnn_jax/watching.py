@@ -26,6 +26,8 @@ _UNITS_BEFORE_ESTIMATE = 4
 _SECONDS_BEFORE_ESTIMATE = 1.0
 # Less than this is a look-up of code that was compiled before.
 _SECONDS_OF_REAL_COMPILING = 0.25
+# Each fit has brief uncounted steps, whose bars would only flicker.
+_SECONDS_BEFORE_SHOWING = 0.2
 _SECONDS_BETWEEN_NOTEBOOK_UPDATES = 0.25
 
 
@@ -181,12 +183,16 @@ def _bars(stream: TextIO | None) -> Iterator["Progress | None"]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+    class Bars(Progress):
+        def get_renderables(self) -> Iterator[Any]:
+            yield self.make_tasks_table(_worth_showing(self))
+
     console = Console(file=stream, stderr=True, force_jupyter=None if stream is None else False)
     name, status = (
         TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}")
     )
     # What is printed to the same terminal must pass through the display, or it would tear the bars.
-    bars = Progress(
+    bars = Bars(
         *(name, BarColumn(), TimeElapsedColumn(), status),
         console=console,
         transient=True,
@@ -212,7 +218,7 @@ def _in_notebook(bars: "Progress") -> Iterator[None]:
 
     def redraw() -> None:
         while not finished.wait(_SECONDS_BETWEEN_NOTEBOOK_UPDATES):
-            output.update(display.Pretty("\n".join(map(_as_text, bars.tasks))))
+            output.update(display.Pretty("\n".join(map(_as_text, _worth_showing(bars)))))
 
     painter = threading.Thread(target=redraw, daemon=True)
     painter.start()
@@ -222,6 +228,10 @@ def _in_notebook(bars: "Progress") -> Iterator[None]:
         finished.set()
         painter.join()
         output.update(display.Pretty(""))
+
+
+def _worth_showing(bars: "Progress") -> list[Any]:
+    return [bar for bar in bars.tasks if bar.total or (bar.elapsed or 0) > _SECONDS_BEFORE_SHOWING]
 
 
 def _as_text(bar: Any) -> str:

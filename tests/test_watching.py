@@ -106,6 +106,14 @@ def test_a_terminal_gets_bars_whose_names_are_text():
     assert r"[bold]x\x07" in terminal.getvalue() and "0/3" in terminal.getvalue()
 
 
+def test_a_step_that_has_only_begun_and_counts_nothing_has_no_bar(monkeypatch):
+    monkeypatch.setattr("rich.console.monotonic", lambda: 0.0)
+    terminal = Terminal()
+    with progress(stream=terminal), task("training", total=3), task("preparing"):
+        pass
+    assert "training" in terminal.getvalue() and "preparing" not in terminal.getvalue()
+
+
 def test_watching_changes_no_number():
     terminal = Terminal()
     with progress(stream=terminal) as run:

@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -65,6 +66,14 @@ def test_report_prints_names_as_text_or_as_json(capsys):
     assert main(["report", "record", "--json"]) == 0
     [row] = json.loads(capsys.readouterr().out)["rows"]
     assert (row["dataset"], row["model"]) == ("[bold]", "<script>")
+
+
+def test_ctrl_c_while_the_report_is_drawn_says_how_to_get_it(capsys, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("hqnn_jax.reporting.result_page.gallery", Mock(side_effect=KeyboardInterrupt))
+        assert main(["run", "experiment.toml", "--out", "record"]) == 130
+    assert capsys.readouterr().err.endswith("run: hqnn-jax report record\n")
+    assert main(["report", "record"]) == 0
 
 
 def test_a_folder_without_a_record_is_a_mistake(capsys):

@@ -39,8 +39,7 @@ def plot_learning_curves(
     below.sharex(above)
     entries, shown = [], []
     for index, name in enumerate(names):
-        place = chosen.conditions.index(name)
-        style = look(place if chosen.conditions.index(names[-1]) < drawing.MOST_CURVES else index)
+        style = look(index)
         fits = sorted(trained[name], key=lambda fit: not fit.failed)[: max(1, _MOST_FITS // len(names))]
         _draw_fits(above, below, fits, style)
         sample = Line2D([], [], color=style.colour, ls=style.dashes, marker=style.marker, markersize=4)
@@ -50,12 +49,10 @@ def plot_learning_curves(
         top = above.get_xaxis_transform()
         [crosses] = above.plot(failures, [1] * len(failures), "x", color=INK, transform=top, clip_on=False)
         entries.append((crosses, "failed"))
-    losses = np.concatenate([fit.losses for fit in shown]).astype(float)
-    losses = losses[np.isfinite(losses) & (losses > 0)]
-    # A loss on its way to infinity would flatten all the others.
-    if len(losses) and losses.max() > 100 * np.median(losses):
-        above.set_yscale("log")
-        drawing.plain_log_ticks(above.yaxis)
+    monitor, *others = {_monitor(chosen, name) for name in names}
+    _fit_scale(above, np.concatenate([fit.losses for fit in shown]))
+    if monitor == "loss" and not others:
+        _fit_scale(below, np.concatenate([fit.validation_scores for fit in shown]))
     last = max(len(fit.losses) for fit in shown)
     below.set_xlim(0.5 - 0.01 * last, 0.5 + 1.01 * last)
     below.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
@@ -63,10 +60,17 @@ def plot_learning_curves(
     for axes in (above, below):
         axes.grid(color=FAINT)
     name_axes(above, y="training loss")
-    monitor, *others = {_monitor(chosen, name) for name in names}
     name_axes(below, "epoch", f"validation {'score' if others else metric_label(monitor)}")
     add_legend(figure, entries)
     return figure
+
+
+def _fit_scale(axes: Axes, losses: np.ndarray) -> None:
+    """On a linear scale, a loss on its way to infinity would flatten all the others."""
+    losses = losses[np.isfinite(losses) & (losses > 0)].astype(float)
+    if len(losses) and losses.max() > 100 * np.median(losses):
+        axes.set_yscale("log")
+        drawing.plain_log_ticks(axes.yaxis)
 
 
 def _monitor(chosen: Selection, condition: str) -> str:
