@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation.kernels import HIGHEST, select
+from hqnn_jax.simulation.kernels import HIGHEST, materialised, row_sums, select
 from hqnn_jax.simulation.program import Parameters
 from hqnn_jax.simulation.stages import Stage, Term
 from hqnn_jax.simulation.trigonometry import cos_sin
@@ -136,8 +136,15 @@ def _rotate(state: Array, blocks: Sequence[Array]) -> Array:
     return state.reshape(shape)
 
 
-def _inner(state: Array, layout: _Layout, numbers: _Numbers) -> Array:
-    return _rotate(_turn(state, *cos_sin(_phases(layout, numbers, len(state)))), numbers.blocks)
+def _overlaps(cotangent: Array, state: Array, blocks: Sequence[Array]) -> tuple[Array, ...]:
+    """Each block's gradient, from the state and its cotangent before all the blocks, as they commute."""
+    gradients, outer = [], 1
+    for block in blocks:
+        left, right = (array.reshape(outer, len(block), -1) for array in (cotangent, state))
+        overlap = materialised(jnp.einsum("oik,ojk->oij", left, right, precision=HIGHEST)).sum(0)
+        gradients.append(jnp.matmul(block, overlap, precision=HIGHEST))
+        outer *= len(block)
+    return tuple(gradients)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -147,8 +154,10 @@ def _evolve(adjoint: bool, layout: _Layout, numbers: _Numbers, state: Array) -> 
 
 def _forward(adjoint: bool, layout: _Layout, numbers: _Numbers, state: Array) -> tuple[Array, tuple]:
     def stage(state: Array, own: tuple[_Layout, _Numbers]) -> tuple[Array, Array | None]:
-        state = select(state, _permutation(own[0].sources))
-        return _inner(state, *own), None if adjoint else state
+        layout, numbers = own
+        cos, sin = cos_sin(_phases(layout, numbers, len(state)))
+        turned = materialised(_turn(select(state, _permutation(layout.sources)), cos, sin))
+        return _rotate(turned, numbers.blocks), None if adjoint else turned
 
     state, stored = jax.lax.scan(stage, state, (layout, numbers))
     return state, (layout, numbers, stored, state if adjoint else None)
@@ -156,16 +165,22 @@ def _forward(adjoint: bool, layout: _Layout, numbers: _Numbers, state: Array) ->
 
 def _backward(adjoint: bool, saved: tuple, cotangent: Array) -> tuple[None, _Numbers, Array]:
     def stage(carry: tuple, own: tuple) -> tuple[tuple, _Numbers]:
-        (state, cotangent), (layout, numbers, before) = carry, own
-        targets = _permutation(layout.targets)
+        (state, cotangent), (layout, numbers, turned, inverses) = carry, own
+        phases, pull_back = jax.vjp(lambda numbers: _phases(layout, numbers, len(cotangent)), numbers)
+        (cos, sin), targets = cos_sin(phases), _permutation(layout.targets)
+        cotangent = _rotate(cotangent, inverses)
+        turned = _rotate(state, inverses) if adjoint else materialised(turned)
         if adjoint:
-            cos, sin = cos_sin(_phases(layout, numbers, len(state)))
-            before = _turn(_rotate(state, [block.T for block in numbers.blocks]), cos, -sin)
-            state = select(before, targets)
-        cotangent, gradient = jax.vjp(lambda s, n: _inner(s, layout, n), before, numbers)[1](cotangent)
-        return (state, select(cotangent, targets)), gradient
+            state = select(_turn(turned, cos, -sin), targets)
+        slopes = cotangent[:, 1] * turned[:, 0] - cotangent[:, 0] * turned[:, 1]
+        [gradient] = pull_back(slopes if slopes.shape == phases.shape else row_sums(slopes)[:, None])
+        gradient = gradient._replace(blocks=_overlaps(cotangent, turned, numbers.blocks))
+        return (state, select(_turn(cotangent, cos, -sin), targets)), gradient
 
-    (_, cotangent), gradients = jax.lax.scan(stage, (saved[3], cotangent), saved[:3], reverse=True)
+    inverses = [block.mT for block in saved[1].blocks]
+    (_, cotangent), gradients = jax.lax.scan(
+        stage, (saved[3], cotangent), (*saved[:3], inverses), reverse=True
+    )
     return None, gradients, cotangent
 
 

@@ -15,8 +15,9 @@ class GateLayer(Operation):
     `hqnn.jax` takes the layer whole, which keeps the compiled program small. Every other device
     gets its plain gates.
 
-    >>> GateLayer([0.1, 0.2], gate="RY", wires=[0, 1]).decomposition()
-    [RY(0.1, wires=[0]), RY(0.2, wires=[1])]
+    >>> gates = GateLayer([0.1, 0.2], gate="RY", wires=[0, 1]).decomposition()
+    >>> [(gate.name, float(gate.data[0]), *gate.wires) for gate in gates]
+    [('RY', 0.1, 0), ('RY', 0.2, 1)]
     """
 
     num_params = 1
