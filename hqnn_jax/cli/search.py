@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import sys
 from typing import Annotated, Any
 
 from hqnn_jax.cli.baseline import Alpha, Folds, Metric, Repeats, Seeds
@@ -16,6 +17,7 @@ from hqnn_jax.cli.options import (
     numbers,
     option,
 )
+from hqnn_jax.cli.output import say
 from hqnn_jax.cli.running import run_and_print
 
 _in_grid = functools.partial(option, panel="Axes: each takes values with commas between them")
@@ -110,6 +112,8 @@ def search(
         seed=seed,
         **grid,
     )
+    if dry_run and running.out is not None:
+        say(f"note: A dry run saves nothing, so {running.out} is left as it is.", file=sys.stderr)
     run_and_print(searching, dataclasses.replace(running, out=None) if dry_run else running)
 
 

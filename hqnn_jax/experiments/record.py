@@ -149,7 +149,8 @@ class Record:
         """The label, kind and level of each re-scoring of a condition, mildest first within a kind."""
         fits = (fit for key, fit in self.fits.items() if key.condition == condition and fit.swept_logits)
         labels = next((fit.swept_logits for fit in fits), ())
-        return [(label, label.partition("=")[0], json.loads(label.partition("=")[2])) for label in labels]
+        levels = [(label, label.partition("=")[0], json.loads(label.partition("=")[2])) for label in labels]
+        return sorted(levels, key=lambda entry: (entry[1], -entry[2] if entry[1] == "shots" else entry[2]))
 
     def trial_scores(self, dataset: str, condition: str, split: int) -> np.ndarray:
         """Each trial's mean score over the inner folds; NaN for a trial with a failed fit."""

@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 from hqnn_jax import Condition, InputError, Tuning, run, run_benchmark
 from hqnn_jax.circuits import Backend, Noise
 from hqnn_jax.data import ForwardFolds, HoldoutFolds, as_dataset
-from hqnn_jax.experiments import Comparison, FitKey, NoiseSweep, workbench
+from hqnn_jax.experiments import Comparison, FitKey, NoiseSweep, ShotSweep, workbench
 from hqnn_jax.experiments.runner import lay_out
 from hqnn_jax.storage import to_json
 from tests.experiments.toys import HYBRID, RECIPE, assert_same_fits, experiment, table
@@ -100,6 +100,14 @@ def test_lost_at_is_the_first_level_that_is_no_longer_better():
     sweep = weak.analysis.read(run(weak)).sweeps["toy"]["noise"]
     assert (sweep["better_noiseless"], sweep["lost_at"]) == (True, 0.75)
     assert sweep["rows"][0]["wilcoxon_p_greater"] == 1 / 2**4
+
+
+def test_levels_go_by_number_and_not_by_spelling():
+    sweeps = [NoiseSweep([0.75, 1e-5]), ShotSweep([10, 100])]
+    conditions = {"hybrid": Condition(HYBRID, recipe=RECIPE, sweeps=sweeps), "control": DummyClassifier()}
+    found = Comparison().read(run(experiment(conditions=conditions))).sweeps["toy"]
+    assert [row["level"] for row in found["noise"]["rows"]] == [1e-5, 0.75]
+    assert [row["level"] for row in found["shots"]["rows"]] == [100, 10]
 
 
 def test_a_sweep_keeps_the_models_own_readout_error():

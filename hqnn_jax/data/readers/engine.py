@@ -4,7 +4,7 @@ import csv
 import glob
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,7 +47,9 @@ def workspace() -> Iterator[Workspace]:
             "temp_directory": folder,
         }
         with duckdb.connect(config=config) as database:
-            database.execute("SET enable_progress_bar = false")
+            # In a notebook without ipywidgets DuckDB has no bar, and refuses the setting.
+            with suppress(duckdb.InvalidInputException):
+                database.execute("SET enable_progress_bar = false")
             yield Workspace(database, Path(folder) / "table")
 
 

@@ -146,7 +146,7 @@ class SearchResult(Result):
         assert self.nested is not None
         return (
             f"The top score, {self.rows[0]['mean']:.4g}, is optimistic: it is the best of {n_ranked:,} on "
-            "the same test rows. Choosing on each fold's validation rows instead scores "
+            "the same test rows. Choosing on each fold's validation rows has no such bias, and scores "
             f"{self.nested['mean']:.4g}."
         )
 

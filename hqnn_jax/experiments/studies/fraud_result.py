@@ -38,7 +38,7 @@ class FraudResult(Result):
         )
         columns = {"threshold_rule": "rule", "model": "model", "n_parameters": "params", "mcc_mean": "MCC"}
         columns |= {"mcc_std": "sd", "mcc_interval": f"{self.confidence * 100:g}% interval"}
-        columns |= {"pr_auc_mean": "PR-AUC", "epochs": "epochs", "train_seconds": "seconds"}
+        columns |= {"pr_auc_mean": "PR-AUC", "epochs": "all epochs", "train_seconds": "seconds"}
         return [Table("scores", title, self.rows, columns)]
 
     def sentences(self) -> list[str]:
