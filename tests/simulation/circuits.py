@@ -81,7 +81,8 @@ def expected(circuit, x, w, *, noisy=False):
         values.append(qml.math.to_numpy(results))
         return anp.sum(results * mixture(results.shape))
 
-    with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+    # Autograd warns of complex casts and of the square roots in default.mixed's channels.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         gradients = qml.grad(mixed)(anp.array(x), anp.array(w))
     return np.concatenate([np.ravel(part) for part in (values[0], *gradients)])
 
