@@ -28,7 +28,8 @@ _FIXED = {
 # Types are matched exactly, since a subclass may act differently under the same name.
 _NAMED = {getattr(qml, name): name for name in (*ROTATIONS, *CLIFFORDS, *CHANNELS)}
 _OTHERS = (qml.Rot, qml.Identity, qml.GlobalPhase, qml.AngleEmbedding, GateLayer)
-_MATRICES = (qml.QubitUnitary, qml.ControlledQubitUnitary)
+# SpecialUnitary's decomposition is made for the shift rule, and cannot be traced.
+_MATRICES = (qml.QubitUnitary, qml.ControlledQubitUnitary, qml.SpecialUnitary)
 # Wide enough for a unitary that was computed in float32.
 _NORM_TOLERANCE = 1e-3
 

@@ -85,6 +85,14 @@ def test_a_batch_of_template_weights(rows):
     assert_same(circuit, np.arange(6.0 * rows).reshape(rows, 1, 2, 3))
 
 
+def test_a_special_unitary_under_jit():
+    def circuit(angles):
+        qml.SpecialUnitary(angles, 0)
+        return qml.expval(qml.X(0))
+
+    assert_same(circuit, np.array([0.3, -0.8, 1.1]))
+
+
 def test_a_sparse_preparation_and_a_mid_circuit_measurement():
     def circuit():
         qml.StatePrep(sparse.csr_matrix([[0.6, 0, 0.8j, 0]]), [1, 0])
