@@ -20,6 +20,7 @@ from hqnn_jax.experiments.identity import describe_experiment, identify
 from hqnn_jax.experiments.lanes import choose_width
 from hqnn_jax.experiments.record import FitKey, FitRecord, Record
 from hqnn_jax.experiments.store import Store, open_store
+from hqnn_jax.experiments.warning_filters import steady_warning_filters
 from hqnn_jax.experiments.workbench import Finished, Job, Runner, Workbench
 from hqnn_jax.watching import task
 
@@ -166,7 +167,8 @@ def _on_threads(bench: Workbench, n_jobs: int, pools: ThreadpoolController) -> I
             yield future.result()
 
     try:
-        yield run_jobs
+        with steady_warning_filters():
+            yield run_jobs
     finally:
         bench.stop()
         threads.shutdown(wait=False, cancel_futures=True)

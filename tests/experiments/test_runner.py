@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 from dataclasses import replace
 
 import flax.linen as nn
@@ -9,6 +10,7 @@ import pytest
 from sklearn import metrics
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -211,3 +213,23 @@ def test_what_cannot_run_is_refused_before_any_training(options, message, monkey
 def test_bad_settings_name_their_remedy(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+class _EmptiesTheFilters(LogisticRegression):
+    """Leaves the warning filters as two forests on two threads can."""
+
+    def fit(self, X, y):
+        warnings.resetwarnings()
+        warnings.warn("hidden by the caller", DeprecationWarning, stacklevel=1)
+        warnings.warn("meant for the caller", UserWarning, stacklevel=1)
+        RandomForestClassifier(2).fit(X, y)
+        return super().fit(X, y)
+
+
+def test_threads_leave_the_callers_warning_filters_in_force():
+    with warnings.catch_warnings(record=True) as shown:
+        warnings.simplefilter("ignore", DeprecationWarning)
+        before = list(warnings.filters)
+        run(experiment(conditions={"careless": _EmptiesTheFilters()}))
+        assert warnings.filters == before
+    assert {str(warning.message) for warning in shown} == {"meant for the caller"}
