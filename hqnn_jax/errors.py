@@ -44,10 +44,12 @@ def check_choice(kind: str, name: object, choices: Iterable[object]) -> None:
         raise unknown_name(kind, name, choices)
 
 
-def check_count(name: str, value: object, *, least: int = 1) -> None:
-    """Raise unless `value` is a whole number of at least `least`."""
+def check_count(name: str, value: object, *, least: int = 1, most: int | None = None) -> None:
+    """Raise unless `value` is a whole number from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if most is not None and int(value) > most:
+        raise InputError(f"{name} can be at most {most:,}, not {value:,}.")
 
 
 def printable(text: str) -> str:

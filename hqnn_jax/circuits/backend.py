@@ -12,6 +12,8 @@ from hqnn_jax.errors import InputError, check_choice, check_count
 OWN_DEVICE = "hqnn.jax"
 _SIMULATOR_PREFIXES = (OWN_DEVICE, "default.", "lightning.", "reference.")
 _DIFF_METHODS = ("best", "backprop", "adjoint", "parameter-shift", "hadamard")
+# Float32 cannot count much further, and the draws would spread too widely.
+_MOST_SHOTS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Backend:
             raise InputError("SPSA is an optimiser and not a gradient method; choose it in the Recipe.")
         check_choice("diff_method", self.diff_method, _DIFF_METHODS)
         if self.shots is not None:
-            check_count("shots", self.shots)
+            check_count("shots", self.shots, most=_MOST_SHOTS)
         elif not isinstance(self.device, str) and self.device.shots:
             raise InputError(
                 f"Give shots to the backend: Backend(device, shots={self.device.shots.total_shots})."

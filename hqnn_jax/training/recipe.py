@@ -18,6 +18,8 @@ MONITORS = ("mcc", "f1", "balanced_accuracy", "loss")
 WEIGHT_SCHEMES = ("balanced", "inverse", "none")
 OPTIMIZERS = ("adam", "spsa")
 
+# A fit's history has room for every epoch from the start.
+_MOST_EPOCHS = 1_000_000
 # The real-valued settings, each with the largest value that it may take.
 _LEAVES = {"lr": math.inf, "weight_decay": math.inf, "focal_gamma": math.inf, "focal_alpha": 1.0}
 
@@ -69,7 +71,7 @@ class Recipe:
     def __post_init__(self) -> None:
         counts = ["batch_size", "max_epochs"] + ([] if self.patience is None else ["patience"])
         for name in counts:
-            check_count(name, getattr(self, name))
+            check_count(name, getattr(self, name), most=None if name == "batch_size" else _MOST_EPOCHS)
         if not callable(self.loss):
             check_choice("loss", self.loss, LOSSES)
         check_choice("monitor", self.monitor, MONITORS)

@@ -144,3 +144,8 @@ def test_shots_go_with_other_encodings_and_gradients_in_float64(encoding, method
     with jax.enable_x64(True):
         leaves = jax.tree.leaves(jax.eval_shape(total, params, x))
     assert [(leaf.shape, leaf.dtype) for leaf in leaves] == [(s, float) for s in [(), (1, 2, 3), x.shape]]
+
+
+def test_more_shots_than_float32_can_count_are_refused():
+    with pytest.raises(InputError, match="at most 10,000,000"):
+        Backend(shots=10**8)

@@ -44,6 +44,7 @@ def test_for_task():
         ({"lr": "0.1"}, "lr must be"),
         ({"batch_size": 0}, "batch_size"),
         ({"max_epochs": 2.5}, "max_epochs"),
+        ({"max_epochs": 10**11}, "at most 1,000,000"),
         ({"patience": 0}, "patience"),
         ({"focal_alpha": 2}, "between 0 and 1"),
         ({"loss": "cross-entropy"}, "did you mean 'cross_entropy'"),
