@@ -92,10 +92,10 @@ def prepare(program: Program, most_paths: int) -> PauliEngine | None:
         if isinstance(item, Gate):
             paths = _relabel(paths, item)
             continue
+        if pattern(item).sum(axis=1)[paths.letters[:, item[0].wires[0]]].sum() > most_paths:
+            return None
         paths = _branch(paths, item, 16 * len(runs))
         runs.append(item)
-        if len(paths.sign) > most_paths:
-            return None
         full = paths.factors.shape[1] >= _MOST_FACTORS
         if full or len(paths.sign) > max(2 * checked, 256):
             step, merged = _merge(paths)

@@ -35,7 +35,8 @@ def cos_sin(angles: Array) -> Array:
     rest = angles
     for part in (*_PI_PARTS, _PI_REST):
         rest = rest - half_turns * part
-    rest = jax.lax.clamp(-1.6, rest, 1.6)
+    # A huge angle's count of half turns is rounded, so its rest can pass π/2. The series holds up to 2.
+    rest = jax.lax.clamp(-2.0, rest, 2.0)
     pair = (2, *[1] * angles.ndim)
     square, series = rest * rest, jnp.float32(0)
     for coefficients in _TAYLOR:

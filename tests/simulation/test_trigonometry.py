@@ -22,9 +22,7 @@ def test_values_and_slopes_equal_float64s_up_to_1e5(angles):
     np.testing.assert_allclose(slopes, [-sin, cos], rtol=0, atol=3e-7)
 
 
-@pytest.mark.parametrize(
-    "scale", [4, pytest.param(1e2, marks=pytest.mark.xfail(reason="1.3 times the rounding near 4e6"))]
-)
+@pytest.mark.parametrize("scale", [4, 1e2])
 def test_larger_angles_err_by_no_more_than_their_own_rounding(scale):
     angles = ANGLES * np.float32(scale)
     assert (abs(jax.jit(cos_sin)(angles) - exact(angles)) <= 3e-7 + np.spacing(abs(angles))).all()
