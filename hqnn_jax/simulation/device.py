@@ -19,7 +19,7 @@ from hqnn_jax.simulation.lowering import is_native
 from hqnn_jax.simulation.planner import MEMORY_LIMIT, Options, Plan
 from hqnn_jax.simulation.translation import translate, wire_order
 
-__all__ = ["GateLayer", "JaxDevice", "Plan", "plan_tape"]
+__all__ = ["GateLayer", "JaxDevice", "Plan"]
 
 NAME = "hqnn.jax"
 _NO_SHOTS = (
@@ -60,7 +60,14 @@ class JaxDevice(Device):
         return NAME
 
     def plan(self, tape: QuantumScript, *, batch_size: int | None = None) -> Plan:
-        """How this device would run a tape. Nothing is simulated or compiled."""
+        """How this device would run a tape, from its gates alone. Raises InputError if no engine can.
+
+        Give the tape a batch axis wherever its inputs go: the planner tells inputs from weights by it.
+
+        >>> tape = QuantumScript([qml.RX(0.1, 0), qml.CNOT([0, 1])], [qml.expval(qml.Z(1))])
+        >>> qml.device("hqnn.jax").plan(tape, batch_size=256).engine
+        'pauli'
+        """
         (tape,), _ = self.preprocess_transforms()([tape])
         rows = (tape.batch_size or 1) if batch_size is None else batch_size
         check_count("batch_size", rows)
@@ -114,26 +121,6 @@ class JaxDevice(Device):
         config = execution_config or ExecutionConfig()
         options = replace(self.options, gradient=config.device_options.get("gradient", self.options.gradient))
         return tuple(_execute(tape, options, config) for tape in circuits)
-
-
-def plan_tape(
-    tape: QuantumScript,
-    *,
-    engine: str = "auto",
-    gradient: str = "auto",
-    batch_size: int | None = None,
-    memory_limit: int = MEMORY_LIMIT,
-) -> Plan:
-    """How `hqnn.jax` would run a tape, from its gates alone. Raises InputError if no engine can.
-
-    Give the tape a batch axis wherever its inputs go: the planner tells inputs from weights by it.
-
-    >>> tape = QuantumScript([qml.RX(0.1, 0), qml.CNOT([0, 1])], [qml.expval(qml.Z(1))])
-    >>> plan_tape(tape, batch_size=256).engine
-    'pauli'
-    """
-    device = JaxDevice(engine=engine, gradient=gradient, memory_limit=memory_limit)
-    return device.plan(tape, batch_size=batch_size)
 
 
 def _interfaces(tape: QuantumScript) -> set[str]:

@@ -103,3 +103,7 @@ def computed(circuit, x, w, precision="float64", *, mapped=False, jit=quick, **o
 
 def mixture(shape):
     return np.cos(np.arange(np.prod(shape))).reshape(shape)
+
+
+def plan_tape(tape, batch_size=None, **options):
+    return qml.device("hqnn.jax", **options).plan(tape, batch_size=batch_size)

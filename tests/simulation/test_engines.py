@@ -7,7 +7,6 @@ import numpy as np
 import pennylane as qml
 import pytest
 
-from hqnn_jax.simulation.device import plan_tape
 from tests.circuits.reference import quick
 from tests.simulation.circuits import (
     ROUTES,
@@ -15,6 +14,7 @@ from tests.simulation.circuits import (
     arguments,
     computed,
     expected,
+    plan_tape,
     random_circuit,
 )
 

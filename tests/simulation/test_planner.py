@@ -5,7 +5,8 @@ import pytest
 from pennylane.tape import QuantumScript
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.simulation.device import GateLayer, plan_tape
+from hqnn_jax.simulation.device import GateLayer
+from tests.simulation.circuits import plan_tape
 
 
 def layered(n, layers, *, ring=True, read=None, noise=False, rows=64):
