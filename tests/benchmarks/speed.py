@@ -13,9 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pennylane as qml
 
 from hqnn_jax import training
-from hqnn_jax.circuits import Backend, Circuit
+from hqnn_jax.circuits import Circuit
 from hqnn_jax.diagnostics import fingerprint
 from hqnn_jax.models import SerialHybrid, execution_plan, published_shnn
 from tests.benchmarks import peers
@@ -137,20 +138,26 @@ def seeds():
 
 
 def lightning():
-    """One step on two rows, for circuits that are too deep for anything but a state vector."""
-    for qubits in (18, 20):
-        model = SerialHybrid(Circuit(qubits, 6, entangler="strongly_entangling"))
-        backends = {
-            "hqnn.jax": Backend(),
-            "lightning.qubit": Backend("lightning.qubit", diff_method="adjoint"),
-        }
+    """One gradient of one deep circuit, as lightning.qubit does best: one observable, adjoint, without JAX."""
+
+    def gates(weights):
+        wires = range(weights.shape[1])
+        qml.StronglyEntanglingLayers(weights, wires)
+        return qml.expval(qml.sum(*map(qml.Z, wires)))
+
+    for qubits in (18, 20, 22):
+        weights = np.random.default_rng(0).normal(size=(6, qubits, 3))
+        peer = qml.device("lightning.qubit", wires=qubits, c_dtype=np.complex64)
         calls = {
-            name: adam_steps(model.clone(backend=backend).apply, start(model), *rows(1, 2))
-            for name, backend in backends.items()
+            "hqnn.jax": partial(jax.jit(jax.grad(qml.QNode(gates, qml.device("hqnn.jax")))), weights),
+            "lightning.qubit": partial(
+                qml.grad(qml.QNode(gates, peer, diff_method="adjoint")), qml.numpy.array(weights)
+            ),
         }
-        compiling, seconds = race(calls, rounds=2)
+        compiling, seconds = race(calls, rounds=3)
+        np.testing.assert_allclose(*(call() for call in calls.values()), atol=1e-4)
         for name in calls:
-            figures = f"{np.median(seconds[name]):7.2f} s/step  compile {compiling[name]:5.1f} s"
+            figures = f"{np.median(seconds[name]):7.2f} s/gradient  compile {compiling[name]:5.1f} s"
             print(f"{qubits} qubits {name:16} {figures}", flush=True)
 
 
