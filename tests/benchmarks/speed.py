@@ -138,7 +138,7 @@ def seeds():
 
 
 def lightning():
-    """One gradient of one deep circuit, as lightning.qubit does best: one observable, adjoint, without JAX."""
+    """One gradient of a deep circuit, as lightning.qubit does best: one observable, adjoint, no JAX."""
 
     def gates(weights):
         wires = range(weights.shape[1])
