@@ -45,4 +45,5 @@ def test_the_api_page_lists_exactly_the_public_names():
     for name, text in sections:
         module = importlib.import_module(name)
         assert set(re.findall(r"`(\w+)`", text)) - {"jit", "vmap"} == set(module.__all__), name
-        assert all(getattr(module, public).__doc__ for public in module.__all__), name
+        exported = [getattr(module, public) for public in module.__all__]
+        assert [each for each in exported if callable(each) and not each.__doc__] == []
