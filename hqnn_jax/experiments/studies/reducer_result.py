@@ -93,7 +93,7 @@ class ReducerResult(Result):
         rows, [data] = [row for row in self.rows if row["in_final"]], self.record.datasets.values()
         title = (
             f"{rows[0]['dataset']} at {rows[0]['n_qubits']} qubits: means over {rows[0]['n_splits']} splits, "
-            f"with {data.classes[1]!r} positive"
+            f"with the label {data.classes[1]!r} positive"
         )
         columns = {"reducer": "reducer", "learner": "learner", "mcc_mean": "MCC", "mcc_std": "sd"}
         return Table("scores", title, rows, columns | {f"{key}_mean": text for key, text in METRICS.items()})
