@@ -1,10 +1,10 @@
 """What a check of data or of a circuit found."""
 
-import html
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from hqnn_jax import notebook_html
 from hqnn_jax.errors import printable
 
 __all__ = ["Finding", "Report"]
@@ -50,20 +50,8 @@ class Report(tuple[Finding, ...]):
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
+        if not self:
+            return notebook_html.paragraph(str(self))
+        header = ("severity", "code", "finding", "remedy")
         rows = [(finding.severity, finding.code, finding.message, finding.remedy) for finding in self]
-        return (
-            notebook_table(rows, ("severity", "code", "finding", "remedy")) if rows else "<p>No findings.</p>"
-        )
-
-
-def notebook_table(rows: Iterable[Iterable[object]], header: Iterable[str] = ()) -> str:
-    """Rows of words as HTML, in which a name from a file stays text."""
-
-    def line(tag: str, cells: Iterable[object]) -> str:
-        texts = (html.escape(printable(str(cell))) for cell in cells)
-        return "".join(f'<{tag} style="text-align: left">{text}</{tag}>' for text in texts)
-
-    lines = [line("th", header), *(line("td", row) for row in rows)]
-    body = "".join(f"<tr>{cells}</tr>" for cells in lines if cells)
-    # These classes stop notebooks from typesetting a name between dollar signs.
-    return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
+        return notebook_html.block(notebook_html.table(header, rows, ["left"] * len(header)))

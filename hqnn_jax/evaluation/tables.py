@@ -1,10 +1,10 @@
 """Small tables as aligned text, and as HTML for notebooks."""
 
-import html
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hqnn_jax import notebook_html
 from hqnn_jax.errors import printable
 
 
@@ -28,15 +28,9 @@ class Table(NamedTuple):
         return "\n".join([*lines, *(f"Note: {printable(note)}" for note in self.notes)])
 
     def html(self) -> str:
-        def row(tag: str, cells: Sequence[object]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(_cell(c))}</{tag}>" for c in cells) + "</tr>"
-
-        body = "".join(row("td", cells) for cells in self.rows)
-        table = f"<table><thead>{row('th', self.header)}</thead><tbody>{body}</tbody></table>" if body else ""
-        notes = "".join(f"<p>Note: {html.escape(note)}</p>" for note in self.notes)
-        # The classes keep MathJax from reading the text between two dollar signs as a formula.
-        opening = '<div class="tex2jax_ignore mathjax_ignore">'
-        return f"{opening}<p><b>{html.escape(self.title)}</b></p>{table}{notes}</div>"
+        table = notebook_html.table(self.header, (map(_cell, row) for row in self.rows)) if self.rows else ""
+        notes = (notebook_html.paragraph(f"Note: {note}") for note in self.notes)
+        return notebook_html.block(notebook_html.heading(self.title), table, *notes)
 
 
 def _cell(value: object) -> str:

@@ -1,9 +1,8 @@
 """The shape that every analysis of a record shares: sentences first, then tables."""
 
-import html
 import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +13,9 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from hqnn_jax import notebook_html
 from hqnn_jax.errors import printable
 from hqnn_jax.experiments.record import Record
-
-# These classes stop notebooks from typesetting a name between dollar signs.
-_NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
 @dataclass(frozen=True)
@@ -52,16 +49,8 @@ class Table:
 
     def _repr_html_(self) -> str:
         sides = ["left" if self.is_text(key) else "right" for key in self.columns]
-
-        def line(tag: str, cells: Iterable[str]) -> str:
-            aligned = zip(sides, map(_as_html, cells), strict=True)
-            return "".join(f'<{tag} style="text-align: {side}">{text}</{tag}>' for side, text in aligned)
-
-        head = f"<thead><tr>{line('th', self.columns.values())}</tr></thead>"
-        body = "".join(f"<tr>{line('td', row)}</tr>" for row in self.cells())
-        return (
-            f'<div class="{_NO_MATH}"><p><b>{_as_html(self.title)}</b></p><table>{head}{body}</table></div>'
-        )
+        table = notebook_html.table(list(self.columns.values()), self.cells(), sides)
+        return notebook_html.block(notebook_html.heading(self.title), table)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,9 +90,8 @@ class Result:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        sentences = "".join(f"<p>{_as_html(sentence)}</p>" for sentence in self.sentences())
-        tables = "".join(table._repr_html_() for table in self.tables())
-        return f'<div class="{_NO_MATH}">{sentences}{tables}</div>'
+        sentences = map(notebook_html.paragraph, self.sentences())
+        return notebook_html.block(*sentences, *(table._repr_html_() for table in self.tables()))
 
 
 class Analysis:
@@ -130,7 +118,3 @@ def format_cell(value: Any) -> str:
         cells = [format_cell(item) for item in value]
         return "–" if set(cells) == {"–"} else ", ".join(cells)
     return str(value)
-
-
-def _as_html(text: str) -> str:
-    return html.escape(printable(text))
