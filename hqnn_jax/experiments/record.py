@@ -34,6 +34,7 @@ class FitRecord:
 
     `status` is "ok", "diverged" or "error", with the `reason` for the last two. Logits follow the order
     of the split's rows; for regression they are the predictions. `threshold` is a probability.
+    `traceback` says where a fit with the status "error" raised.
     """
 
     status: str
@@ -53,6 +54,7 @@ class FitRecord:
     n_live_parameters: int | None = None
     circuits: Sequence[Mapping[str, Any]] = ()
     seconds: float = 0.0
+    traceback: str = field(default="", repr=False)
 
     @property
     def failed(self) -> bool:
