@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from hqnn_jax.data.choices import Declared
 from hqnn_jax.data.names import PLAIN_NUMBER, category_key, folded, listed, quoted, tidy
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
@@ -38,10 +39,14 @@ _TRUTH = {"false": 0.0, "true": 1.0}
 
 @dataclass(frozen=True)
 class Notation:
-    """How a table writes its numbers and its gaps. Without `decimal`, only plain numbers are read."""
+    """How a table writes its numbers and its gaps. Without `decimal`, only plain numbers are read.
+
+    `column` is what is known of the one column that is being read.
+    """
 
     decimal: str | None = None
     missing: tuple[str, ...] = ()
+    column: Declared | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in _DIGITS:
@@ -85,6 +90,8 @@ def typed_column(
     """float64 with NaN for a column of numbers, text categories for any other, and notes on what was done."""
     if cells.dtype.kind == "c":
         raise InputError(f"Column {name!r} holds complex numbers; give its real and imaginary parts apart.")
+    declared = notation.column
+    categorical = categorical or (declared is not None and declared.kind == "categories")
     if cells.dtype.kind in "biuf" and not categorical:
         return _finite(name, cells.to_numpy(dtype=np.float64, na_value=np.nan), notation), []
     codes, texts = distinct_cells(cells, notation)
@@ -94,12 +101,24 @@ def typed_column(
     if {text.casefold() for text in texts} <= _TRUTH.keys():
         return np.array([*(_TRUTH[text.casefold()] for text in texts), np.nan])[codes], []
     amounts = [split_amount(text) for text in texts]
-    if not _holds_numbers(texts, amounts, counts):
+    if declared is None and not _holds_numbers(texts, amounts, counts):
         usual = usual_spellings(texts, counts)
         return _categories(codes, usual), [*_merge_note(name, texts, usual), *_mix_note(name, texts, amounts)]
     values = [_value(name, text, amount, notation) for text, amount in zip(texts, amounts, strict=True)]
     numbers = _finite(name, np.array([*values, np.nan])[codes], notation)
-    return numbers, _unit_note(name, texts, amounts)
+    if declared is None or declared.unit is None:
+        return numbers, _unit_note(name, texts, amounts)
+    _check_unit(name, texts, amounts, declared.unit)
+    return numbers, []
+
+
+def unit_of(cells: pd.Series) -> str:
+    """The unit of a column that was read as numbers, or "" if it has none."""
+    if cells.dtype.kind in "biuf":
+        return ""
+    amounts = (split_amount(tidy(cell)) for cell in cells.dropna().unique())
+    # A mark such as -999 has no unit, so the first number does not always tell.
+    return next((amount.unit for amount in amounts if amount and amount.unit), "")
 
 
 def distinct_cells(cells: pd.Series, notation: Notation) -> tuple[np.ndarray, list[str]]:
@@ -112,13 +131,16 @@ def distinct_cells(cells: pd.Series, notation: Notation) -> tuple[np.ndarray, li
         raise InputError(
             f"Column {cells.name!r} holds lists or other nested values; leave it out with --drop."
         ) from error
-    texts = [
-        tidy(value.decode(errors="backslashreplace") if isinstance(value, bytes) else value)
-        for value in distinct.tolist()
-    ]
-    key = folded if notation.missing else str.casefold
+    exact = set(notation.column.values if notation.column else ())
+    marks = {folded(mark) for mark in notation.missing}
+    key = folded if marks else str.casefold
     index: dict[str, int] = {}
-    places = [-1 if key(text) in notation.gaps else index.setdefault(text, len(index)) for text in texts]
+    places = []
+    for value in distinct.tolist():
+        cell = value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+        text = cell if cell in exact else tidy(cell)
+        is_gap = key(text) in (marks if text in exact else notation.gaps)
+        places.append(-1 if is_gap else index.setdefault(text, len(index)))
     return np.array([*places, -1])[codes], list(index)
 
 
@@ -136,7 +158,7 @@ def _value(name: str, text: str, amount: Amount | None, notation: Notation) -> f
     if text.casefold() in MISSING_AMONG_NUMBERS:
         return np.nan
     if amount is None:
-        raise _stray_word(name, text)
+        raise _stray_word(name, text) if notation.column is None else _not_a_number(name, text)
     if not _DIGITS[notation.decimal].fullmatch(amount.digits):
         raise _other_notation(name, text, amount.digits, notation.decimal)
     marks = "[.'’ ]" if notation.decimal == "," else "[,'’ ]"
@@ -147,6 +169,13 @@ def _stray_word(name: str, text: str) -> InputError:
     return InputError(
         f"Column {name!r} holds numbers but also {quoted(text)}; pass --missing {as_argument(text)} if "
         f"that marks a gap, --categorical {as_argument(name)} if the column holds categories, or --drop it."
+    )
+
+
+def _not_a_number(name: str, text: str) -> InputError:
+    return InputError(
+        f"Column {name!r} must hold numbers, but holds {quoted(text)}; correct it, or pass "
+        f"--missing {as_argument(text)} if that marks a gap."
     )
 
 
@@ -177,6 +206,16 @@ def _unit_note(name: str, texts: list[str], amounts: list[Amount | None]) -> lis
     return [
         Finding("UNIT_REMOVED", "info", message.format(name, unit), value=name) for unit in samples if unit
     ]
+
+
+def _check_unit(name: str, texts: list[str], amounts: list[Amount | None], unit: str) -> None:
+    for text, amount in zip(texts, amounts, strict=True):
+        if amount and amount.unit not in ("", unit):
+            fitted = f"in {unit!r}" if unit else "without a unit"
+            raise InputError(
+                f"Column {name!r} holds {quoted(text)}, but the model was fitted on numbers {fitted}; "
+                "write them the same way."
+            )
 
 
 def _finite(name: str, numbers: np.ndarray, notation: Notation) -> np.ndarray:

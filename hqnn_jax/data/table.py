@@ -1,25 +1,35 @@
 """A table as a file or an array gave it, before any column has a role."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.cells import Notation, typed_column
-from hqnn_jax.data.names import column_names
+from hqnn_jax.data.cells import MISSING, Notation, typed_column, unit_of
+from hqnn_jax.data.choices import Choices, Declared
+from hqnn_jax.data.names import column_names, tidy
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 
 
 @dataclass(frozen=True)
 class Table:
-    """Raw `cells`, with what the format itself declares: its `categorical` columns and its `target`."""
+    """Raw `cells`, with what the format itself declares: its `categorical` columns and its `target`.
+
+    `declared` says more of a column than `categorical` can. `found` is the layout that the reader found.
+    """
 
     cells: pd.DataFrame
     categorical: list[str] = field(default_factory=list)
     target: str | None = None
     notes: list[Finding] = field(default_factory=list)
+    declared: dict[str, Declared] = field(default_factory=dict)
+    found: Choices = field(default_factory=Choices)
+
+    def notation_of(self, name: str, notation: Notation) -> Notation:
+        """The notation of one column, with what is declared of it."""
+        return replace(notation, column=self.declared[name]) if name in self.declared else notation
 
     def typed(
         self,
@@ -30,13 +40,37 @@ class Table:
         rows: np.ndarray | None = None,
     ) -> tuple[pd.DataFrame, list[Finding]]:
         """These columns as numbers and categories, for the rows of a mask, with the notes on reading them."""
-        declared = {*self.categorical, *categorical}
+        as_text = {*self.categorical, *categorical}
         typed, notes = {}, []
         for name in columns:
             cells = self.cells[name] if rows is None else self.cells[name][rows]
-            typed[name], found = typed_column(name, cells, notation, categorical=name in declared)
+            typed[name], found = typed_column(
+                name, cells, self.notation_of(name, notation), categorical=name in as_text
+            )
             notes += found
         return pd.DataFrame(typed, copy=False), notes
+
+    def choices(self, X: pd.DataFrame, target: str, notation: Notation) -> Choices:
+        """How this table was read, given the features `X` that `typed` made of it."""
+        features = {}
+        for name, kind in X.dtypes.items():
+            if isinstance(kind, pd.CategoricalDtype):
+                features[name] = Declared("categories", self._exact_values(name))
+            else:
+                features[name] = Declared("numbers", unit=unit_of(self.cells[name]))
+        return replace(
+            self.found,
+            features=features,
+            columns=tuple(self.cells.columns),
+            target=target,
+            missing=notation.missing,
+            decimal=notation.decimal,
+        )
+
+    def _exact_values(self, name: str) -> tuple[str, ...]:
+        """The declared values that would be read as something else in a file that declares nothing."""
+        values = self.declared[name].values if name in self.declared else ()
+        return tuple(value for value in values if value != tidy(value) or value.casefold() in MISSING)
 
 
 def table_of(X: Any) -> Table:
