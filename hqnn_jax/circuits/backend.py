@@ -1,5 +1,6 @@
 """Where and how a circuit runs."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass
 from importlib import metadata
 from typing import Any
@@ -56,6 +57,19 @@ class Backend:
             )
         if not isinstance(self.noise, Noise | None):
             raise InputError(f"noise must be a Noise, such as Noise(0.01), not {self.noise!r}.")
+        if _device_overrules_gradient(self):
+            warnings.warn(
+                f"diff_method={self.diff_method!r} has no effect, since this device chooses its own "
+                f"gradient; build it as qml.device({OWN_DEVICE!r}, gradient={self.diff_method!r}).",
+                stacklevel=3,
+            )
+
+
+def _device_overrules_gradient(backend: Backend) -> bool:
+    if isinstance(backend.device, str) or device_name(backend) != OWN_DEVICE:
+        return False
+    asked, own = backend.diff_method, backend.device.options.gradient
+    return asked in ("backprop", "adjoint") and (asked == "adjoint") != (own == "adjoint")
 
 
 def device_name(backend: Backend) -> str:

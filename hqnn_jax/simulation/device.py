@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import pennylane as qml
-from pennylane.devices import Device, ExecutionConfig, default_qubit, preprocess
+from pennylane.devices import Device, ExecutionConfig, default_mixed, default_qubit, preprocess
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 from pennylane.exceptions import DeviceError
 from pennylane.operation import Channel
@@ -68,10 +68,12 @@ class JaxDevice(Device):
         >>> qml.device("hqnn.jax").plan(tape, batch_size=256).engine
         'pauli'
         """
-        (tape,), _ = self.preprocess_transforms()([tape])
+        tapes, _ = self.preprocess_transforms(self.setup_execution_config(circuit=tape))([tape])
         rows = (tape.batch_size or 1) if batch_size is None else batch_size
         check_count("batch_size", rows)
-        return planner.plan(translate(tape).program, rows, self.options)
+        # A transform of the device may have made several tapes, which run one after the other.
+        plans = [planner.plan(translate(_native(each)).program, rows, self.options) for each in tapes]
+        return max(plans, key=lambda plan: plan.memory_bytes)
 
     def supports_derivatives(
         self, execution_config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
@@ -93,10 +95,13 @@ class JaxDevice(Device):
                 "Finite differences are not supported in float32, where they can be off by a fifth; "
                 "use diff_method='backprop' or 'parameter-shift', or float64."
             )
+        # Layers stay whole only on their way to being run. With no circuit, PennyLane wants the pipeline
+        # in order to add to it, and a transformed device adds to it too.
+        last = circuit is not None and not hasattr(self, "original_device")
+        options = {**config.device_options, "keep_layers": last}
         if config.gradient_method not in ("best", "backprop", "adjoint"):
-            return config
+            return replace(config, device_options=options)
         # Either gradient is JAX's to take, so PennyLane must pass the tracers through as for backprop.
-        options = dict(config.device_options)
         if config.gradient_method == "adjoint":
             options["gradient"] = "adjoint"
         return replace(
@@ -113,7 +118,8 @@ class JaxDevice(Device):
         pipeline.add_transform(qml.defer_measurements, allow_postselect=False)
         pipeline.add_transform(preprocess.validate_device_wires, self.wires, name=NAME)
         pipeline.add_transform(_name_wires)
-        pipeline.add_transform(_decompose)
+        keep_layers = execution_config is not None and execution_config.device_options.get("keep_layers")
+        pipeline.add_transform(_decompose if keep_layers else _plain_gates)
         pipeline.add_transform(preprocess.validate_measurements, _is_measurable, name=NAME)
         return pipeline
 
@@ -144,8 +150,12 @@ def _is_measurable(measurement: qml.measurements.MeasurementProcess) -> bool:
     )
 
 
+def _native(tape: QuantumScript) -> QuantumScript:
+    return _decompose(_name_wires(_refuse_shots(tape)[0][0])[0][0])[0][0]
+
+
 def _execute(tape: QuantumScript, options: Options, config: ExecutionConfig) -> Any:
-    (tape,), _ = _decompose(_name_wires(_refuse_shots(tape)[0][0])[0][0])
+    tape = _native(tape)
     interfaces = _interfaces(tape)
     in_jax = config.gradient_method == "backprop" and config.interface.value in ("jax", "jax-jit")
     if in_jax or "jax" in interfaces:
@@ -193,6 +203,14 @@ def _name_wires(tape: QuantumScript) -> tuple:
     )
     (coarse,), _ = preprocess.validate_device_wires(coarse, qml.wires.Wires(wire_order(coarse)))
     return (tape.copy(measurements=coarse.measurements),), preprocess.null_postprocessing
+
+
+@qml.transform
+def _plain_gates(tape: QuantumScript) -> tuple:
+    """The gates that `default.mixed` would show to a transform, so that a noise model means the same."""
+    return preprocess.decompose(
+        tape, lambda op: default_mixed.stopping_condition(op) or not op.has_decomposition, name=NAME
+    )
 
 
 @qml.transform

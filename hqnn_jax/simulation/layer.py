@@ -13,7 +13,7 @@ class GateLayer(Operation):
 
     `angles` has shape (n,) for "RX", "RY" and "RZ" and (n, 3) for "Rot", after an optional batch axis.
     `hqnn.jax` takes the layer whole, which keeps the compiled program small. Every other device
-    gets its plain gates.
+    gets its plain gates, and so do `qml.add_noise`, `qml.insert` and any transform of a device.
 
     >>> gates = GateLayer([0.1, 0.2], gate="RY", wires=[0, 1]).decomposition()
     >>> [(gate.name, float(gate.data[0]), *gate.wires) for gate in gates]
@@ -35,6 +35,8 @@ class GateLayer(Operation):
             )
         self._hyperparameters = {"gate": gate}
         super().__init__(angles, wires=wires)
+        # `qml.add_noise` and `qml.insert` open an operation only if `qml.templates` has its name.
+        self._name = "layer"
 
     @property
     def ndim_params(self) -> tuple[int]:
