@@ -1,9 +1,11 @@
 """`hqnn-jax baseline`: the hybrid among strong classical models."""
 
 import functools
+import sys
 from typing import Annotated
 
 from hqnn_jax.cli.options import Data, DataOptions, ModelOptions, RecipeOptions, RunOptions, Seed, option
+from hqnn_jax.cli.output import say
 from hqnn_jax.cli.running import run_and_print
 
 _in_design = functools.partial(option, panel="Ranking")
@@ -37,6 +39,8 @@ def baseline(
 ) -> None:
     """Rank the hybrid and strong classical models on identical folds."""
     dataset, splits = table.load(data, task="auto"), table.splitter(folds, repeats)
+    if not hybrid and design != ModelOptions():
+        say("warning: With --no-hybrid, the options of the model have no effect.", file=sys.stderr)
     from hqnn_jax import experiments
 
     ranking = functools.partial(

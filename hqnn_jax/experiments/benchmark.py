@@ -1,5 +1,6 @@
 """The main job: a hybrid against its controls, as an experiment for the runner."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import Any
 
 import flax.linen as nn
 
+from hqnn_jax.circuits import Noise
 from hqnn_jax.data import Folds
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.comparison import Comparison
@@ -25,6 +27,7 @@ _CONTROLS: dict[str, tuple[str, Any]] = {
     "frozen": ("frozen", frozen_control),
 }
 _DEFAULT_RECIPE = Recipe()
+_log = logging.getLogger("hqnn_jax")
 
 
 def run_benchmark(
@@ -91,6 +94,8 @@ def run_benchmark(
     sweeps: list[Sweep] = []
     if noise_levels is not None:
         sweeps.append(NoiseSweep(noise_levels, channel=noise_channel, position=noise_position))
+    elif Noise(channel=noise_channel, position=noise_position) != Noise():
+        _log.warning("The channel and position of noise have no effect without noise_levels (--noise).")
     if shot_counts is not None:
         sweeps.append(ShotSweep(shot_counts))
     shared = Condition(hybrid, preprocess=preprocess, recipe=recipe, oversample=oversample)

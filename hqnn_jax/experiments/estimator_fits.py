@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hqnn_jax.data import Dataset, sample_weights
@@ -33,13 +34,37 @@ def fit_estimator(learner: Any, recipe: Recipe, seed: int, dataset: Dataset, row
     )
 
 
+def built_in_weights(learner: Any) -> Any:
+    """The class weights that an estimator applies by itself, or None."""
+    settings = learner.get_params() if hasattr(learner, "get_params") else {}
+    weights = next((v for k, v in settings.items() if k.rpartition("__")[2] == "class_weight" and v), None)
+    return "balanced" if isinstance(weights, str) else weights
+
+
 def _weighting(estimator: Any, recipe: Recipe, dataset: Dataset, y: np.ndarray) -> dict[str, np.ndarray]:
     scheme = recipe.class_weight
-    if dataset.task == "regression" or scheme is None or scheme == "none":
+    if dataset.task == "regression" or scheme is None:
         return {}
+    if isinstance(scheme, str):
+        return {_weight_keyword(estimator): sample_weights(y, scheme)}
+    # A class that is left out weighs 1, as it does for a module.
+    weights = np.ones(len(dataset.classes))
+    weights[: len(scheme)] = scheme
+    return {_weight_keyword(estimator): weights[y]}
+
+
+def _weight_keyword(estimator: Any) -> str:
+    """The keyword of `fit` that carries a weight per row to the final learner."""
+    if isinstance(estimator, Pipeline):
+        if any(hasattr(step, "fit_resample") for _, step in estimator.steps):
+            raise InputError("class weights cannot follow rows that a pipeline resamples; use only one")
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_keyword(last)}"
+    if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
+        return _weight_keyword(estimator.estimator)
     if not has_fit_parameter(estimator, "sample_weight"):
         raise InputError(f"{type(estimator).__name__} takes no class weights; use oversample=True")
-    return {"sample_weight": sample_weights(y, scheme) if isinstance(scheme, str) else np.asarray(scheme)[y]}
+    return "sample_weight"
 
 
 def _outputs(estimator: Any, dataset: Dataset, x: np.ndarray) -> np.ndarray:

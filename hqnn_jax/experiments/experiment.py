@@ -11,7 +11,7 @@ from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.experiments.overview import Overview
 from hqnn_jax.experiments.result import Analysis
 from hqnn_jax.experiments.sweeps import Sweep
-from hqnn_jax.experiments.tuning import Tuning
+from hqnn_jax.experiments.tuning import Tuning, check_lr_can_vary
 from hqnn_jax.models import classical_baseline
 from hqnn_jax.training import Recipe
 
@@ -61,6 +61,8 @@ class Condition:
             raise InputError(f"preprocess must be a scikit-learn transformer, not {self.preprocess!r}.")
         if not isinstance(self.recipe, Recipe):
             raise InputError(f"recipe must be a Recipe, not {self.recipe!r}.")
+        if self.oversample not in (True, False, None):
+            raise InputError(f"oversample is True or False, not {self.oversample!r}.")
         if self.sweeps and not hasattr(self.learner, "backend"):
             raise InputError("A sweep needs a model with a `backend` field, such as SerialHybrid.")
         if len({sweep.kind for sweep in self.sweeps}) < len(self.sweeps):
@@ -112,12 +114,17 @@ class Experiment:
             raise InputError(f"seed must be below 2**32, not {self.seed}.")
         if isinstance(self.splits, str) or not hasattr(self.splits, "split"):
             raise InputError(f"splits must be a splitter such as Folds(10), not {self.splits!r}.")
+        if not isinstance(self.tuning, Tuning | None):
+            raise InputError(f"tuning must be a Tuning, not {self.tuning!r}.")
         _check_names("conditions", self.conditions, '{"hybrid": Condition(model)}')
         conditions = {
             name: given if isinstance(given, Condition) else Condition(given)
             for name, given in self.conditions.items()
         }
         object.__setattr__(self, "conditions", conditions)
+        for name, condition in conditions.items():
+            if self.tuning and condition.is_module and self.tuning.varies("lr", name):
+                check_lr_can_vary(repr(name), condition.recipe)
         _check_names("datasets", self.datasets, '{"churn": (X, y)}')
         datasets = {name: as_dataset(data, name=name) for name, data in self.datasets.items()}
         object.__setattr__(self, "datasets", datasets)

@@ -9,6 +9,7 @@ from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split, inspect_dataset
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.experiment import Experiment
 from hqnn_jax.experiments.record import DatasetRecord, FitKey, Record
+from hqnn_jax.experiments.unused_settings import setting_findings
 from hqnn_jax.findings import Report
 
 MAX_FITS = 1_000_000
@@ -54,7 +55,7 @@ def lay_out_dataset(experiment: Experiment, dataset: Dataset) -> DatasetRecord:
     inner = [_inner_splits(experiment, dataset, split) for split in splits]
     for split in (split for folds in inner for split in folds):
         _check_split(dataset, split, oversampled)
-    findings = Report((*dataset.notes, *inspect_dataset(dataset)))
+    findings = Report((*dataset.notes, *inspect_dataset(dataset), *setting_findings(experiment, dataset)))
     return DatasetRecord.of(dataset, findings, splits, inner)
 
 

@@ -47,6 +47,10 @@ class Tuning:
         spaces: Any = self.search_spaces.values() if self._per_model else [self.search_spaces]
         return min(self.n_trials, *map(_size, spaces))
 
+    def varies(self, setting: str, model: str) -> bool:
+        """Whether the trials of that model give `setting` its value."""
+        return setting in (self.search_spaces.get(model, ()) if self._per_model else self.search_spaces)
+
     def trials(self, models: Sequence[str], seed: int) -> dict[str, list[dict[str, Any]]]:
         """The settings that each model tries. Models with one space try the same ones."""
         if not models:
@@ -62,6 +66,15 @@ class Tuning:
                     "so give each a space, or one space for all."
                 )
         return {name: _sample(spaces[name], self.trials_per_model, seed) for name in models}
+
+
+def check_lr_can_vary(owner: str, recipe: Recipe) -> None:
+    """Refuse rates that would all train the same model, since one of them would be reported as the best."""
+    if recipe.ignores_lr:
+        raise InputError(
+            f"lr cannot vary, since the optimizer of {owner} is ready-made and has its own rate; "
+            "pass a function of the rate, such as optimizer=optax.adam."
+        )
 
 
 def _checked(space: Any) -> Space:

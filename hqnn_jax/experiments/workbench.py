@@ -1,6 +1,7 @@
 """Carrying out batches of fits. A workbench holds an experiment and the caches that its threads share."""
 
 import threading
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
@@ -33,6 +34,12 @@ Finished = dict[FitKey, FitRecord]
 Runner = Callable[[Sequence[Job]], Iterator[Finished]]
 
 
+def reason_of(error: Exception) -> str:
+    """An error as the reason of a failed fit."""
+    reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return reason.strip().rstrip(".")
+
+
 class Workbench:
     """Runs jobs of one experiment, in any order and on any thread or worker, with the same results."""
 
@@ -59,6 +66,13 @@ class Workbench:
         """Refuse a condition that cannot run on the first split. Returns the bytes that a fit needs."""
         key, data = FitKey(dataset, name, 0), self._experiment.datasets[dataset]
         recipe = self._recipe(key, {})
+        weights = recipe.class_weight
+        if data.classes and isinstance(weights, tuple) and len(weights) > len(data.classes):
+            codes = ", ".join(f"{code} for {label!r}" for code, label in enumerate(data.classes))
+            raise InputError(
+                f"{name!r} has a weight for class {len(weights) - 1}, but only {len(data.classes)} classes "
+                f"are in {dataset!r}; class_weight takes the codes {codes}."
+            )
         try:
             rows = self._rows(key)
         except ValueError as error:
@@ -93,8 +107,8 @@ class Workbench:
             except CancelledError:
                 raise
             except Exception as error:
-                reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-                return {key: FitRecord("error", self._seed(key), reason.strip().rstrip(".")) for key in job}
+                reason, trace = reason_of(error), traceback.format_exc()
+                return {key: FitRecord("error", self._seed(key), reason, traceback=trace) for key in job}
 
     def _run(self, job: Job) -> Finished:
         lanes = {key: Lane(self._recipe(key, job[key]), self._seed(key), self._rows(key)) for key in job}

@@ -17,6 +17,11 @@ LOSSES = ("focal", "cross_entropy", "squared_error")
 MONITORS = ("mcc", "f1", "balanced_accuracy", "loss")
 WEIGHT_SCHEMES = ("balanced", "inverse", "none")
 OPTIMIZERS = ("adam", "spsa")
+# The other settings also apply to a scikit-learn estimator.
+MODULE_SETTINGS = (
+    *("lr", "batch_size", "max_epochs", "patience", "loss"),
+    *("weight_decay", "focal_gamma", "focal_alpha", "optimizer"),
+)
 
 # A fit's history has room for every epoch from the start.
 _MOST_EPOCHS = 1_000_000
@@ -26,6 +31,10 @@ _LEAVES = {"lr": math.inf, "weight_decay": math.inf, "focal_gamma": math.inf, "f
 Optimizer: TypeAlias = (
     Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation | SPSA | str
 )
+
+
+class _Default(str):
+    """A default that equals its text, yet can be told from the same text written by the user."""
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -49,7 +58,8 @@ class Recipe:
         focal_alpha: The focal loss's weight on positives, of two classes; negatives get 1 − alpha.
         class_weight: "balanced", "inverse", or a weight per class code. It replaces `focal_alpha`.
         threshold_grid: The probabilities to try as thresholds. None tries every distinct labelling.
-        optimizer: None for Adam, an `SPSA`, an Optax optimiser, or a function from `lr` to one.
+        optimizer: None for Adam, an `SPSA`, an Optax optimiser (which ignores `lr`), or a function
+            from `lr` to one.
 
     >>> jax.tree.leaves(Recipe(lr=0.05))
     [0.05, 0.0, 2.0, 0.25]
@@ -60,7 +70,7 @@ class Recipe:
     max_epochs: int = 100
     patience: int | None = 10
     loss: str | Callable[[jax.Array, jax.Array], jax.Array] = "focal"
-    monitor: str = "mcc"
+    monitor: str = _Default("mcc")
     weight_decay: Any = 0.0
     focal_gamma: Any = 2.0
     focal_alpha: Any = 0.25
@@ -92,6 +102,23 @@ class Recipe:
     def watches_loss(self) -> bool:
         """Whether the validation score is the loss, so that lower is better."""
         return self.monitor == "loss" or self.is_regression
+
+    @property
+    def ignores_lr(self) -> bool:
+        """Whether the optimiser is ready-made, and so has a learning rate of its own."""
+        return isinstance(self.optimizer, optax.GradientTransformation)
+
+    @property
+    def uses_spsa(self) -> bool:
+        """Whether gradients are estimated from loss values."""
+        return isinstance(self.optimizer, SPSA) or self.optimizer == "spsa"
+
+    def sets(self, name: str) -> bool:
+        """Whether a setting was chosen. Except for `monitor`, a default counts as not chosen."""
+        value, default = getattr(self, name), getattr(Recipe, name)
+        if isinstance(default, _Default):
+            return not isinstance(value, _Default)
+        return value is not None if default is None else bool(np.any(value != default))
 
     def for_task(self, task: str) -> "Recipe":
         """This recipe for "binary", "multiclass" or "regression"; the last replaces the default loss."""

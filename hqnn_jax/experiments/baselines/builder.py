@@ -1,5 +1,6 @@
 """The baselines and a model, as an experiment for the runner."""
 
+import logging
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,13 +9,18 @@ from typing import Any
 from sklearn.dummy import DummyClassifier
 
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.experiments.baselines.contest import Contest, dataset_of, reason_of
+from hqnn_jax.experiments.baselines.contest import Contest, dataset_of
 from hqnn_jax.experiments.baselines.registry import Entry, entries, made
 from hqnn_jax.experiments.baselines.table import BaselineResult, BaselineTable
+from hqnn_jax.experiments.estimator_fits import built_in_weights
 from hqnn_jax.experiments.experiment import Condition
 from hqnn_jax.experiments.runner import run
+from hqnn_jax.experiments.workbench import reason_of
 from hqnn_jax.models import is_hybrid
 from hqnn_jax.training import Recipe
+from hqnn_jax.training.recipe import MODULE_SETTINGS
+
+_log = logging.getLogger("hqnn_jax")
 
 
 def baseline(
@@ -52,6 +58,7 @@ def baseline(
         max_samples: Run every model on a stratified sample of so many rows.
         preprocess: A scikit-learn transformer for `model` alone, such as a reducer before a VQC.
         recipe: How `model` trains. Its class weights and threshold rule go to every baseline too.
+            Unless it names a monitor, `metric` is the monitor where it can be.
         oversample: Run SMOTE on the fit rows, for every model.
         n_seeds: Fits per fold. A fold's score is their mean.
         alpha: The level of the tests.
@@ -77,9 +84,14 @@ def baseline(
         if _lacks_probabilities(contest, condition):
             raise InputError(f"The model has no predict_proba, which {metric} needs; choose another metric.")
         own[_name_of(condition.learner, chosen)] = condition
-        shared = replace(shared, class_weight=shared.class_weight or _built_in_weights(condition.learner))
+        shared = replace(shared, class_weight=shared.class_weight or built_in_weights(condition.learner))
     elif preprocess is not None:
         raise InputError("preprocess applies to your model alone, and there is none; pass model too.")
+    else:
+        unused = [name for name in MODULE_SETTINGS if shared.sets(name)]
+        unused += [] if margin is None else ["margin"]
+        if unused:
+            _log.warning("Without a model of yours, these settings have no effect: %s.", ", ".join(unused))
     baselines, skipped = _screened(contest, chosen, shared, oversample)
     analysis = BaselineTable(
         metric=contest.metric, model=next(iter(own), None), skipped=skipped, alpha=alpha, margin=margin
@@ -109,13 +121,6 @@ def _name_of(learner: Any, taken: Iterable[str]) -> str:
     return name
 
 
-def _built_in_weights(learner: Any) -> Any:
-    """The class weights that an estimator applies by itself, which the baselines must then get too."""
-    settings = learner.get_params() if hasattr(learner, "get_params") else {}
-    weights = next((v for k, v in settings.items() if k.rpartition("__")[2] == "class_weight" and v), None)
-    return "balanced" if isinstance(weights, str) else weights
-
-
 def _screened(
     contest: Contest, chosen: dict[str, Entry], shared: Recipe, oversample: bool
 ) -> tuple[dict[str, Condition], dict[str, str]]:
@@ -123,15 +128,18 @@ def _screened(
     conditions, skipped = {}, {}
     for name, entry in chosen.items():
         try:
-            conditions[name] = _runnable(contest, entry, shared, oversample)
+            conditions[name] = _runnable(contest, name, entry, shared, oversample)
         except Exception as error:
             skipped[name] = reason_of(error)
     skipped |= contest.refusals(conditions)
     return {name: condition for name, condition in conditions.items() if name not in skipped}, skipped
 
 
-def _runnable(contest: Contest, entry: Entry, shared: Recipe, oversample: bool) -> Condition:
-    condition = _treated(made(entry.model), shared, oversample)
+def _runnable(contest: Contest, name: str, entry: Entry, shared: Recipe, oversample: bool) -> Condition:
+    given = made(entry.model)
+    condition = _treated(given, shared, oversample)
+    if isinstance(given, Condition) and (replaced := _replaced(given, condition)):
+        _log.warning("All models are treated alike, so %r loses its own %s.", name, ", ".join(replaced))
     n_rows = contest.most_fit_rows(condition.oversample)
     if entry.max_rows is not None and n_rows > entry.max_rows:
         grown = " after oversampling" if n_rows > contest.most_fit_rows(False) else ""
@@ -152,6 +160,12 @@ def _treated(given: Any, shared: Recipe, oversample: bool) -> Condition:
         # Evening out the classes would hide which of them is the majority.
         return replace(condition, recipe=recipe, oversample=False)
     return replace(condition, recipe=replace(recipe, class_weight=shared.class_weight), oversample=oversample)
+
+
+def _replaced(given: Condition, treated: Condition) -> list[str]:
+    chosen = [name for name in ("monitor", "threshold_grid", "class_weight") if given.recipe.sets(name)]
+    names = [name for name in chosen if getattr(given.recipe, name) != getattr(treated.recipe, name)]
+    return [*names, "oversample"] if treated.oversample and not given.oversample else names
 
 
 def _lacks_probabilities(contest: Contest, condition: Condition) -> bool:

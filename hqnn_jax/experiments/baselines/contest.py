@@ -18,7 +18,7 @@ from hqnn_jax.experiments.metrics import get_metric
 from hqnn_jax.experiments.overview import Overview
 from hqnn_jax.experiments.result import Analysis
 from hqnn_jax.experiments.runner import lay_out
-from hqnn_jax.experiments.workbench import Workbench
+from hqnn_jax.experiments.workbench import Workbench, reason_of
 from hqnn_jax.training import Recipe
 from hqnn_jax.training.recipe import MONITORS
 
@@ -62,7 +62,7 @@ class Contest:
         if not isinstance(recipe, Recipe):
             raise InputError(f"recipe must be a Recipe, not {recipe!r}.")
         recipe.for_task(self.dataset.task)
-        if recipe.monitor != Recipe().monitor:
+        if recipe.sets("monitor"):
             return recipe
         monitor = "loss" if self.needs_probabilities else self.metric
         return replace(recipe, monitor=monitor) if monitor in MONITORS else recipe
@@ -102,12 +102,6 @@ def dataset_of(X: Any, y: Any, task: str) -> Dataset:
         return read(task)
     dataset = read("multiclass")
     return dataset if len(dataset.classes) > 2 else read("binary")
-
-
-def reason_of(error: Exception) -> str:
-    """An error as the runner records it."""
-    reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return reason.strip().rstrip(".")
 
 
 def _splitter(cv: Any) -> Any:

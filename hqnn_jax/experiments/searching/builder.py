@@ -17,6 +17,8 @@ from hqnn_jax.experiments.searching.grid import Settings, configurations
 from hqnn_jax.experiments.searching.result import SearchResult
 from hqnn_jax.experiments.searching.screening import Pruning, Screen
 from hqnn_jax.experiments.searching.table import SearchTable
+from hqnn_jax.experiments.tuning import check_lr_can_vary
+from hqnn_jax.experiments.unused_settings import EVEN_AFTER_SMOTE
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe
 
@@ -73,6 +75,10 @@ def search(
     (grid, grid_size), pruning = configurations(base, axes, max_configs, seed), Pruning.of(prune)
     dataset = dataset_of(X, y, task)
     _check_effect(grid, base, dataset.task)
+    if dry_run and oversample and any(s.get("class_weight") in ("balanced", "inverse") for s in grid):
+        _log.warning(EVEN_AFTER_SMOTE)
+    if dry_run and record_path is not None:
+        _log.warning("A dry run saves nothing, so record_path has no effect.")
     contest = Contest(dataset, cv=cv, metric=metric, oversample=oversample, n_seeds=n_seeds, seed=seed)
     base = replace(base, recipe=contest.recipe(recipe))
     analysis = SearchTable(metric=contest.metric, configurations=(), grid_size=grid_size, alpha=alpha)
@@ -101,8 +107,5 @@ def _check_effect(grid: list[Settings], base: Condition, task: str) -> None:
             raise InputError(f"{axis} needs classes, and the task is regression; leave that axis out.")
     if "focal_gamma" in grid[0] and base.recipe.loss != "focal":
         raise InputError("focal_gamma changes only the focal loss; use loss='focal', or leave that axis out.")
-    if base.oversample and any(settings.get("class_weight") in ("balanced", "inverse") for settings in grid):
-        _log.warning(
-            "After SMOTE the classes are even, so class weights count them alike; "
-            "to try weights in its place, set oversample=False (--no-oversample)."
-        )
+    if "lr" in grid[0]:
+        check_lr_can_vary("the recipe", base.recipe)

@@ -10,12 +10,12 @@ from hqnn_jax.circuits import Backend
 from hqnn_jax.data import TableEncoder
 from hqnn_jax.diagnostics import diagnose, plan
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.experiments.baselines.contest import Contest, reason_of
+from hqnn_jax.experiments.baselines.contest import Contest
 from hqnn_jax.experiments.experiment import Condition
 from hqnn_jax.experiments.searching.grid import Settings, configured, plain
 from hqnn_jax.experiments.searching.table import Configuration
+from hqnn_jax.experiments.workbench import reason_of
 from hqnn_jax.findings import Finding, Report
-from hqnn_jax.training import SPSA
 from hqnn_jax.watching import track
 
 _UNTRAINABLE = frozenset({"FLAT_GRADIENTS", "NO_ENTANGLEMENT"})
@@ -122,7 +122,7 @@ class Screen:
 
 
 def _hardware_method(condition: Condition) -> str:
-    if condition.recipe.optimizer == "spsa" or isinstance(condition.recipe.optimizer, SPSA):
+    if condition.recipe.uses_spsa:
         return "spsa"
     return "hadamard" if condition.learner.backend.diff_method == "hadamard" else "parameter-shift"
 

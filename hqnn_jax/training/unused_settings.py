@@ -1,0 +1,35 @@
+"""The settings of a recipe that another setting, or the task, leaves without effect."""
+
+from collections.abc import Iterator
+
+from hqnn_jax.training.recipe import Recipe
+
+
+def unused_settings(recipe: Recipe, task: str) -> Iterator[str]:
+    """A sentence for each, where a module is trained for "binary", "multiclass" or "regression".
+
+    >>> list(unused_settings(Recipe(loss="cross_entropy", focal_gamma=1), "binary"))
+    ['focal_gamma has no effect, since the loss is not focal.']
+    """
+    regression = task == "regression"
+    not_focal = regression or recipe.loss != "focal"
+    rules = [
+        ("lr", recipe.ignores_lr, "the optimizer has its own rate; pass a function such as optax.adam"),
+        ("monitor", regression and recipe.monitor not in ("mcc", "loss"), "regression watches the loss"),
+        ("focal_gamma", not_focal, "the loss is not focal"),
+        ("focal_alpha", not_focal, "the loss is not focal"),
+        ("focal_alpha", task == "multiclass", "it is for two classes; use class_weight"),
+        ("focal_alpha", recipe.class_weight is not None, "class_weight replaces it"),
+    ]
+    # Where several reasons hold for one setting, the first is given.
+    reasons = {name: reason for name, holds, reason in reversed(rules) if holds and recipe.sets(name)}
+    yield from (f"{name} has no effect, since {reasons[name]}." for name in sorted(reasons))
+    yield from unused_by_task(recipe, task)
+
+
+def unused_by_task(recipe: Recipe, task: str) -> Iterator[str]:
+    """Those that the task leaves without effect for any learner."""
+    if task == "regression" and recipe.sets("class_weight"):
+        yield "class_weight has no effect, since regression has no classes."
+    if task != "binary" and recipe.sets("threshold_grid"):
+        yield "threshold_grid has no effect, since only two classes have a threshold."
