@@ -24,6 +24,7 @@ from hqnn_jax.circuits.qnodes import measure
 from hqnn_jax.circuits.shift import shiftable, with_parameter_shift
 from hqnn_jax.circuits.shots import sampled_z
 from hqnn_jax.errors import InputError
+from hqnn_jax.simulation.bounded_jit import BoundedJit
 
 _NOISY_DEVICES = (OWN_DEVICE, "default.mixed")
 
@@ -40,7 +41,7 @@ def noisy_operations(
     return ops
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
+@functools.partial(BoundedJit, static_argnums=(0, 1), inline=True)
 def readouts(
     circuit: Circuit,
     backend: Backend,

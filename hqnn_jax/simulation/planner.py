@@ -12,6 +12,7 @@ from jax import Array
 
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.simulation import chain, mixed, pauli, statevector
+from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.simulation.program import Demand, Parameters, Program
 
 ENGINES = ("pauli", "chain", "statevector", "mixed")
@@ -76,7 +77,7 @@ def run(program: Program, arrays: Sequence[Array], rows: int, options: Options) 
     return _run(engine, program.per_row, rows, chosen.chunk_rows, tuple(arrays))
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@partial(BoundedJit, static_argnums=(0, 1, 2, 3))
 def _run(
     engine: Engine, per_row: tuple[bool, ...], rows: int, chunk: int, arrays: tuple[Array, ...]
 ) -> Array:

@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 
 from hqnn_jax.models import execution_plan
+from hqnn_jax.simulation.bounded_jit import BoundedJit
 
 # On CPU these compile about four times faster, to code that is about four times slower.
 _UNOPTIMISED = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
@@ -30,4 +31,4 @@ def is_small(model: nn.Module, n_features: int, n_rows: int, batch_size: int) ->
 def jitted(function: Callable[..., Any], *, small: bool, n_static: int = 1) -> Callable[..., Any]:
     """`function` under `jax.jit`, with its first `n_static` arguments static. Call it from the host only."""
     options = _UNOPTIMISED if small and jax.default_backend() == "cpu" else None
-    return jax.jit(function, static_argnums=range(n_static), compiler_options=options)
+    return BoundedJit(function, static_argnums=range(n_static), compiler_options=options)
