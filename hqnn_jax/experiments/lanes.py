@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hqnn_jax.experiments.memo import Memo
+from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.watching import task
 
 # function(model, shared, lane): `shared` is the same for all lanes, such as the pooled rows.
@@ -20,6 +21,9 @@ Program = Callable[[Any, Any], Any]
 # PennyLane records gates in one queue for the whole process: a gate that one thread made while another
 # was tracing would land in the other's circuit. So threads take turns wherever PennyLane's Python runs.
 PENNYLANE_LOCK = threading.RLock()
+
+# The programs that one run holds at a time. A model needs three, and more for tuning and sweeps.
+MOST_PROGRAMS = 72
 
 _AXIS = "fits"
 _UNOPTIMISED = {"xla_backend_optimization_level": 0}
@@ -51,6 +55,10 @@ class Lanes:
         self.width = width
         self._mesh = Mesh(np.array(devices[:count]), (_AXIS,)) if count > 1 else None
         self._programs = programs
+
+    def single(self) -> "Lanes":
+        """One lane, which shares these programs."""
+        return Lanes(1, self._programs)
 
     def stack(self, lanes: list[Any]) -> Any:
         """One PyTree with a leading lane axis. Spare lanes repeat the last, so no new shape is compiled."""
@@ -104,7 +112,7 @@ def _shapes(arguments: Any) -> Any:
     return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@partial(BoundedJit, static_argnums=(0, 1, 2))
 def _over_lanes(function: LaneFunction, model: Any, mesh: Mesh | None, shared: Any, lanes: Any) -> Any:
     def on_one_device(shared: Any, lanes: Any) -> Any:
         if len(jax.tree.leaves(lanes)[0]) > 1:

@@ -1,5 +1,6 @@
 """Training and scoring one batch of fits of a Linen module."""
 
+import functools
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -10,12 +11,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hqnn_jax.experiments.lanes import Lanes, Program
+from hqnn_jax.experiments.lanes import PENNYLANE_LOCK, Lanes, Program
 from hqnn_jax.experiments.layout import Capacity
 from hqnn_jax.experiments.preparation import Prepared
 from hqnn_jax.experiments.record import FitRecord
 from hqnn_jax.experiments.sweeps import Variant
 from hqnn_jax.training import Recipe, Rows, loop
+from hqnn_jax.training.forward import needs_exact_rows
 from hqnn_jax.training.rows import float_type
 
 # Training comes back to Python this often, so that Ctrl-C is heard. Where it pauses changes no number.
@@ -35,11 +37,15 @@ class Lane(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class _Pool:
-    """Each split's fit, validation and test rows, held once however many lanes read them."""
+    """Each split's fit, validation and test rows, held once however many lanes read them.
+
+    An `exact` pool holds one split, whose sizes are the capacity.
+    """
 
     x: Any
     y: Any
     capacity: Capacity = field(metadata={"static": True})
+    exact: bool = field(metadata={"static": True})
 
 
 class _Place(NamedTuple):
@@ -63,6 +69,29 @@ def fit_modules(
     stopping: threading.Event,
 ) -> list[FitRecord]:
     """Train fits whose shapes and static settings agree, and score their held-out rows."""
+    models, row_shape = [model, *(variant for variant, _ in variants.values())], (fits[0].rows.n_features,)
+    if not _any_needs_exact_rows(tuple(models), row_shape):
+        return _fit_together(model, fits, variants, lanes, capacity, stopping)
+    # One at a time: in a batch, spare lanes and fits that have stopped would go on sending jobs.
+    return [_fit_together(model, [fit], variants, lanes.single(), None, stopping)[0] for fit in fits]
+
+
+# Cached here too, so that a thread waits for the lock only once for each model.
+@functools.lru_cache(maxsize=256)
+def _any_needs_exact_rows(models: tuple[Any, ...], row_shape: tuple[int, ...]) -> bool:
+    with PENNYLANE_LOCK:
+        return any(needs_exact_rows(model, row_shape, train=True) for model in models)
+
+
+def _fit_together(
+    model: Any,
+    fits: Sequence[Lane],
+    variants: Mapping[str, Variant],
+    lanes: Lanes,
+    capacity: Capacity | None,
+    stopping: threading.Event,
+) -> list[FitRecord]:
+    """One batch of fits. Without a `capacity` it is one fit, whose rows are not padded."""
     pool, places = _pool(fits, capacity)
     pool, places = lanes.share(pool), lanes.stack(places)
     [start] = lanes.compile(model, (_start, pool, places), brief=True)
@@ -106,8 +135,9 @@ def _train(
     return progress
 
 
-def _pool(fits: Sequence[Lane], capacity: Capacity) -> tuple[_Pool, list[_Place]]:
+def _pool(fits: Sequence[Lane], capacity: Capacity | None) -> tuple[_Pool, list[_Place]]:
     splits = list({id(fit.rows): fit.rows for fit in fits}.values())
+    exact, capacity = capacity is None, capacity or _sizes(splits[0])
     span = sum(capacity)
     # A power of two of slots keeps a short last batch from compiling many more shapes.
     n_slots = 1 << (len(splits) - 1).bit_length()
@@ -126,25 +156,38 @@ def _pool(fits: Sequence[Lane], capacity: Capacity) -> tuple[_Pool, list[_Place]
         _Place(
             jax.tree.map(float_type().type, recipe),
             np.uint32(seed),
-            *map(np.int32, [starts[id(rows)], len(rows.fit[1]), len(rows.validation[1]), len(rows.test_x)]),
+            *map(np.int32, [starts[id(rows)], *_sizes(rows)]),
         )
         for recipe, seed, rows in fits
     ]
-    return _Pool(x, y, capacity), places
+    return _Pool(x, y, capacity, exact), places
+
+
+def _sizes(rows: Prepared) -> Capacity:
+    return Capacity(len(rows.fit[1]), len(rows.validation[1]), len(rows.test_x))
 
 
 def _windows(pool: _Pool, place: _Place) -> tuple[Rows, Rows, Rows]:
-    """A lane's fit rows, validation rows, and validation and test rows together."""
+    """A lane's fit rows, validation rows, and the rows to score after training.
+
+    Those are the validation and test rows together. An exact fit keeps its best epoch's validation
+    logits, so there they are the test rows alone.
+    """
     at = place.start + pool.capacity.fit
+    scored = Rows(pool.x, None, at, place.n_validation + place.n_test, pool.capacity.held_out)
+    if pool.exact:
+        scored = Rows(pool.x, None, at + place.n_validation, place.n_test, pool.capacity.test, exact=True)
     return (
-        Rows(pool.x, pool.y, place.start, place.n_fit, pool.capacity.fit),
-        Rows(pool.x, pool.y, at, place.n_validation, pool.capacity.validation),
-        Rows(pool.x, None, at, place.n_validation + place.n_test, pool.capacity.held_out),
+        Rows(pool.x, pool.y, place.start, place.n_fit, pool.capacity.fit, pool.exact),
+        Rows(pool.x, pool.y, at, place.n_validation, pool.capacity.validation, pool.exact),
+        scored,
     )
 
 
 def _start(model: Any, pool: _Pool, place: _Place) -> loop.Progress:
-    return loop.start(model, place.recipe, jax.random.key(place.seed), _windows(pool, place)[0])
+    fit_rows, validation_rows, _ = _windows(pool, place)
+    kept = validation_rows if pool.exact else None
+    return loop.start(model, place.recipe, jax.random.key(place.seed), fit_rows, kept)
 
 
 def _advance(model: Any, shared: Any, lane: Any) -> loop.Progress:
@@ -165,7 +208,10 @@ def _score(model: Any, shared: Any, lane: Any) -> jax.Array:
 def _read_lane(fit: Lane, outputs: Any, seconds: float) -> FitRecord:
     history, logits, swept = outputs
     epochs, n_validation = int(history.epoch), len(fit.rows.validation[1])
-    test = slice(n_validation, n_validation + len(fit.rows.test_x))
+    validation_logits, first_test = history.best_logits, 0
+    if validation_logits is None:
+        validation_logits, first_test = logits[:n_validation], n_validation
+    test = slice(first_test, first_test + len(fit.rows.test_x))
     record = FitRecord(
         "ok",
         fit.seed,
@@ -179,7 +225,7 @@ def _read_lane(fit: Lane, outputs: Any, seconds: float) -> FitRecord:
     return replace(
         record,
         best_epoch=int(history.best_epoch),
-        validation_logits=logits[:n_validation].copy(),
+        validation_logits=validation_logits.copy(),
         test_logits=logits[test].copy(),
         swept_logits={label: values[test].copy() for label, values in swept.items()},
     )

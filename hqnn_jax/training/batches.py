@@ -4,6 +4,7 @@ XLA on CPU spreads any gather from a large table over its threads, and that hand
 a small model's whole step. Gathering many batches at once pays it rarely, without copying the table.
 """
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,6 +30,8 @@ class Block(NamedTuple):
 
 def over_blocks(rows: Rows, size: int, visit: Callable[[Block, Carry], Carry], carry: Carry) -> Carry:
     """Fold `visit` over the blocks that hold real rows, in batches of `size`."""
+    if rows.exact:
+        return _over_exact_blocks(rows, size, visit, carry)
     most_batches = min(-(-rows.capacity // size), max(1, _BLOCK_ROWS // size))
     length = most_batches * size
 
@@ -40,6 +43,19 @@ def over_blocks(rows: Rows, size: int, visit: Callable[[Block, Carry], Carry], c
     if rows.capacity <= length:
         return visit_block(np.int32(0), carry)
     return jax.lax.fori_loop(np.int32(0), _divide_up(rows.count, length), visit_block, carry)
+
+
+def _over_exact_blocks(rows: Rows, size: int, visit: Callable[[Block, Carry], Carry], carry: Carry) -> Carry:
+    """The full batches, and then the rest as one shorter batch."""
+    n_full, n_left = divmod(rows.capacity, size)
+    end = n_full * size
+    if n_full:
+        full = dataclasses.replace(rows, count=np.int32(end), capacity=end, exact=False)
+        carry = over_blocks(full, size, visit, carry)
+    if n_left:
+        positions = end + jax.lax.iota(np.int32, n_left)[None]
+        carry = visit(Block(np.int32(n_full), positions, np.int32(n_left), np.int32(1)), carry)
+    return carry
 
 
 def pick(block: jax.Array, index: jax.Array) -> jax.Array:

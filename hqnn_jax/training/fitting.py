@@ -1,6 +1,7 @@
 """A whole fit as one pure function."""
 
 import functools
+import warnings
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -9,7 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from hqnn_jax.errors import InputError
+from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.training import loop
+from hqnn_jax.training.forward import needs_exact_rows
 from hqnn_jax.training.losses import check_labels, count_classes
 from hqnn_jax.training.monitor import logit_threshold
 from hqnn_jax.training.recipe import Recipe
@@ -47,14 +50,29 @@ def fit(model: nn.Module, recipe: Recipe, key: jax.Array, fit_data: Any, validat
 
     The function is pure, so it can be jitted, and vmapped over keys, recipes and rows.
     """
-    arguments = model, recipe, key, as_rows(fit_data), as_rows(validation_data)
-    check_rows(recipe, *arguments[3:])
+    arguments = model, recipe, key, *rows_for(model, recipe, fit_data, validation_data)
     # This trace is the one that the call below reuses.
     check_targets(recipe, _fit.eval_shape(*arguments)[1], *arguments[3:])
     return _fit(*arguments)[0]
 
 
-def check_rows(recipe: Recipe, fit_rows: Rows, validation_rows: Rows) -> None:
+def rows_for(model: nn.Module, recipe: Recipe, fit_data: Any, validation_data: Any) -> tuple[Rows, Rows]:
+    """The checked fit and validation rows, padded only if the model cannot tell."""
+    rows = as_rows(fit_data), as_rows(validation_data)
+    _check_rows(recipe, *rows)
+    if not needs_exact_rows(model, rows[0].x.shape[1:], train=True):
+        return rows
+    rows = as_rows(fit_data, exact=True), as_rows(validation_data, exact=True)
+    if not all(part.exact for part in rows):
+        warnings.warn(
+            f"{type(model).__name__} mixes the rows of a batch or sends them to a device, and Rows with a "
+            "traced count add padding rows to the last batch; pass pairs (x, y) to avoid them.",
+            stacklevel=3,
+        )
+    return rows
+
+
+def _check_rows(recipe: Recipe, fit_rows: Rows, validation_rows: Rows) -> None:
     """Raise unless the two sets of rows can belong to one fit."""
     if any(np.ndim(leaf) for leaf in jax.tree.leaves(recipe)):
         raise InputError("One fit takes one value of each setting; use jax.vmap to try several.")
@@ -81,7 +99,7 @@ def _is_concrete(rows: Rows) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in (rows.y, rows.start, rows.count))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(BoundedJit, static_argnums=0)
 def _fit(
     model: nn.Module, recipe: Recipe, key: jax.Array, fit_rows: Rows, validation_rows: Rows
 ) -> tuple[Fit, jax.Array]:

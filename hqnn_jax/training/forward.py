@@ -11,8 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.models import skipping_circuits
+from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.training.batches import Block, over_blocks, pick
 from hqnn_jax.training.compiling import is_small, jitted
+from hqnn_jax.training.padding import sees_padding
 from hqnn_jax.training.rows import Rows, as_numbers, float_type, pad
 
 CHUNK_SIZE = 256
@@ -33,13 +36,41 @@ def as_logits(outputs: jax.Array) -> jax.Array:
     return outputs[:, 0] if outputs.ndim == 2 and outputs.shape[1] == 1 else outputs
 
 
+def initial_variables(model: nn.Module, key: jax.Array, x: jax.Array) -> dict[str, Any]:
+    """`model.init(key, x)`, without running any circuit."""
+    options = mode(model, train=False)
+    with skipping_circuits():
+        variables = dict(model.init(key, x, **options))
+    # Linen's layers make float32 parameters even where the user has switched float64 on.
+    return jax.tree.map(_in_working_precision, variables)
+
+
+def _in_working_precision(leaf: jax.Array) -> jax.Array:
+    return jnp.asarray(leaf, float_type()) if jnp.issubdtype(jnp.result_type(leaf), jnp.floating) else leaf
+
+
+@functools.lru_cache(maxsize=256)
+def needs_exact_rows(model: nn.Module, row_shape: tuple[int, ...], *, train: bool) -> bool:
+    """Whether the model must get no padding when it predicts or, with `train`, anywhere in a fit."""
+
+    def apply(variables: Any, x: jax.Array) -> Any:
+        options = mode(model, train=train) | {"mutable": ["batch_stats"]}
+        return model.apply(variables, x, rngs=random_streams(jax.random.key(0)), **options)
+
+    row = jax.ShapeDtypeStruct((1, *row_shape), float)
+    variables = jax.eval_shape(lambda x: initial_variables(model, jax.random.key(0), x), row)
+    if sees_padding(apply, variables, row_shape):
+        return True
+    return train and needs_exact_rows(model, row_shape, train=False)
+
+
 def _apply(model: nn.Module, params: Any, x: jax.Array, key: jax.Array | None, **options: Any) -> jax.Array:
     outputs: Any = model.apply(params, x, rngs=random_streams(key), **mode(model, train=False), **options)
     return as_logits(outputs)
 
 
 # Jitted so that validation, testing and shape queries share one trace of the circuit.
-_shared_apply = jax.jit(_apply, static_argnums=0)
+_shared_apply = BoundedJit(_apply, static_argnums=0)
 
 
 def _predictor(model: nn.Module, options: dict[str, Any]) -> Callable[..., jax.Array]:
@@ -99,7 +130,7 @@ def predict_logits(
     chunk_size: int = CHUNK_SIZE,
     noise_level: float | None = None,
 ) -> np.ndarray:
-    """The logits of any number of rows, `chunk_size` at a time, from one compilation.
+    """The logits of any number of rows, `chunk_size` at a time.
 
     Dropout is off. `key` draws the shots of a model that takes them, fresh for every row.
     """
@@ -111,9 +142,11 @@ def predict_logits(
     params, block_size = jax.device_put(params), 16 * chunk_size
     small = x.ndim == 2 and is_small(model, x.shape[1], len(x), chunk_size)
     block_logits, blocks = jitted(_block_logits, small=small, n_static=2), []
+    exact = needs_exact_rows(model, x.shape[1:], train=False)
     for index, first in enumerate(range(0, len(x), block_size)):
         block = x[first : first + block_size].astype(float_type())
-        rows = Rows(pad(block, block_size), None, np.int32(0), np.int32(len(block)), block_size)
+        length = len(block) if exact else block_size
+        rows = Rows(pad(block, length), None, np.int32(0), np.int32(len(block)), length, exact)
         block_key = None if key is None else jax.random.fold_in(key, index)
         logits = block_logits(model, chunk_size, params, rows, block_key, options)
         blocks.append(np.asarray(logits)[: len(block)])

@@ -90,7 +90,7 @@ def chunk_size(recipe: Recipe) -> int:
 def _train_epoch(
     model: nn.Module, recipe: Recipe, state: State, rows: Rows, epoch: jax.Array, class_weights: Any
 ) -> tuple[State, jax.Array]:
-    """One pass over the rows, and their mean loss. The short last batch is padded and masked."""
+    """One pass over the rows, and their mean loss. Padding in a short last batch is masked."""
     size = rows_per_step(recipe, rows)
 
     def train_block(block: Block, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:

@@ -18,7 +18,8 @@ class Rows:
     """A window of `count` rows from `start` in `x` and `y`. The static `capacity` bounds `count`.
 
     Nothing outside the window is read, so results depend on neither `start` nor `capacity`, and
-    vmapped fits can share one pooled `x` and `y`, each with a window of its own.
+    vmapped fits can share one pooled `x` and `y`, each with a window of its own. `exact` promises
+    that `count` equals `capacity`; a short last batch is then compiled at its own size, and not padded.
 
     >>> rows = Rows.of(np.ones((3, 2)), [0, 1, 0], length=8)
     >>> int(rows.count), rows.capacity, rows.x.shape
@@ -30,6 +31,7 @@ class Rows:
     start: Any
     count: Any
     capacity: int = dataclasses.field(metadata={"static": True})
+    exact: bool = dataclasses.field(default=False, metadata={"static": True})
 
     @classmethod
     def of(cls, x: Any, y: Any, *, length: int | None = None) -> "Rows":
@@ -66,11 +68,18 @@ class Rows:
         return jnp.asarray(array).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def as_rows(data: Any) -> Rows:
-    """`Rows` as they are, or (x, y) padded to a bucket so that tables of similar size compile once."""
+def as_rows(data: Any, *, exact: bool = False) -> Rows:
+    """`Rows` as they are, or (x, y) padded to a bucket so that tables of similar size compile once.
+
+    With `exact`, the rows have no padding, unless their count is traced.
+    """
     if isinstance(data, Rows):
+        if exact and not isinstance(data.count, jax.core.Tracer):
+            return dataclasses.replace(data, capacity=int(data.count), exact=True)
         return data
     x, y = as_pair(data)
+    if exact:
+        return as_rows(Rows.of(x, y), exact=True)
     x = as_numbers("x", x)
     return Rows.of(x, y, length=bucket(len(x) if x.ndim else 0))
 

@@ -17,11 +17,11 @@ from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.training import loop
 from hqnn_jax.training.calibrating import calibrated, check_calibration, validation_temperature
 from hqnn_jax.training.compiling import is_small, jitted
-from hqnn_jax.training.fitting import check_rows
+from hqnn_jax.training.fitting import rows_for
 from hqnn_jax.training.losses import check_labels
 from hqnn_jax.training.monitor import best_threshold
 from hqnn_jax.training.recipe import Recipe
-from hqnn_jax.training.rows import Rows, as_numbers, as_pair, as_rows, check_finite
+from hqnn_jax.training.rows import Rows, as_numbers, as_pair, check_finite
 from hqnn_jax.training.trained import History, TrainedModel, as_table, transformed
 
 Part = tuple[np.ndarray, np.ndarray]
@@ -63,7 +63,7 @@ def train_model(
     if oversample and n_classes:
         fit = oversample_fold(fit_x, fit_y.astype(int), seed=int(jax.random.key_data(key)[-1]))
 
-    progress = _run_epochs(model, recipe, key, as_rows(fit), as_rows(validation))
+    progress = _run_epochs(model, recipe, key, *rows_for(model, recipe, fit, validation))
     trained = TrainedModel(
         model=model,
         params=progress.best_params,
@@ -119,12 +119,13 @@ def _check_task(model: nn.Module, recipe: Recipe, fit: Part, validation: Part) -
 
 def _run_epochs(model: nn.Module, recipe: Recipe, key: jax.Array, fit: Rows, validation: Rows) -> Any:
     """Epoch by epoch, so that progress shows and Ctrl-C is heard. Pausing changes no number."""
-    check_rows(recipe, fit, validation)
     n_visits = int(fit.count) * recipe.max_epochs
     small = is_small(model, fit.x.shape[1], n_visits, loop.rows_per_step(recipe, fit))
     advance = jitted(loop.advance, small=small)
     with watching.task("compiling"):
-        progress = jitted(loop.start, small=True)(model, recipe, key, Rows.of(fit.x[:1], fit.y[:1]))
+        # Keeping the best epoch's logits saves a device one more pass over the validation rows.
+        first_row, kept = Rows.of(fit.x[:1], fit.y[:1]), validation if validation.exact else None
+        progress = jitted(loop.start, small=True)(model, recipe, key, first_row, kept)
         rows = jax.device_put((fit, validation))
         progress = advance(model, recipe, progress, *rows, 0)
     with watching.task("training", recipe.max_epochs) as epochs:
@@ -137,6 +138,13 @@ def _run_epochs(model: nn.Module, recipe: Recipe, key: jax.Array, fit: Rows, val
     return jax.device_get(progress._replace(state=None))
 
 
+def _validation_logits(trained: TrainedModel, progress: loop.Progress, x: np.ndarray) -> np.ndarray:
+    if progress.best_logits is None:
+        return trained.logits(x)
+    logits = np.asarray(progress.best_logits, np.float64)
+    return logits[:, 1] - logits[:, 0] if trained.task == "binary" and logits.ndim == 2 else logits
+
+
 def _with_validation_results(
     trained: TrainedModel, recipe: Recipe, progress: loop.Progress, validation: Part, calibration: str | None
 ) -> TrainedModel:
@@ -144,7 +152,7 @@ def _with_validation_results(
     history = History(losses, scores, int(progress.best_epoch), math.nan, math.nan, bool(progress.diverged))
     if history.diverged or not trained.classes:
         return dataclasses.replace(trained, history=history)
-    logits, y = trained.logits(validation[0]), validation[1].astype(int)
+    logits, y = _validation_logits(trained, progress, validation[0]), validation[1].astype(int)
     threshold = best_threshold(recipe, y, logits) if trained.task == "binary" else math.nan
     history = dataclasses.replace(history, threshold=threshold, temperature=validation_temperature(logits, y))
     trained = dataclasses.replace(trained, threshold=threshold, history=history)

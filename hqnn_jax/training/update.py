@@ -10,8 +10,8 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.models import skipping_circuits
-from hqnn_jax.training.forward import as_logits, mode, random_streams
+from hqnn_jax.simulation.bounded_jit import BoundedJit
+from hqnn_jax.training.forward import as_logits, initial_variables, mode, random_streams
 from hqnn_jax.training.losses import count_classes, resolve_class_weights, row_losses
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.rows import float_type
@@ -34,13 +34,13 @@ class StepInfo(NamedTuple):
     diverged: jax.Array
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(BoundedJit, static_argnums=0)
 def init(model: nn.Module, recipe: Recipe, key: jax.Array, x: jax.Array) -> State:
     """The state before the first step. Its parameters are those of `model.init(key, x)`."""
     return first_state(model, recipe, key, jnp.asarray(x[:1], float_type()))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(BoundedJit, static_argnums=0)
 def step(model: nn.Module, recipe: Recipe, state: State, batch: tuple[Any, Any]) -> tuple[State, StepInfo]:
     """One step on the batch (x, y). A `class_weight` of "balanced" is counted from this batch alone."""
     x, y = batch
@@ -54,15 +54,6 @@ def first_state(model: nn.Module, recipe: Recipe, key: jax.Array, x: jax.Array) 
     if "params" not in variables:
         raise InputError(f"{type(model).__name__} has no trainable parameters; add a layer that has some.")
     return State(variables, _optimizer(recipe).init(variables["params"]), key, jnp.zeros((), jnp.int32))
-
-
-def initial_variables(model: nn.Module, key: jax.Array, x: jax.Array) -> dict[str, Any]:
-    """`model.init(key, x)`, without running any circuit."""
-    options = mode(model, train=False)
-    with skipping_circuits():
-        variables = dict(model.init(key, x, **options))
-    # Linen's layers make float32 parameters even where the user has switched float64 on.
-    return jax.tree.map(_in_working_precision, variables)
 
 
 def update(
@@ -107,7 +98,3 @@ def _optimizer(recipe: Recipe) -> optax.GradientTransformation:
         # Not flattened: a user's optimiser may treat parameters by name or by shape.
         return optax.chain(decay, chosen(recipe.lr))
     return optax.flatten(optax.chain(decay, optax.adam(recipe.lr)))
-
-
-def _in_working_precision(leaf: jax.Array) -> jax.Array:
-    return jnp.asarray(leaf, float_type()) if jnp.issubdtype(jnp.result_type(leaf), jnp.floating) else leaf
