@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,7 @@ import hqnn_jax
 from hqnn_jax.cli import baseline, circuit_checks, compare, inspect, records, saved_models, search, studies
 from hqnn_jax.cli.options import with_option_groups
 from hqnn_jax.cli.output import logging_to_stderr, say
+from hqnn_jax.cli.streams import GuardedStream
 from hqnn_jax.errors import InputError
 
 _COMMANDS: dict[str, Callable[..., Any]] = {
@@ -31,7 +33,23 @@ _USER_MISTAKE = 2
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
+    """Run one command, and return its exit status. It finishes its files even if printing fails."""
+    results: Any = GuardedStream(sys.stdout)
+    notes: Any = GuardedStream(sys.stderr)
+    with redirect_stdout(results), redirect_stderr(notes):
+        status = _run(arguments)
+    # A reader that leaves early, as `head` does, has all that it wants.
+    if results.failure is None or isinstance(results.failure, BrokenPipeError):
+        return status
+    say(
+        f"error: Cannot write to standard output ({results.failure.strerror or results.failure}), "
+        "so it is not complete; free some space or send it to another place.",
+        file=notes,
+    )
+    return status or _USER_MISTAKE
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     try:
         with logging_to_stderr():
             _application()(arguments, prog_name="hqnn-jax")

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hqnn_jax.cli.compiled_code import keep_compiled_code
 from hqnn_jax.cli.options import RunOptions
 from hqnn_jax.cli.output import print_result, say
 from hqnn_jax.watching import progress
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from hqnn_jax.experiments import Result
 
 _INTERRUPTED = 130
-_CACHE_BYTES = 500_000_000
 
 
 def run_and_print(build: Callable[..., "Result"], running: RunOptions) -> None:
@@ -56,21 +56,3 @@ def training(out: Path | None = None) -> Iterator[None]:
             say(f"Stopped. Finished fits are in {out}; run the same command to resume.", file=sys.stderr)
         # A thread inside XLA's compiler cannot be interrupted, and a normal exit would wait for it.
         os._exit(_INTERRUPTED)
-
-
-def keep_compiled_code() -> None:
-    """Turn on JAX's compilation cache, in the user's cache folder unless JAX has been given another."""
-    import jax
-
-    from hqnn_jax.data.downloads import cache_folder
-
-    if jax.config.values["jax_compilation_cache_dir"] is not None:
-        return
-    folder = cache_folder() / "compiled"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return
-    jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
