@@ -8,6 +8,7 @@ from scipy import special
 
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.evaluation.checks import check_between
+from hqnn_jax.evaluation.corrections import rejects
 from hqnn_jax.evaluation.ties import paired_differences
 from hqnn_jax.evaluation.wilcoxon import ALTERNATIVES
 
@@ -101,7 +102,7 @@ def equivalence_test(
     reach = error * _critical_value(degrees, alpha)
     p_value, within = max(better, worse), max(0.0, 1 - better - worse)
     return EquivalenceResult(
-        bool(p_value < alpha), p_value, mean - reach, mean + reach, better, within, worse
+        rejects(p_value, alpha), p_value, mean - reach, mean + reach, better, within, worse
     )
 
 
@@ -128,6 +129,12 @@ def detectable_difference(
     return float(standard_error * shift * (1 + 0.002 * (1 - power - missed) / (above - below)))
 
 
+def has_spread(a: ArrayLike, b: ArrayLike) -> bool:
+    """Whether `a - b` varies by more than round-off, without which the t-tests are undefined."""
+    differences, tolerance = paired_differences(a, b)
+    return bool(np.ptp(differences) > tolerance.max())
+
+
 def _critical_value(degrees: float, tail: float) -> float:
     return -float(special.stdtrit(degrees, tail))
 
@@ -135,10 +142,10 @@ def _critical_value(degrees: float, tail: float) -> float:
 def _estimate(a: ArrayLike, b: ArrayLike, test_train_ratio: float) -> tuple[float, float, int]:
     """The mean difference, its corrected standard error, and the degrees of freedom."""
     check_between("test_train_ratio", test_train_ratio, 0, np.inf, example=0.25)
-    differences, tolerance = paired_differences(a, b)
+    differences, _ = paired_differences(a, b)
     if differences.size < 2:
         raise InputError("One pair of scores has no spread to test against; pass at least two folds.")
-    if np.ptp(differences) <= tolerance.max():
+    if not has_spread(a, b):
         raise InputError(
             f"The differences have no spread (each is {differences[0]:.6g}), so the t-test is undefined; "
             "report the p-value as missing, and check whether both models predict a single class."

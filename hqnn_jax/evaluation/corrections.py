@@ -1,10 +1,16 @@
-"""P-values adjusted for the size of their family."""
+"""P-values adjusted for the size of their family, and the rule by which they reject."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation.checks import as_array, as_numbers
+from hqnn_jax.evaluation.ties import ROUND_OFF
+
+
+def rejects(p_value: float, alpha: float) -> bool:
+    """Whether p ≤ alpha, up to round-off: an exact test can meet alpha itself. A missing p never rejects."""
+    return bool(p_value <= alpha * (1 + ROUND_OFF))
 
 
 def holm_correction(p_values: ArrayLike) -> np.ndarray:

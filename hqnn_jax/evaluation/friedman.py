@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ from scipy import special
 
 from hqnn_jax.errors import InputError, check_count, unknown_name
 from hqnn_jax.evaluation.checks import as_numbers, check_between, check_same_length
-from hqnn_jax.evaluation.corrections import holm_correction
+from hqnn_jax.evaluation.corrections import holm_correction, rejects
+from hqnn_jax.evaluation.rank_permutations import LEAST_SAMPLED_P, permutation_p_value
 from hqnn_jax.evaluation.ties import ROUND_OFF, midranks, round_off
 
 # A (datasets, models) array or DataFrame, or each model's scores under its name.
@@ -21,14 +23,7 @@ ScoreTable = ArrayLike | Mapping[Any, ArrayLike]
 _PRINTED_RANK_ERROR = 0.005
 
 
-class FriedmanResult(NamedTuple):
-    """Friedman's χ² and Iman and Davenport's less conservative F, each with its p-value.
-
-    >>> result = friedman_test([[0.9, 0.8, 0.7], [0.9, 0.7, 0.8]])
-    >>> result.statistic, result.iman_davenport, result.n_datasets, result.n_models
-    (3.0, 3.0, 2, 3)
-    """
-
+class _FriedmanFields(NamedTuple):
     statistic: float
     p_value: float
     iman_davenport: float
@@ -36,6 +31,34 @@ class FriedmanResult(NamedTuple):
     average_ranks: np.ndarray
     n_datasets: int
     n_models: int
+
+
+class FriedmanResult(_FriedmanFields):
+    """Friedman's χ² and Iman and Davenport's F, each with its approximate p-value. Go by `decisive_p_value`.
+
+    >>> result = friedman_test([[0.9, 0.8, 0.7], [0.9, 0.7, 0.8]])
+    >>> result.statistic, result.iman_davenport, result.n_datasets, result.n_models
+    (3.0, 3.0, 2, 3)
+    >>> result.decisive_p_value
+    0.5
+    """
+
+    # Each dataset's ranks, where they are known.
+    _ranks: np.ndarray | None = None
+
+    @cached_property
+    def decisive_p_value(self) -> float:
+        """The permutation p-value, which holds its level with few datasets and with ties.
+
+        It is exact for a small table, and else comes from 9,999 seeded shuffles.
+        """
+        untied = np.broadcast_to(np.arange(1, self.n_models + 1), (self.n_datasets, self.n_models))
+        ranks = untied if self._ranks is None else self._ranks
+        return permutation_p_value(ranks, self.n_datasets * np.asarray(self.average_ranks))
+
+    def rejects(self, alpha: float = 0.05) -> bool:
+        """Whether the models differ at level `alpha`. This is the gate of every post-hoc test."""
+        return rejects(self.decisive_p_value, alpha)
 
 
 class ControlComparison(NamedTuple):
@@ -81,25 +104,31 @@ def average_ranks(scores: ScoreTable, *, higher_is_better: bool = True) -> np.nd
     >>> average_ranks([[0.9, 0.8, 0.7], [0.6, 0.6, 0.5]]).tolist()
     [1.25, 1.75, 3.0]
     """
+    return np.mean(_ranks(scores, higher_is_better), axis=0)
+
+
+def _ranks(scores: ScoreTable, higher_is_better: bool) -> np.ndarray:
     table, _ = score_table(scores)
     losses = table.astype(np.float64) * (-1 if higher_is_better else 1)
-    return np.mean([midranks(*row) for row in zip(losses, round_off(table), strict=True)], axis=0)
+    return np.array([midranks(*row) for row in zip(losses, round_off(table), strict=True)])
 
 
 def friedman_test(scores: ScoreTable, *, higher_is_better: bool = True) -> FriedmanResult:
-    """Test whether all the models of a (datasets, models) table rank alike. There is no tie correction.
+    """Test whether all the models of a (datasets, models) table rank alike.
 
     >>> scores = [[0.9, 0.8, 0.7], [0.8, 0.6, 0.7], [0.7, 0.6, 0.5], [0.9, 0.7, 0.6]]
     >>> result = friedman_test(scores)
-    >>> result.statistic, round(result.p_value, 4)
-    (6.5, 0.0388)
+    >>> result.statistic, round(result.p_value, 4), round(result.decisive_p_value, 4)
+    (6.5, 0.0388, 0.0417)
     """
-    table, _ = score_table(scores)
-    return friedman_from_ranks(average_ranks(table, higher_is_better=higher_is_better), len(table))
+    ranks = _ranks(scores, higher_is_better)
+    result = friedman_from_ranks(ranks.mean(axis=0), len(ranks))
+    result._ranks = ranks
+    return result
 
 
 def friedman_from_ranks(average_ranks: ArrayLike, n_datasets: int) -> FriedmanResult:
-    """`friedman_test` from average ranks, such as a paper prints.
+    """`friedman_test` from average ranks, such as a paper prints. They hide ties, so none are assumed.
 
     F is infinite, with p = 0, when every dataset ranks the models in the same order.
 
@@ -150,11 +179,13 @@ def nemenyi_critical_difference(n_models: int, n_datasets: int, alpha: float = 0
 
 
 def compare_to_control(
-    scores: ScoreTable, control: Hashable, *, higher_is_better: bool = True
+    scores: ScoreTable, control: Hashable, *, higher_is_better: bool = True, gate: bool = True
 ) -> list[ControlComparison]:
     """Two-sided z-tests of every other model's average rank against the control's, Holm-adjusted.
 
     `control` is a column's position, or its name in a DataFrame or mapping. Models are reported likewise.
+    `p_adjusted` is raised to the Friedman test's `decisive_p_value`, so that no model differs unless that
+    test rejects; `gate=False` leaves Holm's value.
 
     >>> scores = {"mlp": [0.7] * 6, "vqc": [0.8] * 6, "forest": [0.9] * 6}
     >>> [(row.model, round(row.p_adjusted, 4)) for row in compare_to_control(scores, "mlp")]
@@ -164,11 +195,16 @@ def compare_to_control(
     column = column_of(control, names)
     models = list(names if control in names else range(len(names)))
     del models[column]
-    ranks = average_ranks(table, higher_is_better=higher_is_better)
+    by_dataset = _ranks(table, higher_is_better)
+    ranks = by_dataset.mean(axis=0)
     differences = np.delete(ranks, column) - ranks[column]
     z = differences / _rank_standard_error(len(names), len(table))
     p_values = 2 * special.ndtr(-np.abs(z))
-    numbers = np.column_stack([differences, z, p_values, holm_correction(p_values)]).tolist()
+    adjusted = holm_correction(p_values)
+    # Sampling cannot tell smaller p-values apart, so its least one must not hide them.
+    if gate and (overall := permutation_p_value(by_dataset, by_dataset.sum(axis=0))) > LEAST_SAMPLED_P:
+        adjusted = np.maximum(adjusted, overall)
+    numbers = np.column_stack([differences, z, p_values, adjusted]).tolist()
     return [ControlComparison(model, *row) for model, row in zip(models, numbers, strict=True)]
 
 

@@ -1,21 +1,17 @@
 """A family of Wilcoxon tests behind a Friedman gate."""
 
 import itertools
-import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.evaluation.checks import check_between
-from hqnn_jax.evaluation.corrections import bonferroni_correction, holm_correction
+from hqnn_jax.evaluation.corrections import rejects
 from hqnn_jax.evaluation.friedman import FriedmanResult, ScoreTable, column_of, friedman_test, score_table
+from hqnn_jax.evaluation.paired import CORRECTIONS, adjusted, paired_tests
 from hqnn_jax.evaluation.tables import Table
-from hqnn_jax.evaluation.wilcoxon import rank_biserial_correlation, signed_ranks, wilcoxon_signed_rank
 
-_CORRECTIONS = {"holm": holm_correction, "bonferroni": bonferroni_correction}
 _SHOWN = ("a", "b", "mean_difference", "rank_biserial", "p_value", "p_adjusted", "significant")
 
 
@@ -38,7 +34,7 @@ class PairwiseResult:
 
     def _table(self) -> Table:
         title = (
-            f"Friedman p = {self.friedman.p_value:.3g}; "
+            f"Friedman p = {self.friedman.decisive_p_value:.3g}; "
             f"Wilcoxon tests with the {self.correction.title()} correction at alpha = {self.alpha:g}"
         )
         notes = [] if self.rows else ["The Friedman test does not reject, so no pair was tested."]
@@ -63,31 +59,37 @@ def pairwise_wilcoxon(
     """Two-sided Wilcoxon tests of all pairs of models, or of `pairs`, adjusted by "holm" or "bonferroni".
 
     `scores` is a (datasets, models) array or DataFrame, or a mapping from names to scores. No pair is tested
-    unless Friedman's χ² over all the models rejects at `alpha`; `gate=False` suits a family fixed in advance.
+    unless the Friedman test of all models rejects at `alpha`; `gate=False` suits a family fixed in advance.
     A pair that ties everywhere has NaN p-values, and still counts in the size of the family.
 
+    >>> import numpy as np
     >>> mlp = np.linspace(0.5, 0.7, 8)
     >>> print(pairwise_wilcoxon({"mlp": mlp, "vqc": mlp, "forest": mlp + 0.1}))
-    Friedman p = 0.00248; Wilcoxon tests with the Holm correction at alpha = 0.05
+    Friedman p = 0.000457; Wilcoxon tests with the Holm correction at alpha = 0.05
     a    b       mean_difference  rank_biserial  p_value  p_adjusted  significant
     mlp  vqc              0.0000         0.0000      n/a         n/a           no
     mlp  forest          -0.1000        -1.0000   0.0078      0.0234          yes
     vqc  forest          -0.1000        -1.0000   0.0078      0.0234          yes
     """
-    check_choice("correction", correction, _CORRECTIONS)
+    check_choice("correction", correction, CORRECTIONS)
     check_between("alpha", alpha, 0, 1, example=0.05)
     table, names = score_table(scores)
     family = _family(pairs, names)
     friedman = friedman_test(table, higher_is_better=higher_is_better)
-    if gate and friedman.p_value >= alpha:
+    if gate and not friedman.rejects(alpha):
         return PairwiseResult(friedman, [], correction, alpha)
-    rows = [{"a": names[i], "b": names[j]} | _test_pair(table[:, i], table[:, j]) for i, j in family]
-    adjusted = _CORRECTIONS[correction]([row["p_value"] if row["n"] else 1.0 for row in rows])
-    for row, p_adjusted in zip(rows, adjusted.tolist(), strict=True):
-        winner = row["a"] if (row["rank_biserial"] > 0) == higher_is_better else row["b"]
-        row["p_adjusted"] = p_adjusted if row["n"] else math.nan
-        row["significant"] = bool(p_adjusted < alpha)
-        row["better"] = winner if row["significant"] else None
+    tests = [paired_tests(table[:, i], table[:, j]) for i, j in family]
+    p_values = adjusted((test.wilcoxon.p_value for test in tests), correction)
+    rows = []
+    for (i, j), test, p_adjusted in zip(family, tests, p_values, strict=True):
+        winner = names[i if (test.rank_biserial > 0) == higher_is_better else j]
+        rows.append(
+            {"a": names[i], "b": names[j]}
+            | {"mean_difference": test.mean_difference, "rank_biserial": test.rank_biserial}
+            | {name: getattr(test.wilcoxon, name) for name in ("statistic", "n", "p_value", "min_p_value")}
+            | {"p_adjusted": p_adjusted, "significant": rejects(p_adjusted, alpha)}
+            | {"better": winner if rejects(p_adjusted, alpha) else None}
+        )
     return PairwiseResult(friedman, rows, correction, alpha)
 
 
@@ -101,14 +103,3 @@ def _family(pairs: Iterable[tuple[Hashable, Hashable]] | None, names: list) -> l
     if len({frozenset(pair) for pair in family if pair[0] != pair[1]}) < len(family):
         raise InputError("pairs repeats a pair or sets a model against itself; list each comparison once.")
     return family
-
-
-def _test_pair(a: np.ndarray, b: np.ndarray) -> dict[str, Any]:
-    row = {
-        "mean_difference": float(np.mean(a.astype(np.float64) - b)),
-        "rank_biserial": rank_biserial_correlation(a, b),
-    }
-    if not signed_ranks(a, b).size:
-        return row | {"statistic": math.nan, "n": 0, "p_value": math.nan, "min_p_value": math.nan}
-    statistic, p_value, n, min_p_value, _ = wilcoxon_signed_rank(a, b)
-    return row | {"statistic": statistic, "n": n, "p_value": p_value, "min_p_value": min_p_value}

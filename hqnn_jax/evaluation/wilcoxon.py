@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.evaluation.ties import midranks, paired_differences
 
 ALTERNATIVES = ("two-sided", "greater", "less")
 _MAX_EXACT_PAIRS = 50
+# With so few sizes of difference, the statistic moves in steps that are too coarse for the normal curve.
+_MAX_COARSE_SIZES = 4
+_MAX_COARSE_SUMS = 1_000_000
 
 
 class WilcoxonResult(NamedTuple):
@@ -31,8 +35,8 @@ def wilcoxon_signed_rank(a: ArrayLike, b: ArrayLike, alternative: str = "two-sid
     """Test paired scores. "greater" asks whether `a` tends to exceed `b`, and "less" the opposite.
 
     Equal pairs drop out and equal differences share ranks, both up to round-off; if every pair is equal
-    it raises. Up to 50 pairs the p-value is exact, ties included. The pairs are taken to be independent,
-    which repeated folds are not: use `corrected_resampled_ttest` for those.
+    it raises. The p-value is exact up to 50 pairs, ties included, and beyond if nearly all differences tie.
+    The pairs are taken to be independent, which repeated folds are not: use `corrected_resampled_ttest`.
 
     >>> wilcoxon_signed_rank([0.58, 0.61, 0.55, 0.60, 0.57], [0.56, 0.57, 0.54, 0.55, 0.56])
     WilcoxonResult(statistic=15.0, p_value=0.0625, n=5, min_p_value=0.0625, method='exact')
@@ -48,8 +52,9 @@ def wilcoxon_signed_rank(a: ArrayLike, b: ArrayLike, alternative: str = "two-sid
     above, below = float(ranks[signed > 0].sum()), float(ranks[signed < 0].sum())
     # The null distribution is symmetric, so each alternative is the lower tail of one of the two sums.
     observed = {"greater": below, "less": above, "two-sided": min(above, below)}[alternative]
-    exact = ranks.size <= _MAX_EXACT_PAIRS
-    tails = (_exact_lower_tail if exact else _normal_lower_tail)(ranks, (observed, 0.0))
+    sums = observed, 0.0
+    exact = (_exact_lower_tail if ranks.size <= _MAX_EXACT_PAIRS else _coarse_lower_tail)(ranks, sums)
+    tails = exact or _normal_lower_tail(ranks, sums)
     p_value, floor = (min(1.0, 2 * tail if alternative == "two-sided" else tail) for tail in tails)
     return WilcoxonResult(above, p_value, ranks.size, floor, "exact" if exact else "normal")
 
@@ -81,6 +86,21 @@ def _exact_lower_tail(ranks: np.ndarray, sums: tuple[float, ...]) -> list[float]
     for rank in doubled.tolist():
         ways[rank:] = ways[rank:] + ways[:-rank]
     return [int(ways[: round(2 * value) + 1].sum()) / 2**ranks.size for value in sums]
+
+
+def _coarse_lower_tail(ranks: np.ndarray, sums: tuple[float, ...]) -> list[float]:
+    """Exact if the ranks take few values, each of which is positive a binomial number of times; else []."""
+    sizes, counts = np.unique(ranks, return_counts=True)
+    *others, (most, commonest) = sorted(zip(counts.tolist(), sizes.tolist(), strict=True))
+    if sizes.size > _MAX_COARSE_SIZES or math.prod(count + 1 for count, _ in others) > _MAX_COARSE_SUMS:
+        return []
+    totals, chances = np.zeros(1), np.ones(1)
+    for count, size in others:
+        times = np.arange(count + 1)
+        totals = np.add.outer(totals, size * times).ravel()
+        chances = np.outer(chances, np.diff(special.bdtr(times, count, 0.5), prepend=0)).ravel()
+    room = [np.minimum((value - totals) // commonest, most) for value in sums]
+    return [float(chances[times >= 0] @ special.bdtr(times[times >= 0], most, 0.5)) for times in room]
 
 
 def _normal_lower_tail(ranks: np.ndarray, sums: tuple[float, ...]) -> list[float]:

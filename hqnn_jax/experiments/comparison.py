@@ -8,12 +8,13 @@ import numpy as np
 from hqnn_jax import evaluation as ev
 from hqnn_jax.data import HoldoutFolds
 from hqnn_jax.errors import InputError
+from hqnn_jax.evaluation.paired import adjusted, paired_tests
 from hqnn_jax.experiments.comparison_result import BenchmarkResult
 from hqnn_jax.experiments.metrics import METRICS, primary_metric
 from hqnn_jax.experiments.record import Record
 from hqnn_jax.experiments.result import Analysis
 from hqnn_jax.experiments.summaries import fit_facts, fold_scores, mean, spread
-from hqnn_jax.experiments.verdict import Pair, Rule, holm_with_gaps, judge, wilcoxon_columns
+from hqnn_jax.experiments.verdict import Pair, Rule, judge
 
 _TEST_COLUMNS = ("wilcoxon_p", "wilcoxon_min_p", "wilcoxon_p_holm", "rank_biserial", "corrected_p")
 
@@ -62,10 +63,10 @@ class Comparison(Rule, Analysis):
         judged = judge([_pair(record, *place, swept) for place in places], self)
         verdicts: Verdicts = {dataset: {} for dataset in record.datasets}
         for (dataset, control), verdict in zip(places, judged, strict=True):
-            verdicts[dataset][control] = verdict
+            verdicts[dataset][control] = verdict.to_dict()
         for control in controls:
             family = [against[control] for against in verdicts.values()]
-            for verdict, p in zip(family, holm_with_gaps([v["wilcoxon_p"] for v in family]), strict=True):
+            for verdict, p in zip(family, adjusted(v["wilcoxon_p"] for v in family), strict=True):
                 verdict["wilcoxon_p_holm"] = p
         return verdicts
 
@@ -82,7 +83,7 @@ class Comparison(Rule, Analysis):
         return {
             "n_datasets": len(means),
             "n_left_out": len(record.datasets) - len(means),
-            **wilcoxon_columns(means[:, 0], means[:, 1]),
+            **paired_tests(means[:, 0], means[:, 1]).wilcoxon_columns(),
             "friedman": self._friedman(record.conditions, means) if min(means.shape) > 1 else None,
         }
 
@@ -90,17 +91,17 @@ class Comparison(Rule, Analysis):
         if len(models) < 3:
             return None
         test = ev.friedman_test(means)
-        rejects = test.iman_davenport_p_value <= self.alpha
         return {
             "statistic": test.statistic,
             "p_value": test.p_value,
             "iman_davenport": test.iman_davenport,
             "iman_davenport_p_value": test.iman_davenport_p_value,
+            "decisive_p_value": test.decisive_p_value,
             "average_ranks": dict(zip(models, map(float, test.average_ranks), strict=True)),
             "critical_difference": ev.nemenyi_critical_difference(len(models), len(means), alpha=self.alpha),
             "against_control": [
                 {"model": models[c.model], "rank_difference": c.rank_difference, "p_holm": c.p_adjusted}
-                for c in (ev.compare_to_control(means, 1) if rejects else ())
+                for c in (ev.compare_to_control(means, 1) if test.rejects(self.alpha) else ())
             ],
         }
 
@@ -119,7 +120,9 @@ class Comparison(Rule, Analysis):
                         f"{metric}_std": spread(pair.scores),
                         f"fold_{metric}": pair.scores.tolist(),
                         **against[control],
-                        "wilcoxon_p_greater": wilcoxon_columns(*pair.paired, "greater")["wilcoxon_p"],
+                        "wilcoxon_p_greater": paired_tests(
+                            *pair.paired, alternative="greater"
+                        ).wilcoxon.p_value,
                     }
                 )
         return {

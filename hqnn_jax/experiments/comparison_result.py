@@ -118,7 +118,7 @@ def _across(tests: dict[str, Any]) -> list[str]:
     ]
     if friedman := tests["friedman"]:
         sentences.append(
-            f"Friedman test of all models: Iman–Davenport p = {friedman['iman_davenport_p_value']:.2g}, "
+            f"Friedman test of all models: permutation p = {friedman['decisive_p_value']:.2g}, "
             f"critical rank difference {friedman['critical_difference']:.2f}."
         )
     return sentences

@@ -32,7 +32,7 @@ _OVERALL: Captions = {
         "The mean difference; right of zero favours the model in the title. "
         "Intervals are not adjusted for several comparisons."
     ),
-    plot_critical_difference: "A bar joins the models that Nemenyi's test cannot tell apart.",
+    plot_critical_difference: "A bar joins the models that the Friedman and Nemenyi tests cannot tell apart.",
     plot_qubit_sweep: _SPREAD,
 }
 _PER_DATASET: Captions = {

@@ -9,7 +9,7 @@ CONTROL = 0.7 + 0.03 * np.cos(np.arange(10))
 
 
 def verdict(scores, control=CONTROL, n_failed=0, **rule):
-    return judge([Pair(np.asarray(scores), np.asarray(control), 1 / 9, n_failed)], Rule(**rule))[0]
+    return judge([Pair(np.asarray(scores), np.asarray(control), 1 / 9, n_failed)], Rule(**rule))[0].to_dict()
 
 
 @pytest.mark.parametrize(
@@ -78,8 +78,17 @@ def test_five_folds_can_never_satisfy_the_wilcoxon_rule():
 def test_an_undefined_test_keeps_its_place_in_the_family():
     scores = CONTROL + 0.01 + 0.01 * WOBBLE
     alone = verdict(scores)
-    adjusted, tied = judge([Pair(scores, CONTROL, 1 / 9), Pair(CONTROL, CONTROL, 1 / 9)], Rule())
+    family = judge([Pair(scores, CONTROL, 1 / 9), Pair(CONTROL, CONTROL, 1 / 9)], Rule())
+    adjusted, tied = (each.to_dict() for each in family)
     assert 0.025 < alone["p_value"] < 0.05
     assert adjusted["p_value"] == pytest.approx(2 * alone["p_value"])
     assert (alone["outcome"], adjusted["outcome"]) == ("better", "equivalent")
     assert np.isnan(tied["p_value"])
+
+
+@pytest.mark.parametrize("shift", [0, 1e5])
+def test_round_off_in_large_scores_is_no_spread(shift):
+    large = 1e9 * CONTROL
+    found = verdict(np.nextafter(large + shift, np.inf * WOBBLE), large)
+    assert found["outcome"] == "inconclusive"
+    assert "no spread" in found["sentence"]

@@ -8,7 +8,7 @@ from typing import Any
 from hqnn_jax.experiments.baselines.ranking import Ranking, Row, check_rankable, unscored
 from hqnn_jax.experiments.record import Record
 from hqnn_jax.experiments.result import Analysis, Result, Table
-from hqnn_jax.experiments.verdict import Rule, judge
+from hqnn_jax.experiments.verdict import Rule, Verdict, judge
 
 _USUAL_MARGIN = Rule().margin
 
@@ -101,24 +101,23 @@ class BaselineTable(Analysis):
         rivals = [row for row in rows if row is not own and row["rank"]]
         if own["skipped"] or not rivals:
             reason = f"{self.model} has no score ({own['skipped']})" if own["skipped"] else "no baseline ran"
-            return BaselineResult(
-                record, rows, self.metric, self.model, False, _verdict("inconclusive", reason + ".", {})
-            )
-        verdict = self._judged(ranking, own, rivals, n_skipped=len(rows) - len(rivals) - 1)
-        return BaselineResult(record, rows, self.metric, self.model, own["rank"] < rivals[0]["rank"], verdict)
+            ahead, verdict = False, Verdict("inconclusive", reason, {"against": {}})
+        else:
+            ahead = own["rank"] < rivals[0]["rank"]
+            verdict = self._judged(ranking, own, rivals, n_skipped=len(rows) - len(rivals) - 1)
+        return BaselineResult(record, rows, self.metric, self.model, ahead, verdict.to_dict())
 
-    def _judged(self, ranking: Ranking, own: Row, rivals: list[Row], n_skipped: int) -> dict[str, Any]:
+    def _judged(self, ranking: Ranking, own: Row, rivals: list[Row], n_skipped: int) -> Verdict:
         pairs = [ranking.pair(own, rival, (own["model"], rival["model"])) for rival in rivals]
         verdicts = judge(pairs, Rule(alpha=self.alpha, margin=self._margin(ranking, rivals[0])))
-        against = {rival["model"]: verdict for rival, verdict in zip(rivals, verdicts, strict=True)}
+        against = {rival["model"]: verdict.to_dict() for rival, verdict in zip(rivals, verdicts, strict=True)}
         # The least favourable outcome stands, told by the strongest baseline that gives it.
         order = ["worse", "inconclusive", "equivalent", "better"]
-        deciding = min(verdicts, key=lambda verdict: order.index(verdict["outcome"]))
-        n_beaten = sum(verdict["outcome"] == "better" for verdict in verdicts)
-        reason = deciding["sentence"].partition(": ")[2]
+        deciding = min(verdicts, key=lambda verdict: order.index(verdict.outcome))
+        n_beaten = sum(verdict.outcome == "better" for verdict in verdicts)
         count = f"The test puts it ahead of {n_beaten} of the {len(rivals)} baselines that ran"
-        ending = f"; {n_skipped} did not run." if n_skipped else "."
-        return _verdict(deciding["outcome"], f"{reason} {count}{ending}", against)
+        ending = f"; {n_skipped} did not run" if n_skipped else ""
+        return Verdict(deciding.outcome, f"{deciding.reason}. {count}{ending}", {"against": against})
 
     def _margin(self, ranking: Ranking, best: Row) -> float:
         """An error in the target's units has no fixed scale, so its margin is a share of the best one."""
@@ -126,10 +125,6 @@ class BaselineTable(Analysis):
             return self.margin
         has_units = ranking.data.task == "regression" and ranking.sign < 0
         return max(float(f"{_USUAL_MARGIN * best['mean']:.2g}"), math.ulp(0)) if has_units else _USUAL_MARGIN
-
-
-def _verdict(outcome: str, reason: str, against: dict[str, Any]) -> dict[str, Any]:
-    return {"outcome": outcome, "sentence": f"{outcome.capitalize()}: {reason}", "against": against}
 
 
 def _test_columns(verdict: dict[str, Any] | None) -> Row:

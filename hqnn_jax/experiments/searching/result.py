@@ -34,6 +34,7 @@ class SearchResult(Result):
     verdict: dict[str, Any] | None
     nested: dict[str, Any] | None
     _conditions: Mapping[str, Condition] = field(default_factory=dict)
+    _reason: str = ""
 
     @property
     def best(self) -> Row | None:
@@ -137,10 +138,10 @@ class SearchResult(Result):
         )
 
     def _conclusion(self, verdict: dict[str, Any]) -> str:
-        best, reason = self.rows[0]["configuration"], verdict["sentence"].partition(": ")[2]
+        best = self.rows[0]["configuration"]
         if self.winner:
-            return f"The winner is {best}, ahead of every other in the corrected test: {reason}"
-        return f"No winner. The best mean is not shown to beat {verdict['rival']}: {reason}"
+            return f"The winner is {best}, ahead of every other in the corrected test: {self._reason}."
+        return f"No winner. The best mean is not shown to beat {verdict['rival']}: {self._reason}."
 
     def _optimism(self, n_ranked: int) -> str:
         assert self.nested is not None

@@ -1,7 +1,7 @@
 """Reading a record as a search: a ranking, a winner if the folds show one, and a fair score."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from hqnn_jax.experiments.record import FitKey, Record
 from hqnn_jax.experiments.result import Analysis
 from hqnn_jax.experiments.searching.result import SearchResult
 from hqnn_jax.experiments.summaries import mean, spread
-from hqnn_jax.experiments.verdict import Rule, judge
+from hqnn_jax.experiments.verdict import Rule, Verdict, judge
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ class SearchTable(Analysis):
         trained = [row["configuration"] for row in in_grid_order if row["status"] == "ok"]
         verdict = self._verdict(ranking, rows[: len(trained)])
         axes = tuple(self.configurations[0].settings)
-        return SearchResult(
-            record, rows, self.metric, axes, self.grid_size, verdict, _nested(ranking, trained)
-        )
+        nested = _nested(ranking, trained)
+        public, reason = (verdict.to_dict(), verdict.reason) if verdict else (None, "")
+        return SearchResult(record, rows, self.metric, axes, self.grid_size, public, nested, _reason=reason)
 
-    def _verdict(self, ranking: Ranking, ranked: list[Row]) -> dict[str, Any] | None:
+    def _verdict(self, ranking: Ranking, ranked: list[Row]) -> Verdict | None:
         """The best configuration against the first rival that it does not beat, or else the runner-up.
 
         It must beat them all, since among many rivals the runner-up can be beaten by luck while a noisier
@@ -67,9 +67,10 @@ class SearchTable(Analysis):
         for rival in ranked[1:]:
             names = ranked[0]["configuration"], rival["configuration"]
             [verdict] = judge([ranking.pair(ranked[0], rival, names)], Rule(alpha=self.alpha))
-            if verdict["outcome"] != "better":
-                return verdict | {"rival": names[1]}
-            closest = closest or verdict | {"rival": names[1]}
+            verdict = replace(verdict, evidence=verdict.evidence | {"rival": names[1]})
+            if verdict.outcome != "better":
+                return verdict
+            closest = closest or verdict
         return closest
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hqnn_jax import evaluation as ev
-from hqnn_jax.errors import InputError
-from hqnn_jax.experiments.verdict import wilcoxon_columns
+from hqnn_jax.evaluation.corrections import rejects
+from hqnn_jax.evaluation.paired import adjusted, paired_tests
 
 # {condition: its score on each split}. NaN marks a failed fit.
 Scores = Mapping[str, np.ndarray]
@@ -22,16 +22,17 @@ _SUPPORT = {
 
 
 def friedman_gate(scores: Scores, alpha: float) -> dict[str, Any]:
-    """Friedman's χ² over the conditions that have a score on every split."""
+    """The Friedman test over the conditions that have a score on every split."""
     whole = {name: values for name, values in scores.items() if not np.isnan(values).any()}
     gate = {"n_conditions": len(whole), "statistic": np.nan, "p_value": np.nan, "rejects": False}
     if len(whole) < 2:
-        return gate | {"average_ranks": {}}
+        return gate | {"decisive_p_value": np.nan, "average_ranks": {}}
     test = ev.friedman_test(whole)
     return gate | {
         "statistic": test.statistic,
         "p_value": test.p_value,
-        "rejects": bool(test.p_value < alpha),
+        "decisive_p_value": test.decisive_p_value,
+        "rejects": test.rejects(alpha),
         "average_ranks": dict(zip(whole, map(float, test.average_ranks), strict=True)),
     }
 
@@ -43,28 +44,15 @@ def compare_pairs(
 
     An undefined test, as where a fit failed or every split ties, stays missing and keeps its place.
     """
-    rows: list[dict[str, Any]] = [
-        {"a": a, "b": b, **_both_tests(scores[a], scores[b], test_train_ratio, alpha)} for a, b in pairs
+    rows = [
+        {"a": a, "b": b} | paired_tests(scores[a], scores[b], test_train_ratio, alpha=alpha).columns()
+        for a, b in pairs
     ]
-    for test in ("wilcoxon_p", "corrected_p") if rows else ():
-        missing = np.isnan([row[test] for row in rows])
-        adjusted = ev.bonferroni_correction(np.where(missing, 1.0, [row[test] for row in rows]))
-        for row, p_value in zip(rows, np.where(missing, np.nan, adjusted), strict=True):
-            row[f"{test}_adjusted"] = float(p_value)
+    for test in ("wilcoxon_p", "corrected_p"):
+        for row, p_value in zip(rows, adjusted((row[test] for row in rows), "bonferroni"), strict=True):
+            row[f"{test}_adjusted"] = p_value
     for row in rows:
-        survives = row["corrected_p_adjusted"] < alpha
-        row["supported_by"] = _SUPPORT[row["wilcoxon_p_adjusted"] < alpha, survives]
+        survives = rejects(row["corrected_p_adjusted"], alpha)
+        row["supported_by"] = _SUPPORT[rejects(row["wilcoxon_p_adjusted"], alpha), survives]
         row["better"] = row["a" if row["mean_difference"] > 0 else "b"] if survives else None
     return rows
-
-
-def _both_tests(a: np.ndarray, b: np.ndarray, test_train_ratio: float, alpha: float) -> dict[str, Any]:
-    difference = float(np.mean(a - b))
-    row = {"mean_difference": difference, "interval": [np.nan, np.nan], "corrected_p": np.nan}
-    if np.isnan(difference):
-        return row | {"wilcoxon_p": np.nan, "wilcoxon_min_p": np.nan, "rank_biserial": np.nan, "n_pairs": 0}
-    try:
-        test = ev.corrected_resampled_ttest(a, b, test_train_ratio=test_train_ratio, confidence=1 - alpha)
-    except InputError:  # the differences have no spread
-        return row | wilcoxon_columns(a, b)
-    return row | {"interval": [test.low, test.high], "corrected_p": test.p_value} | wilcoxon_columns(a, b)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.metrics import predictions
 from hqnn_jax.experiments.record import Record
 from hqnn_jax.experiments.result import Analysis
 from hqnn_jax.experiments.studies.fraud_result import FraudResult
 from hqnn_jax.experiments.studies.shared_rows import percentile_interval, resampled_mcc
 from hqnn_jax.experiments.summaries import fit_facts, fold_scores, mean, spread
+from hqnn_jax.experiments.verdict import Rule
 
 RULES = ("grid", "exhaustive")
 _MODELS = ("hybrid", "control")
@@ -32,8 +32,7 @@ class FraudAnalysis(Analysis):
     alpha: float = 0.05
 
     def __post_init__(self) -> None:
-        if not 0 < self.alpha < 0.5:
-            raise InputError(f"alpha must lie between 0 and 0.5, such as 0.05, not {self.alpha!r}.")
+        Rule(alpha=self.alpha)
 
     def read(self, record: Record) -> FraudResult:
         rows = {

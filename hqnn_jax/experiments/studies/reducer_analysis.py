@@ -12,6 +12,7 @@ from hqnn_jax.experiments.result import Analysis
 from hqnn_jax.experiments.studies.families import compare_pairs, friedman_gate
 from hqnn_jax.experiments.studies.reducer_result import METRICS, ReducerResult
 from hqnn_jax.experiments.summaries import fit_facts, mean, spread
+from hqnn_jax.experiments.verdict import Rule
 
 Row = dict[str, Any]
 
@@ -45,8 +46,7 @@ class ReducerAnalysis(Analysis):
     def __post_init__(self) -> None:
         for count in (self.n_qubits, *self.sweep_qubits, *self.exploratory_qubits):
             check_count("A qubit count", count)
-        if not 0 < self.alpha < 0.5:
-            raise InputError(f"alpha must lie between 0 and 0.5, such as 0.05, not {self.alpha!r}.")
+        Rule(alpha=self.alpha)
         if len(self.final) < 2:
             raise InputError("One reducer with one learner leaves nothing to compare; name more of either.")
         # A count that runs on every split anyway needs no exploratory run.

@@ -117,7 +117,7 @@ class ReducerResult(Result):
                         f"{family}_wilcoxon_only": len(doubtful),
                     }
             rows.append(gate | dict.fromkeys(_COUNT_COLUMNS) | counts)
-        columns = {"metric": "metric", "statistic": "Friedman χ²", "p_value": "p"}
+        columns = {"metric": "metric", "statistic": "Friedman χ²", "decisive_p_value": "p"}
         title = "Differences that survive the corrected test, and those of Wilcoxon alone"
         return Table("friedman", title, rows, columns | _COUNT_COLUMNS)
 

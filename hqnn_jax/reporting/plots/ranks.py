@@ -20,6 +20,7 @@ def plot_critical_difference(
 ) -> Figure:
     """Average ranks over datasets. A bar joins the conditions that Nemenyi's test cannot tell apart.
 
+    One bar joins them all unless the Friedman test rejects.
     Datasets with a failed fit are left out. `alpha` is by default the experiment's own, or else 0.05.
     """
     result = as_result(source)
@@ -36,10 +37,11 @@ def plot_critical_difference(
         )
     if alpha is None:
         alpha = result.record.settings["analysis"]["arguments"].get("alpha", 0.05)
-    ranks = ev.average_ranks(means)
+    friedman = ev.friedman_test(means)
+    ranks = friedman.average_ranks
     distance = ev.nemenyi_critical_difference(len(names), len(means), alpha=alpha)
     order = np.argsort(ranks, kind="stable")
-    groups = _indistinct(ranks[order], distance)
+    groups = _indistinct(ranks[order], distance if friedman.rejects(alpha) else len(names))
 
     figure, [axes] = canvas(f"Ranks by {metric_label(parts[0].metric)} over {len(means)} datasets")
     for row, index in enumerate(order):
