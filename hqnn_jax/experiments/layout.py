@@ -14,6 +14,8 @@ from hqnn_jax.findings import Report
 
 MAX_FITS = 1_000_000
 _SMOTE_NEIGHBOURS = 5
+# Few enough that their programs stay within `lanes.MOST_PROGRAMS`, so that none is compiled twice.
+_MODULES_PER_GROUP = 6
 
 Batch = tuple[FitKey, ...]
 
@@ -78,12 +80,25 @@ def splits_per_batch(record: Record) -> int:
 
 
 def batches(experiment: Experiment, record: Record, *, tuning: bool) -> Iterator[Batch]:
-    """The tuning fits or the outer fits, split by split, so that few splits are in memory at a time."""
+    """The tuning fits or the outer fits, ordered so that few splits and programs are in memory at a time."""
+    groups: dict[int, list[str]] = {}
+    n_modules = 0
+    for name, condition in experiment.conditions.items():
+        n_modules += condition.is_module
+        groups.setdefault(max(n_modules - 1, 0) // _MODULES_PER_GROUP, []).append(name)
+    for names in groups.values():
+        yield from _split_by_split(experiment, record, names, tuning)
+
+
+def _split_by_split(
+    experiment: Experiment, record: Record, names: list[str], tuning: bool
+) -> Iterator[Batch]:
     step, width = splits_per_batch(record), record.execution["fits_per_batch"]
     for dataset, data in record.datasets.items():
         for first in range(0, len(data.splits), step):
             queues = []
-            for name, condition in experiment.conditions.items():
+            for name in names:
+                condition = experiment.conditions[name]
                 splits = range(len(data.splits))[: condition.max_splits][first : first + step]
                 keys = [key for split in splits for key in _keys(record, dataset, name, split, tuning)]
                 queues.append(_chunks(keys, width if condition.is_module else 1))

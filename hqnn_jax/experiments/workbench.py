@@ -15,7 +15,7 @@ from hqnn_jax.errors import InputError
 from hqnn_jax.experiments import seeds
 from hqnn_jax.experiments.estimator_fits import fit_estimator
 from hqnn_jax.experiments.experiment import Experiment
-from hqnn_jax.experiments.lanes import PENNYLANE_LOCK, Lanes
+from hqnn_jax.experiments.lanes import MOST_PROGRAMS, PENNYLANE_LOCK, Lanes
 from hqnn_jax.experiments.layout import Capacity, capacity, splits_per_batch
 from hqnn_jax.experiments.memo import Memo
 from hqnn_jax.experiments.module_fits import Lane, fit_modules
@@ -45,7 +45,7 @@ class Workbench:
 
     def __init__(self, experiment: Experiment, record: Record) -> None:
         self._experiment = experiment
-        self._splits, self._memo = Memo(), Memo()
+        self._splits, self._memo, self._programs = Memo(), Memo(), Memo(MOST_PROGRAMS)
         self._stopping = threading.Event()
         self.adopt(record)
 
@@ -135,7 +135,7 @@ class Workbench:
             model,
             fits,
             self._variants(key, model),
-            lanes=Lanes(self._record.execution["fits_per_batch"], self._memo),
+            lanes=Lanes(self._record.execution["fits_per_batch"], self._programs),
             capacity=self._capacity(key),
             stopping=self._stopping,
         )

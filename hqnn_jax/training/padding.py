@@ -27,8 +27,12 @@ _MOVING = (
 
 def sees_padding(apply: Callable[[Any, jax.Array], Any], variables: Any, row_shape: tuple[int, ...]) -> bool:
     """Whether more rows in `apply(variables, x)` could change the others' results, or cost device jobs."""
-    with replacing_circuits(_only_outside_jax):
-        trace = jax.make_jaxpr(apply)(variables, jax.ShapeDtypeStruct((_MARKED_ROWS, *row_shape), float))
+    x = jax.ShapeDtypeStruct((_MARKED_ROWS, *row_shape), float)
+    try:
+        with replacing_circuits(_only_outside_jax):
+            trace = jax.make_jaxpr(apply)(variables, x)
+    except TypeError:
+        return True  # JAX's error for shapes that do not match: the module depends on the batch's size.
     return any(map(_crosses_rows, _equations(trace.jaxpr)))
 
 
