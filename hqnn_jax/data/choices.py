@@ -28,7 +28,7 @@ class Choices:
     Attributes:
         features: What each feature held.
         columns: All columns in their order, with the `target` and those that were left out.
-        skip_rows: The lines above the table.
+        skip_rows: The lines above a table that has no header. A header is found by its names.
         missing, decimal, separator, encoding, header, sheet: As in `load_dataset`, given or detected.
     """
 

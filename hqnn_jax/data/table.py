@@ -18,6 +18,7 @@ class Table:
     """Raw `cells`, with what the format itself declares: its `categorical` columns and its `target`.
 
     `declared` says more of a column than `categorical` can. `found` is the layout that the reader found.
+    `date_formats` holds the `strptime` pattern of each column that is declared to hold dates.
     """
 
     cells: pd.DataFrame
@@ -26,6 +27,7 @@ class Table:
     notes: list[Finding] = field(default_factory=list)
     declared: dict[str, Declared] = field(default_factory=dict)
     found: Choices = field(default_factory=Choices)
+    date_formats: dict[str, str] = field(default_factory=dict)
 
     def notation_of(self, name: str, notation: Notation) -> Notation:
         """The notation of one column, with what is declared of it."""

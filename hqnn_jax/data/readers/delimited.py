@@ -1,6 +1,5 @@
 """CSV, TSV and their kin. DuckDB finds the separator and parses; this module refuses what is ambiguous."""
 
-import csv
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -9,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from hqnn_jax.data.cells import Notation, split_amount
+from hqnn_jax.data.choices import Choices
 from hqnn_jax.data.names import column_names, positions_of, quoted
-from hqnn_jax.data.readers.engine import read_rows, sniff_separator, workspace
-from hqnn_jax.data.readers.layout import Layout, Row, Top, find_top
+from hqnn_jax.data.readers.engine import Workspace, read_rows, sniff_separator, workspace
+from hqnn_jax.data.readers.fitted_top import find_fitted_top, names_by_position
+from hqnn_jax.data.readers.layout import Layout, Top, find_top
+from hqnn_jax.data.readers.lines import blanked, first_lines, split_rows, unaligned, with_empty_rows
 from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 
-_HEAD_LINES = 200
-_EMPTY_ROW = re.compile(r'(?:[\s,;|\x1a]|"")*')
 _RIVALS_OF_THE_COMMA = {";": "semicolon", "\t": "tab", "|": "'|'"}
 _POINTED = re.compile(r"[+-]?\d*\.[\d.]+")
 _THOUSANDS_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
@@ -27,69 +27,62 @@ def read_delimited(
     lines: Iterable[str], file: str, layout: Layout, notation: Notation, as_text: list[str]
 ) -> Table:
     """The table in these lines. The columns named in `as_text` stay text even if they hold numbers."""
-    lines = _blanked(lines, layout)
-    head = _head(lines)
-    if not any(map(str.strip, head)):
+    lines, fitted = blanked(lines, layout), layout.fitted
+    head = first_lines(lines)
+    if all(line == "\n" for line in head):
         raise InputError(f"{file} is empty{' below the skipped rows' if layout.skip_rows else ''}.")
     with workspace() as space:
-        separator = layout.delimiter or sniff_separator(space, [line for line in head if line != "\n"])
-        top = find_top(_rows(head, separator, file), file, layout, notation)
-        if layout.separator is None:
-            _check_separator(top, separator, file)
-        if notation.decimal is None and separator != ",":
-            _check_points(top, file)
-        above, names = top.data[0].first_line - 1, top.header or [""] * top.width
+        separator, top = _find_layout(space, head, file, layout, notation)
+        names = _names(top, file, fitted)
+        body = unaligned(itertools.chain(head[top.above :], lines), separator)
         columns = read_rows(
             space,
-            itertools.chain(["\n"] * above, head[above:], lines),
+            itertools.chain(
+                ["\n"] * top.above, with_empty_rows(body, separator, top.width) if fitted else body
+            ),
             file,
             separator=separator,
             width=top.width,
             notation=notation,
             as_text=positions_of(as_text, column_names(names)),
         )
-    kept = _used_columns(columns, top.header)
-    named = dict(zip(column_names(names[k] for k in kept), (columns[k] for k in kept), strict=True))
-    cells, notes = pd.DataFrame(named, copy=False), list(_notes(top))
-    if _ends_with_totals(columns):
+    if not len(columns[0]):
+        raise InputError(f"{file} has column names but no rows of data.")
+    used = range(top.width) if fitted and fitted.features else _used_columns(columns, top.header)
+    named = dict(zip(column_names(names[k] for k in used), (columns[k] for k in used), strict=True))
+    cells, notes = pd.DataFrame(named, copy=False), list(_notes(top, fitted))
+    if fitted is None and _ends_with_totals(columns):
         message = "The last row holds the sums of the rows above it, and is not read as data."
         cells, notes = cells.iloc[:-1], [*notes, Finding("TOTALS_SKIPPED", "warning", message)]
-    return Table(cells, notes=notes)
+    skipped = 0 if top.header else top.above
+    found = Choices(separator=separator, header=top.header is not None, skip_rows=skipped)
+    return Table(cells, notes=notes, found=found)
 
 
-def _blanked(lines: Iterable[str], layout: Layout) -> Iterator[str]:
-    """Skipped and empty rows become empty lines, which keeps the numbering."""
-    aligned = layout.delimiter == " "
-    for number, line in enumerate(lines):
-        if number < (layout.skip_rows or 0) or _EMPTY_ROW.fullmatch(line):
-            yield "\n"
-        else:
-            yield " ".join(line.split()) + "\n" if aligned else line
+def _find_layout(
+    space: Workspace, head: list[str], file: str, layout: Layout, notation: Notation
+) -> tuple[str, Top]:
+    def sniff() -> str:
+        return sniff_separator(space, [line for line in head if line != "\n"])
+
+    if layout.fitted is None:
+        separator = layout.delimiter or sniff()
+        top = find_top(list(split_rows(head, separator, file)), file, layout, notation)
+    else:
+        separator, top = find_fitted_top(head, file, layout, notation, sniff)
+    known = layout.fitted or Choices()
+    is_named = bool(top.header and positions_of(known.features, top.header))
+    if layout.separator is None and separator != known.separator and not is_named and top.data:
+        _check_separator(top, separator, file)
+    if notation.decimal is None and separator not in (",", known.separator):
+        _check_points(top, file)
+    return separator, top
 
 
-def _head(lines: Iterator[str]) -> list[str]:
-    head, filled = [], 0
-    for line in lines:
-        head.append(line)
-        filled += line != "\n"
-        if filled == _HEAD_LINES:
-            break
-    return head
-
-
-def _rows(head: list[str], separator: str, file: str) -> list[Row]:
-    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-    rows, line = [], 1
-    try:
-        for cells in reader:
-            if cells:
-                rows.append(Row(cells, line, reader.line_num))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"Line {line} of {file} has a quote that is never closed, or a huge field; mend it."
-        ) from error
-    return rows
+def _names(top: Top, file: str, fitted: Choices | None) -> list[str]:
+    if top.header is None and fitted and fitted.columns:
+        return names_by_position(top.width, file, fitted)
+    return top.header or [""] * top.width
 
 
 def _check_separator(top: Top, separator: str, file: str) -> None:
@@ -145,11 +138,11 @@ def _ends_with_totals(columns: list[np.ndarray | pd.Categorical]) -> bool:
     return bool(2 * totals > len(telling))
 
 
-def _notes(top: Top) -> Iterator[Finding]:
+def _notes(top: Top, fitted: Choices | None) -> Iterator[Finding]:
     if top.titles:
         count, first = top.titles[-1].last_line, next(filter(str.strip, top.titles[0].cells), "")
         message = f"The table starts below line {count}; the text above it ({quoted(first)}) is skipped."
         yield Finding("TITLE_SKIPPED", "info", message, "Say where it starts with --skip-rows.", count)
-    if top.header is None:
+    if top.header is None and not (fitted and fitted.columns):
         message = "The first row is data, so the columns are named column_1, column_2 and so on."
         yield Finding("NO_HEADER", "info", message, "Pass --header if it holds names.")

@@ -22,12 +22,15 @@ _ROWS = f"""read_csv(
     $path, columns=$columns, delim=$separator, quote='"', escape='"', comment='', new_line='\\n',
     header=false, auto_detect=false, strict_mode=true, hive_partitioning=false,
     max_line_size={_BUFFER_BYTES}, buffer_size={_BUFFER_BYTES})"""
+# Row by row, in one column. The list is built in a query of its own: beside `unnest`, every column
+# would be copied for each chunk of cells, and the time would grow with the square of the width.
+_CELLS = f"(SELECT unnest(cells) AS cell FROM (SELECT list_value({{columns}}) AS cells FROM {_ROWS}))"
 # A plain number as itself, a gap as NaN, and anything else as infinity, which marks the column as text.
 # DuckDB would cast the age band 18_25 to 1825, hence the first condition.
 _NUMBERS = f"""SELECT coalesce(
     CASE WHEN NOT (contains(cell, '_') OR contains(cell, $foreign)) THEN try_cast({{number}} AS DOUBLE) END,
     (CASE WHEN cell IS NULL OR list_contains($gaps, lower(trim(cell))) THEN 'nan' ELSE 'inf' END)::DOUBLE
-    ) AS number FROM (SELECT unnest(list_value(*COLUMNS(*))) AS cell FROM {_ROWS})"""
+    ) AS number FROM {_CELLS}"""
 
 
 class Workspace(NamedTuple):
@@ -95,7 +98,7 @@ def read_rows(
     with scratch.open("w", encoding="utf-8", newline="\n") as copy:
         copy.writelines(lines)
     source = {
-        "path": literally(scratch),
+        "path": literally(scratch if width > 1 else _without_empty_lines(scratch)),
         "columns": {f"c{k}": "VARCHAR" for k in range(width)},
         "separator": separator,
     }
@@ -108,11 +111,19 @@ def read_rows(
     return [texts.get(k, numbers[k]) for k in range(width)]
 
 
+def _without_empty_lines(path: Path) -> Path:
+    """DuckDB skips an empty line, except in a single column, where it reads one as a row."""
+    filled = path.with_name("filled")
+    with path.open("rb") as lines, filled.open("wb") as copy:
+        copy.writelines(line for line in lines if line != b"\n")
+    return filled
+
+
 def _numbers(
     database: duckdb.DuckDBPyConnection, source: dict[str, Any], width: int, notation: Notation
 ) -> np.ndarray:
     comma = notation.decimal == ","
-    query = _NUMBERS.format(number="replace(cell, ',', '.')" if comma else "cell")
+    query = _NUMBERS.format(number="replace(cell, ',', '.')" if comma else "cell", columns="*COLUMNS(*)")
     spelling = {"foreign": "." if comma else ",", "gaps": sorted(notation.gaps)}
     flat = np.asarray(database.execute(query, source | spelling).fetchnumpy()["number"])
     return np.ascontiguousarray(flat.reshape(-1, width).T)
@@ -124,10 +135,12 @@ def _texts(
     step = max(4, _CELLS_AT_ONCE // max(n_rows, 1))
     for start in range(0, len(columns), step):
         batch = columns[start : start + step]
-        chosen = ", ".join(f"coalesce(c{k}, '') AS c{k}" for k in batch)
-        cells = database.execute(f"SELECT {chosen} FROM {_ROWS}", source).fetchnumpy()
-        for k in batch:
-            codes, distinct = pd.factorize(np.asarray(cells.pop(f"c{k}")))
+        chosen = _CELLS.format(columns=", ".join(f"c{k}" for k in batch))
+        flat = database.execute(f"SELECT coalesce(cell, '') AS text FROM {chosen}", source).fetchnumpy()[
+            "text"
+        ]
+        for k, cells in zip(batch, np.asarray(flat).reshape(-1, len(batch)).T, strict=True):
+            codes, distinct = pd.factorize(cells)
             yield k, pd.Categorical.from_codes(codes, pd.Index(distinct, dtype=object))
 
 

@@ -1,6 +1,7 @@
 """Finding a table's file, unpacking it, and handing it to the reader of its format."""
 
 import bz2
+import dataclasses
 import difflib
 import gzip
 import hashlib
@@ -22,6 +23,7 @@ from hqnn_jax.data.names import listed
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
+from hqnn_jax.findings import Finding
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -87,29 +89,52 @@ def _read(
     if suffix in _WORKBOOKS:
         from hqnn_jax.data.readers.excel import read_excel
 
-        return read_excel(path, file, layout, notation, as_text)
+        table = read_excel(path, file, layout, notation, as_text)
+        # Only a sheet that was asked for is a choice; otherwise there was just one with a table.
+        table = _noting(
+            table, separator=None, sheet=table.found.sheet if layout.sheet or layout.fitted else None
+        )
+        return _noting_unused(table, layout, "an Excel workbook", ["separator", "encoding"])
     if layout.sheet is not None:
         raise InputError(f"--sheet goes with an Excel workbook, and {file} is none; leave it out.")
     if suffix in _PARQUET:
         from hqnn_jax.data.readers.parquet import read_parquet
 
-        return read_parquet(path, file)
+        unused = ["separator", "encoding", "header", "skip_rows"]
+        return _noting_unused(read_parquet(path, file), layout, "a Parquet file", unused)
     from hqnn_jax.data.readers.arff import is_arff, read_arff
     from hqnn_jax.data.readers.delimited import read_delimited
 
-    with path.open(encoding=layout.encoding or "utf-8") as stream:
+    with path.open(encoding=layout.text_encoding or "utf-8") as stream:
         head = [stream.readline().removeprefix("\ufeff"), *itertools.islice(stream, _LONGEST_PREAMBLE)]
         if head[0].count("\0") > len(head[0]) // 4:
             raise _not_text(file, layout)
         lines = itertools.chain(head, stream)
         if suffix == ".arff" or is_arff(head):
-            return read_arff(lines, file, notation, as_text)
-        return read_delimited(lines, file, layout, notation, as_text)
+            table = read_arff(lines, file, notation, as_text)
+            table = _noting_unused(table, layout, "an ARFF file", ["separator", "header", "skip_rows"])
+        else:
+            table = read_delimited(lines, file, layout, notation, as_text)
+    return _noting(table, encoding=layout.text_encoding)
+
+
+def _noting(table: Table, **found: Any) -> Table:
+    return dataclasses.replace(table, found=dataclasses.replace(table.found, **found))
+
+
+def _noting_unused(table: Table, layout: Layout, kind: str, options: list[str]) -> Table:
+    """A warning and no refusal, since a record may hold such an option and must still rerun."""
+    flags = [f"--{name.replace('_', '-')}" for name in options if getattr(layout, name) is not None]
+    notes = [
+        Finding("OPTION_UNUSED", "warning", f"{flag} has no effect on {kind}.", "Leave it out.")
+        for flag in flags
+    ]
+    return dataclasses.replace(table, notes=[*table.notes, *notes])
 
 
 def _not_text(file: str, layout: Layout) -> InputError:
     return InputError(
-        f"{file} is not {layout.encoding or 'UTF-8'} text; name its encoding, such as --encoding cp1252 "
+        f"{file} is not {layout.text_encoding or 'UTF-8'} text; name its encoding, such as --encoding cp1252 "
         "(Windows) or --encoding utf-16 (Excel's Unicode text), or if it is not text give it the suffix "
         "of its format."
     )

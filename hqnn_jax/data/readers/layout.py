@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hqnn_jax.data.cells import MISSING_AMONG_NUMBERS, Notation, split_amount
+from hqnn_jax.data.choices import Choices
 from hqnn_jax.data.names import folded, listed, tidy
 from hqnn_jax.errors import InputError, check_count
 
@@ -16,13 +17,17 @@ _CELLS_TO_JUDGE = 9
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user said about a file. None leaves a matter to the reader."""
+    """What the user said about a file. None leaves a matter to the reader.
+
+    `fitted` is set where the rows are to be predicted: how the model's training table was read.
+    """
 
     separator: str | None = None
     encoding: str | None = None
     header: bool | None = None
     skip_rows: int | None = None
     sheet: str | None = None
+    fitted: Choices | None = None
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and not re.fullmatch(r"[\t -!#-~]", self.delimiter):
@@ -39,6 +44,11 @@ class Layout:
             ) from None
 
     @property
+    def text_encoding(self) -> str | None:
+        """The encoding that was given, or else the training file's."""
+        return self.encoding or (self.fitted.encoding if self.fitted else None)
+
+    @property
     def delimiter(self) -> str | None:
         """The separator as a character."""
         return None if self.separator is None else _SEPARATOR_NAMES.get(self.separator, self.separator)
@@ -53,12 +63,16 @@ class Row(NamedTuple):
 
 
 class Top(NamedTuple):
-    """The rows above the table, its header if it has one, its width, and its first rows of data."""
+    """The rows above the table, its header if it has one, its width, and its first rows of data.
+
+    `above` counts the lines above the data.
+    """
 
     titles: list[Row]
     header: list[str] | None
     width: int
     data: list[Row]
+    above: int
 
 
 def find_top(rows: list[Row], file: str, layout: Layout, notation: Notation) -> Top:
@@ -69,12 +83,11 @@ def find_top(rows: list[Row], file: str, layout: Layout, notation: Notation) -> 
     columns = _Columns(below, width, notation)
     if layout.header is False or (layout.header is None and not columns.named_by(first, file)):
         if layout.header is None and start and _heads_row_names(rows[start - 1], width):
-            return Top(
-                rows[: start - 1], _fitted(rows[start - 1], width, rows[start:], file), width, rows[start:]
-            )
+            names = padded_header(rows[start - 1], width, rows[start:], file)
+            return Top(rows[: start - 1], names, width, rows[start:], rows[start - 1].last_line)
         # Without a header, a sparse first row is data; only a line of prose is a title.
-        start = next((k for k, row in enumerate(rows[:start]) if not _is_prose(row, width)), start)
-        return Top(rows[:start], None, width, rows[start:])
+        start = next((k for k, row in enumerate(rows[:start]) if not is_prose(row, width)), start)
+        return Top(rows[:start], None, width, rows[start:], rows[start].first_line - 1)
     if not below:
         raise InputError(f"{file} has column names but no rows of data.")
     if _Columns(below[1:], width, notation).headed_by(below[0]):
@@ -83,7 +96,7 @@ def find_top(rows: list[Row], file: str, layout: Layout, notation: Notation) -> 
             f"second holds the column names pass --skip-rows {first.last_line}, and if it holds units "
             "remove it."
         )
-    return Top(rows[:start], _fitted(first, width, below, file), width, below)
+    return Top(rows[:start], padded_header(first, width, below, file), width, below, first.last_line)
 
 
 class _Columns:
@@ -104,7 +117,7 @@ class _Columns:
         if words > numbers + recurring or not (words or numbers or recurring > fresh):
             return True
         foreign = any(cell not in values for cell, values in zip(row.cells, self.values, strict=True))
-        if _counts_up(row.cells) and foreign and not recurring:
+        if counts_up(row.cells) and foreign and not recurring:
             return True
         if not words and (recurring or not fresh):
             return False
@@ -160,7 +173,8 @@ def _is_remark(row: Row, width: int) -> bool:
     return row.cells[0].startswith("#") and len(row.cells) != width
 
 
-def _is_prose(row: Row, width: int) -> bool:
+def is_prose(row: Row, width: int) -> bool:
+    """Whether this row is a remark, or words in the first cell alone."""
     opening = row.cells[0]
     return _is_remark(row, width) or (_filled(row) == [opening] and split_amount(tidy(opening)) is None)
 
@@ -173,13 +187,14 @@ def _heads_row_names(row: Row, width: int) -> bool:
     )
 
 
-def _counts_up(cells: list[str]) -> bool:
+def counts_up(cells: list[str]) -> bool:
     """pandas names an array's columns 0, 1, 2, and so on."""
     numbers = [text for text in map(tidy, cells) if split_amount(text)]
     return len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]
 
 
-def _fitted(header: Row, width: int, data: list[Row], file: str) -> list[str]:
+def padded_header(header: Row, width: int, data: list[Row], file: str) -> list[str]:
+    """The header's names, one for each field of the rows."""
     names = header.cells
     if len(names) == width - 1:
         return ["", *names] if any(row.cells[-1].strip() for row in data) else [*names, ""]
