@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any, Self
@@ -18,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.data import TableEncoder, stratified_split
+from hqnn_jax.data.inspection import inspect_frame
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.models import VQC, SerialHybrid
 from hqnn_jax.training import Recipe, TrainedModel, train_model
@@ -72,6 +74,8 @@ class _HybridEstimator(BaseEstimator):
         """A DataFrame stays one, so that its text columns can be encoded."""
         if isinstance(X, pd.DataFrame):
             return validate_data(self, X, reset=reset, skip_check_array=True)
+        if np.ma.isMaskedArray(X):
+            X = X.astype(np.float64).filled(np.nan)
         return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
 
     def _checked_data(self, X: Any, y: Any, dtype: Any) -> tuple[Any, np.ndarray]:
@@ -79,6 +83,8 @@ class _HybridEstimator(BaseEstimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if not isinstance(self.validation_fraction, Real) or not 0 < float(self.validation_fraction) < 1:
             raise InputError(f"validation_fraction must lie in (0, 1), not {self.validation_fraction!r}.")
+        if np.ma.is_masked(y):
+            raise InputError("y has masked values; leave out the rows that have no label.")
         X = self._checked_rows(X, reset=True)
         y = column_or_1d(check_array(y, dtype=dtype, ensure_2d=False, input_name="y"), warn=True)
         check_consistent_length(X, y)
@@ -86,12 +92,22 @@ class _HybridEstimator(BaseEstimator):
             raise InputError("There is 1 sample; training needs more, since some are held out to validate.")
         return X, y
 
+    def _inspect(self, X: Any, y: np.ndarray, task: str) -> None:
+        self.findings_ = inspect_frame(X, y, task)
+        for finding in self.findings_:
+            if finding.severity == "warning":
+                warnings.warn(f"{finding.message} {finding.remedy}", UserWarning, stacklevel=3)
+
     def _network(self, n_outputs: int) -> nn.Module:
         if self.model is None:
             circuit = Circuit(**{name: getattr(self, name) for name in _CIRCUIT_SETTINGS})
             return SerialHybrid(circuit, n_outputs=n_outputs)
         if not isinstance(self.model, nn.Module):
             raise InputError(f"model must be a Linen module, such as SerialHybrid(), not {self.model!r}.")
+        defaults = _HybridEstimator()
+        if unused := [name for name in _CIRCUIT_SETTINGS if getattr(self, name) != getattr(defaults, name)]:
+            message = f"With model= given, these settings have no effect: {', '.join(unused)}."
+            warnings.warn(f"{message} Set them in the model's Circuit.", UserWarning, stacklevel=4)
         return self.model.clone(n_outputs=n_outputs) if hasattr(self.model, "n_outputs") else self.model
 
     def _train(
@@ -132,11 +148,13 @@ class HybridRegressorEstimator(RegressorMixin, _HybridEstimator):
     Attributes:
         trained_model_: The `TrainedModel`, which `save_model` can write.
         history_: Its `History`.
+        findings_: The notes and warnings that the data would get as a file. `fit` shows the warnings.
     """
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train from scratch."""
         X, y = self._checked_data(X, y, np.float64)
+        self._inspect(X, y, "regression")
         self.trained_model_ = self._train(X, y, 0, loss="squared_error")
         return self
 
@@ -218,6 +236,7 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
             raise InputError("loss='squared_error' is for regression; use HybridRegressorEstimator.")
         self._check_threshold(len(labels))
         weights = self._weights(labels)
+        self._inspect(X, y, "binary" if len(labels) == 2 else "multiclass")
         settings = {"loss": self.loss, "monitor": self.monitor, "class_weight": weights}
         trained = self._train(X, codes, len(labels), self.calibration, **settings)
         self.threshold_ = self._threshold(trained, weights)

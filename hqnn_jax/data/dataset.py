@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hqnn_jax.data.choices import Choices
 from hqnn_jax.findings import Report
 
 
@@ -29,6 +30,7 @@ class Dataset:
         source: Arguments with which `load_dataset` reads it again, if it came from a file or a name.
         notes: The choices made while reading.
         file_sha256: The hash of the file that it was read from.
+        choices: How it was read, which a saved model applies to new rows.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Dataset:
     source: dict[str, Any] | None = None
     notes: Report = field(default_factory=Report)
     file_sha256: str | None = None
+    choices: Choices | None = None
 
     @property
     def n_samples(self) -> int:

@@ -1,6 +1,6 @@
 """Imputing, one-hot encoding and standardising, all learnt from the fit rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +9,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from hqnn_jax.data.cells import Notation, typed_column
-from hqnn_jax.data.names import category_key, find_columns, listed
+from hqnn_jax.data.cells import Notation, typed_column, unit_of
+from hqnn_jax.data.choices import Declared
+from hqnn_jax.data.names import category_key, find_columns
+from hqnn_jax.data.pooling import MOST_CATEGORIES, category_counts, kept_categories, pooling_notes
+from hqnn_jax.data.remedies import errors_without_flags, without_flags
 from hqnn_jax.data.table import table_of
 from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.findings import Finding, Report
 
 _ROUNDING = 64 * np.finfo(np.float64).eps
 _PLAIN = Notation()
@@ -24,7 +28,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     A missing number becomes the column's median. With `scale`, numbers are standardised, but a column whose
     spread is mere rounding is only centred. A text column becomes one 0/1 column for each category, or a
     single one if it has just two. A gap is a category of its own. Past `max_categories`, the rarest share one
-    column, which also takes unseen ones; otherwise an unseen category is all zeros.
+    column, which also takes unseen ones; otherwise an unseen category is all zeros. After `fit`, `notes_`
+    says which categories were pooled and how text was read.
 
     >>> import pandas as pd
     >>> table = pd.DataFrame({"age": [20, None, 40], "job": ["cook", "vet", "nurse"]})
@@ -34,7 +39,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
            [40.,  0.,  1.,  0.]])
     """
 
-    def __init__(self, *, scale: bool = True, max_categories: int = 20) -> None:
+    def __init__(self, *, scale: bool = True, max_categories: int = MOST_CATEGORIES) -> None:
         self.scale = scale
         self.max_categories = max_categories
 
@@ -46,28 +51,29 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             raise InputError(
                 f"A table needs at least one row and one column, but its shape is {frame.shape}."
             )
-        columns = []
+        columns, notes = [], []
         for name, cells in frame.items():
-            values = _typed(name, cells)
-            numeric = isinstance(values, np.ndarray)
-            learnt = (
-                _learn_numbers(values, self.scale)
-                if numeric
-                else _learn_categories(values, self.max_categories)
-            )
+            values, found = _typed(name, cells)
+            if isinstance(values, np.ndarray):
+                unit = unit_of(cells)
+                learnt = _learn_numbers(values, self.scale) | ({"unit": unit} if unit else {})
+            else:
+                learnt = _learn_categories(values, self.max_categories)
+                found += pooling_notes(name, values, self.max_categories)
             columns.append({"name": name, **learnt})
+            notes += found
+        self.notes_ = Report(map(without_flags, notes))
         return self._adopt(columns, by_name=hasattr(X, "columns"))
 
     def transform(self, X: Any) -> np.ndarray:
         """Encode rows. A DataFrame's columns are taken by name, in any order and letter case."""
         check_is_fitted(self)
-        frame = table_of(X).cells
-        names = self._names_in(frame, by_name=hasattr(X, "columns") and hasattr(self, "feature_names_in_"))
+        given = list(self._cells_in(X))
         widths = [_width(column) for column in self.columns_]
-        encoded = np.zeros((len(frame), sum(widths)), order="F")
-        for column, name, end, width in zip(self.columns_, names, np.cumsum(widths), widths, strict=True):
+        encoded = np.zeros((len(given[0]), sum(widths)), order="F")
+        for column, cells, end, width in zip(self.columns_, given, np.cumsum(widths), widths, strict=True):
             write = _write_categories if "categories" in column else _write_numbers
-            write(column, frame[name], encoded[:, end - width : end])
+            write(column, cells, encoded[:, end - width : end])
         return np.ascontiguousarray(encoded)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -107,6 +113,20 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.feature_names_in_ = np.array([column["name"] for column in columns], dtype=object)
         return self
 
+    def _count_unseen(self, X: Any) -> dict[str, int]:
+        """For each column that has any, the filled cells whose category has no encoded column of its own."""
+        counts = {}
+        for column, cells in zip(self.columns_, self._cells_in(X), strict=True):
+            if "categories" in column:
+                levels, filled = _levels(column, cells)
+                counts[column["name"]] = int((filled & (levels < 0)).sum())
+        return {name: count for name, count in counts.items() if count}
+
+    def _cells_in(self, X: Any) -> Iterator[pd.Series]:
+        frame = table_of(X).cells
+        names = self._names_in(frame, by_name=hasattr(X, "columns") and hasattr(self, "feature_names_in_"))
+        return (frame[name] for name in names)
+
     def _names_in(self, frame: pd.DataFrame, *, by_name: bool) -> list[str]:
         if by_name:
             return find_columns(self.feature_names_in_, list(frame.columns))
@@ -118,12 +138,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return list(frame.columns)
 
 
-def _typed(name: str, cells: pd.Series, *, categorical: bool = False) -> np.ndarray | pd.Categorical:
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        if cells.dtype.categories.dtype == "str":
-            return cells.array
-        categorical = True
-    return typed_column(name, cells, _PLAIN, categorical=categorical)[0]
+def _typed(
+    name: str, cells: pd.Series, declared: Declared | None = None
+) -> tuple[np.ndarray | pd.Categorical, list[Finding]]:
+    categorical = isinstance(cells.dtype, pd.CategoricalDtype) and not (
+        declared and declared.kind == "numbers"
+    )
+    if categorical and cells.dtype.categories.dtype == "str":
+        return cells.array, []
+    with errors_without_flags():
+        notation = Notation(column=declared) if declared else _PLAIN
+        return typed_column(name, cells, notation, categorical=categorical)
 
 
 def _learn_numbers(values: np.ndarray, scale: bool) -> dict[str, Any]:
@@ -132,21 +157,23 @@ def _learn_numbers(values: np.ndarray, scale: bool) -> dict[str, Any]:
     if not scale:
         return {"median": median, "centre": 0.0, "scale": 1.0}
     filled = np.where(gaps, median, values)
-    centre, spread = float(filled.mean()), float(filled.std())
-    return {
-        "median": median,
-        "centre": centre,
-        "scale": spread if spread > _ROUNDING * max(1, abs(centre)) else 1.0,
-    }
+    # Squares of tiny numbers underflow. Scaling by a power of two prevents that, and changes no digit.
+    exponent = np.frexp(np.abs(filled).max())[1]
+    centre, spread = float(filled.mean()), float(np.ldexp(np.ldexp(filled, -exponent).std(), exponent))
+    if spread > _ROUNDING * abs(centre):
+        return {"median": median, "centre": centre, "scale": spread}
+    # Once centred, rounding would pass for a feature in tiny units, and a later step would scale it up.
+    noise = {"noise": float(np.abs(filled - centre).max())} if np.ptp(filled) else {}
+    return {"median": median, "centre": centre, "scale": 1.0, **noise}
 
 
 def _learn_categories(values: pd.Categorical, most: int) -> dict[str, Any]:
-    counts = np.bincount(values.codes.astype(np.intp) + 1, minlength=len(values.categories) + 1)
-    seen = np.flatnonzero(counts)
-    pooled = len(seen) > most
-    if pooled:
-        seen = np.sort(seen[np.argsort(-counts[seen], kind="stable")[: most - 1]])
-    return {"categories": [values.categories[code - 1] if code else None for code in seen], "pooled": pooled}
+    counts = category_counts(values)
+    kept = kept_categories(counts, most)
+    return {
+        "categories": [values.categories[code - 1] if code else None for code in kept],
+        "pooled": bool(len(kept) < np.count_nonzero(counts)),
+    }
 
 
 def _width(column: Mapping[str, Any]) -> int:
@@ -162,27 +189,34 @@ def _encoded_names(column: Mapping[str, Any]) -> list[str]:
 
 
 def _write_numbers(column: Mapping[str, Any], cells: pd.Series, out: np.ndarray) -> None:
-    values = typed_column(column["name"], cells, _PLAIN)[0]
-    if not isinstance(values, np.ndarray):
-        raise InputError(
-            f"Column {column['name']!r} held numbers when the model was fitted, but now holds "
-            f"{listed(list(values.categories), 3)}; give numbers there."
-        )
-    out[:, 0] = (np.where(np.isnan(values), column["median"], values) - column["centre"]) / column["scale"]
+    name = column["name"]
+    try:
+        values = _typed(name, cells, Declared("numbers", unit=column.get("unit")))[0]
+    except InputError as error:
+        raise InputError(f"Column {name!r} held numbers when the model was fitted. {error}") from None
+    centred = np.where(np.isnan(values), column["median"], values) - column["centre"]
+    if "noise" in column:
+        centred[np.abs(centred) <= column["noise"]] = 0.0
+    out[:, 0] = centred / column["scale"]
 
 
 def _write_categories(column: Mapping[str, Any], cells: pd.Series, out: np.ndarray) -> None:
-    values: pd.Categorical = _typed(column["name"], cells, categorical=True)
+    levels, n_known = _levels(column, cells)[0], len(column["categories"])
+    if column["pooled"]:
+        levels[levels < 0] = n_known
+    places = levels - (n_known + column["pooled"] - out.shape[1])
+    rows = np.flatnonzero(places >= 0)
+    out[rows, places[rows]] = 1.0
+
+
+def _levels(column: Mapping[str, Any], cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's place among the known categories, or -1, and whether it is filled."""
     known = column["categories"]
     exact = {text: level for level, text in enumerate(known)}
     alike = {category_key(text): level for level, text in enumerate(known) if text is not None}
-    unseen = len(known) if column["pooled"] else -1
+    declared = Declared("categories", tuple(text for text in known if text is not None))
+    values: pd.Categorical = _typed(column["name"], cells, declared)[0]
     present, codes = np.unique(values.codes, return_inverse=True)
     texts = np.append(values.categories.to_numpy(dtype=object), np.array([None]))[present]
-    levels = [
-        exact[t] if t in exact else unseen if t is None else alike.get(category_key(t), unseen) for t in texts
-    ]
-    dropped = len(known) + column["pooled"] - out.shape[1]
-    places = np.array(levels, dtype=np.intp)[codes] - dropped
-    rows = np.flatnonzero(places >= 0)
-    out[rows, places[rows]] = 1.0
+    levels = [exact[t] if t in exact else -1 if t is None else alike.get(category_key(t), -1) for t in texts]
+    return np.array(levels, dtype=np.intp)[codes], values.codes >= 0

@@ -1,20 +1,33 @@
 """What in a dataset would bias a comparison."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.cells import as_argument
+from hqnn_jax.data.cells import MISSING, Notation, as_argument
 from hqnn_jax.data.dataset import Dataset, identical_rows
 from hqnn_jax.data.leakage import NEAR_PERFECT, NEAR_PERFECT_CORRELATION, single_column_scores
-from hqnn_jax.data.names import listed
+from hqnn_jax.data.names import category_key, folded, listed
+from hqnn_jax.data.pooling import pooled_columns
+from hqnn_jax.data.remedies import errors_without_flags, without_flags
+from hqnn_jax.data.table import table_of
 from hqnn_jax.findings import Finding, Report
 
 _FEWEST_IDS = 20  # in fewer rows, anything can be all distinct
 _ID_WORDS = {"id", "uuid", "guid", "index", "idx", "key", "identifier", "no", "nr", "number", "code"}
 _DATE_WORDS = {"date", "datetime", "timestamp"}
+# Names that say that a number is a count or a measurement, however it is spread or sorted.
+_QUANTITY = re.compile(
+    r"\b(?:(?:number|no|nr) of|since|until|per|count|total|amount|price|cost|value|salary|income|wage"
+    r"|revenue|sales|balance|population|age|weight|height|score|days|hours?)\b"
+)
+_WORD_ENDING_IN_ID = re.compile(r"(?:aid|acid|bid|[ao]lid|[lq]uid|[aio]pid|oid|[gb]rid|[ou]mid|covid)$")
+_LONGEST_CYCLE = 60  # hours, days and weeks count up and start again
+_TEN_YEARS = 3653
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DATE = re.compile(
     rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){{1,2}}|(?:19|20)\d\d-[01]\d"
@@ -29,6 +42,29 @@ def inspect_dataset(dataset: Dataset) -> Report:
     The codes are DUPLICATE_ROWS, ID_COLUMN, DATE_COLUMN, LABEL_LEAK and CONSTANT_COLUMNS.
     """
     return Report([*_duplicates(dataset), *_leaks(dataset), *_bookkeeping(dataset), *_constants(dataset)])
+
+
+def inspect_frame(X: Any, y: np.ndarray, task: str) -> Report:
+    """The notes and warnings that a file would get, for rows and labels that go straight to a model."""
+    table = table_of(X)
+    with errors_without_flags():
+        typed, notes = table.typed(list(table.cells.columns), Notation(), categorical=[])
+    notes += pooled_columns(typed)
+    if task != "regression":
+        labels, y = np.unique(y, return_inverse=True)
+        notes += _doubtful_labels([label for label in labels.tolist() if isinstance(label, str)])
+    findings = inspect_dataset(Dataset("X", typed, y, task, (), "y"))
+    return Report(map(without_flags, [*notes, *findings]))
+
+
+def _doubtful_labels(labels: list[str]) -> Iterator[Finding]:
+    """A file's labels would be merged or dropped, but scikit-learn expects a class for each value."""
+    keys = Counter(map(category_key, labels))
+    doubtful = [label for label in labels if keys[category_key(label)] > 1 or folded(label) in MISSING]
+    if doubtful:
+        message = f"These labels may be gaps or misspellings, but each is a class: {listed(doubtful)}."
+        remedy = "Spell each label one way, and leave out rows that have none."
+        yield Finding("DOUBTFUL_LABELS", "warning", message, remedy, doubtful)
 
 
 def _duplicates(dataset: Dataset) -> Iterator[Finding]:
@@ -101,6 +137,8 @@ def _number_kind(values: np.ndarray, words: list[str]) -> tuple[bool, bool]:
     values = values[~np.isnan(values)]
     if len(values) < _FEWEST_IDS or np.ptp(values) < 2:
         return False, False
+    if _names_a_quantity(words):
+        return False, False
     steps = np.diff(values)
     ordered = bool((steps >= 0).all() or (steps <= 0).all())
     whole = bool((values == np.round(values)).all())
@@ -113,19 +151,36 @@ def _are_serial_numbers(values: np.ndarray, steps: np.ndarray, ordered: bool, wo
     low, high, distinct = values.min(), values.max(), len(pd.unique(values))
     if distinct < _FEWEST_IDS:
         return False
-    if (steps == 1).mean() > 0.5 or _named(words, {"id"}):
+    counts_up = (steps == 1).mean() > 0.5 and (distinct > _LONGEST_CYCLE or 2 * distinct > len(values))
+    if counts_up or _named(words, {"id"}):
         return True
-    named = _named(words, _ID_WORDS) or "".join(words).endswith("id")
+    if distinct < len(values):
+        return False
+    name = "".join(words)
+    if _named(words, _ID_WORDS) or (name.endswith("id") and not _WORD_ENDING_IN_ID.search(name)):
+        return True
     one_length = low >= 1e6 and len(f"{low:.0f}") == len(f"{high:.0f}")
-    return distinct == len(values) and bool(ordered or named or one_length or high - low < 2 * distinct)
+    return bool(high - low < 2 * distinct or ((ordered or one_length) and _evenly_spread(values)))
+
+
+def _evenly_spread(values: np.ndarray) -> bool:
+    """Serial numbers and days fill their range, while measurements are often round and thin out at an end."""
+    first, third = np.quantile(values, [0.25, 0.75])
+    return bool(third - first > np.ptp(values) / 3 and (values % 10).any())
 
 
 def _are_day_numbers(values: np.ndarray) -> bool:
-    """Dates written like 20240131, or as a spreadsheet's serial numbers for the years 2000 to 2040."""
+    """Dates written like 20240131, or as a spreadsheet's serial numbers for up to ten years from 2000 to 2040."""
     low, high = values.min(), values.max()
     if low > 19000100 and high < 21000000:
         return bool((values % 100 <= 31).all() and (values // 100 % 100 <= 12).all())
-    return bool(low >= 36526 and high <= 51501 and (values % 10).any())
+    return bool(low >= 36526 and high <= 51501 and high - low <= _TEN_YEARS and _evenly_spread(values))
+
+
+def _names_a_quantity(words: list[str]) -> bool:
+    if words[-2:] == ["to", "date"]:
+        return True
+    return bool(_QUANTITY.search(" ".join(words))) and words[-1] not in (*_ID_WORDS, *_DATE_WORDS)
 
 
 def _named(words: list[str], telling: set[str]) -> bool:

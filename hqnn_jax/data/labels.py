@@ -1,5 +1,7 @@
 """The target column as class codes or as numbers."""
 
+import dataclasses
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from hqnn_jax.findings import Finding
 
 TASKS = ("binary", "multiclass", "regression", "auto")
 _MOST_NUMERIC_CLASSES = 20  # under task="auto", whole numbers with more values than this are a quantity
+_FEATURE_REMEDIES = re.compile(r", (?:or pass )?--categorical .*")
 
 
 class Labels(NamedTuple):
@@ -34,7 +37,7 @@ def read_labels(
     measured = task == "auto" and not positive and cells.dtype.kind in "iuf"
     if task == "regression" or (measured and cells.nunique() > _MOST_NUMERIC_CLASSES + len(notation.missing)):
         return _quantities(name, cells, notation)
-    codes, labels = _distinct_labels(cells, notation)
+    codes, labels, notes = _distinct_labels(name, cells, notation)
     _check_varies(name, labels)
     if task == "auto":
         task = "binary" if positive or len(labels) == 2 else _task_of(labels)
@@ -43,7 +46,7 @@ def read_labels(
     labelled = codes >= 0
     codes = codes[labelled]
     if task == "multiclass":
-        return Labels(codes, labelled, task, tuple(labels), [])
+        return Labels(codes, labelled, task, tuple(labels), notes)
     chosen, reason = _positives(name, labels, np.bincount(codes), positive, one_is_positive)
     y = np.isin(codes, chosen).astype(np.int64)
     positives = [labels[code] for code in chosen]
@@ -57,7 +60,8 @@ def read_labels(
         "Name another with --positive." if reason else "",
         one,
     )
-    return Labels(y, labelled, task, (negatives[0] if len(negatives) == 1 else f"not {one}", one), [note])
+    classes = (negatives[0] if len(negatives) == 1 else f"not {one}", one)
+    return Labels(y, labelled, task, classes, [*notes, note])
 
 
 def _positives(
@@ -74,7 +78,9 @@ def _positives(
     return [int(counts.argmin())], " (the rarer label)"
 
 
-def _distinct_labels(cells: pd.Series, notation: Notation) -> tuple[np.ndarray, list[Any]]:
+def _distinct_labels(
+    name: str, cells: pd.Series, notation: Notation
+) -> tuple[np.ndarray, list[Any], list[Finding]]:
     codes, texts = distinct_cells(cells, notation)
     if notation.decimal == ",":
         texts = [t.replace(",", ".") if PLAIN_NUMBER.fullmatch(t.replace(",", ".")) else t for t in texts]
@@ -85,9 +91,19 @@ def _distinct_labels(cells: pd.Series, notation: Notation) -> tuple[np.ndarray, 
         values = [int(number) if number.is_integer() else number for number in numbers]
     elif {text.casefold() for text in usual} <= {"false", "true"}:
         values = [text.casefold() == "true" for text in usual]
-    labels = sorted(set(values), key=lambda label: label.casefold() if isinstance(label, str) else label)
+    if notation.column is not None and len(set(values)) < len(texts):
+        values = usual = texts  # the file declares them to be different labels
+    labels = sorted(
+        set(values), key=lambda label: (label.casefold(), label) if isinstance(label, str) else label
+    )
     place = {label: position for position, label in enumerate(labels)}
-    return np.array([*(place[value] for value in values), -1], dtype=np.int64)[codes], labels
+    codes = np.array([*(place[value] for value in values), -1], dtype=np.int64)[codes]
+    merged = [pair for pair in zip(texts, usual, strict=True) if pair[0] != pair[1]]
+    message = "In the target {!r}, spellings as close as {} are read as one label."
+    notes = [
+        Finding("LABELS_MERGED", "info", message.format(name, listed(p)), value=name) for p in merged[:1]
+    ]
+    return codes, labels, notes
 
 
 def _check_varies(name: str, labels: list[Any]) -> None:
@@ -106,7 +122,12 @@ def _task_of(labels: list[Any]) -> str:
 
 
 def _quantities(name: str, cells: pd.Series, notation: Notation) -> Labels:
-    values, notes = typed_column(name, cells, notation)
+    try:
+        # A nominal attribute can hold grades from 1 to 10.
+        values, notes = typed_column(name, cells, dataclasses.replace(notation, column=None))
+    except InputError as error:
+        # A target can be neither dropped nor made categorical.
+        raise InputError(_FEATURE_REMEDIES.sub(".", str(error))) from None
     if not isinstance(values, np.ndarray):
         raise InputError(
             f"Regression needs numbers, but the target column {name!r} holds "
@@ -124,12 +145,13 @@ def _named(name: str, positive: list[Any], labels: list[Any]) -> list[int]:
     place = {category_key(label): position for position, label in enumerate(labels)}
     if isinstance(labels[0], bool) or labels == [0, 1]:
         place |= {"0": 0, "1": 1, "false": 0, "true": 1}
+    exact = {label: position for position, label in enumerate(labels) if isinstance(label, str)}
     chosen = set()
     for given in positive:
         for label in [given] if category_key(given) in place else str(given).split(","):
             if category_key(label) not in place:
                 raise _unknown_label(name, label, labels)
-            chosen.add(place[category_key(label)])
+            chosen.add(exact.get(str(label), place[category_key(label)]))
     if len(chosen) == len(labels):
         raise InputError(f"--positive names every label of {name!r}, which leaves one class; name fewer.")
     return sorted(chosen)

@@ -2,20 +2,23 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hqnn_jax.data.builtin import BUILT_IN, read_built_in
-from hqnn_jax.data.cells import Notation
+from hqnn_jax.data.cells import Notation, as_argument, distinct_cells
 from hqnn_jax.data.dataset import Dataset, identical_rows
 from hqnn_jax.data.labels import TASKS, read_labels
 from hqnn_jax.data.names import find_columns, several
 from hqnn_jax.data.ordering import join_groups, read_groups, read_times
+from hqnn_jax.data.pooling import pooled_columns
 from hqnn_jax.data.readers.files import file_sha256, find_file, read_file, table_name
 from hqnn_jax.data.readers.layout import Layout
+from hqnn_jax.data.remedies import errors_of_a_pair
 from hqnn_jax.data.table import Table, table_of
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.findings import Finding, Report
@@ -114,7 +117,20 @@ def read_table(
     table = read_file(find_file(path), layout, notation, as_text=several(categorical))
     names = list(table.cells.columns)
     wanted = names if columns is None else find_columns(several(columns), names)
-    return table.typed(wanted, notation, categorical=find_columns(several(categorical), names))[0]
+    notes = readable_notes(table, wanted)
+    typed, typing_notes = table.typed(wanted, notation, categorical=find_columns(several(categorical), names))
+    for note in (*notes, *typing_notes):
+        if note.severity == "warning" and note.code != "NOT_AN_INPUT":
+            warnings.warn(f"{note.message} {note.remedy}".rstrip(), UserWarning, stacklevel=2)
+    return typed
+
+
+def readable_notes(table: Table, used: Collection[str | None]) -> list[Finding]:
+    """The reader's notes. A column that it could not read stops the work only if it is `used`."""
+    for note in table.notes:
+        if note.severity == "error" and note.value in used:
+            raise InputError(note.message)
+    return [note for note in table.notes if note.severity != "error"]
 
 
 def as_dataset(
@@ -126,20 +142,36 @@ def as_dataset(
     groups: Any = None,
     times: Any = None,
     keep_duplicates_together: bool = False,
+    drop: Names = (),
+    categorical: Names = (),
+    missing: Names = (),
+    decimal: str | None = None,
 ) -> Dataset:
     """A `Dataset` from a pair `(X, y)` of arrays or frames, a path, a built-in name or another `Dataset`.
 
-    Labels that are exactly 0 and 1, or False and True, keep 1 as the positive class.
+    Labels that are exactly 0 and 1, or False and True, keep 1 as the positive class. The last four options
+    are `load_dataset`'s.
 
     >>> as_dataset(([[0.5], [1.5], [2.5]], ["ok", "ok", "fraud"])).classes
     ('ok', 'fraud')
     """
+    options: dict[str, Any] = {
+        "task": task,
+        "positive": several(positive),
+        "keep_duplicates_together": keep_duplicates_together,
+        "drop": several(drop),
+        "categorical": several(categorical),
+    }
+    notation = Notation(decimal, tuple(map(str, several(missing))))
     if isinstance(data, str | os.PathLike):
-        data = load_dataset(
-            data, task=task, positive=positive, keep_duplicates_together=keep_duplicates_together
-        )
+        data = load_dataset(data, missing=missing, decimal=decimal, **options)
     elif isinstance(data, Dataset) and several(positive):
         raise InputError("A Dataset already has its classes; pass `positive` when loading it.")
+    elif isinstance(data, Dataset) and (options["drop"] or options["categorical"] or notation != Notation()):
+        raise InputError(
+            "A Dataset has been read already; pass `drop`, `categorical`, `missing` and `decimal` when "
+            "loading it."
+        )
     if isinstance(data, Dataset):
         return _steered(dataclasses.replace(data, name=name), groups, times, keep_duplicates_together)
     if not isinstance(data, tuple | list) or len(data) != 2:
@@ -157,16 +189,9 @@ def as_dataset(
             column = _one_per_row(argument, values, len(cells))
             roles[role] = _unused(str(column.name or argument), cells.columns)
             cells = pd.concat([cells, column.rename(roles[role])], axis=1)
-    return _assemble(
-        name,
-        dataclasses.replace(table, cells=cells),
-        Notation(),
-        task=task,
-        positive=several(positive),
-        keep_duplicates_together=keep_duplicates_together,
-        one_is_positive=True,
-        **roles,
-    )
+    table = dataclasses.replace(table, cells=cells)
+    with errors_of_a_pair():
+        return _assemble(name, table, notation, one_is_positive=True, **options, **roles)
 
 
 def _assemble(
@@ -193,8 +218,16 @@ def _assemble(
         raise InputError(
             f"{name!r} has no column left to predict {target!r} from; it needs at least one feature."
         )
+    reader_notes = [
+        note
+        for note in readable_notes(table, {*features, target, group, time})
+        if note.code != "NOT_AN_INPUT" or note.value in features
+    ]
+    label_cells, label_notation = table.cells[target], table.notation_of(target, notation)
+    if notes:
+        _check_default_target(target, label_cells, label_notation)
     labels = read_labels(
-        target, table.cells[target], notation, task=task, positive=positive, one_is_positive=one_is_positive
+        target, label_cells, label_notation, task=task, positive=positive, one_is_positive=one_is_positive
     )
     rows = labels.labelled
     X, typing_notes = table.typed(
@@ -203,16 +236,23 @@ def _assemble(
         categorical=find_columns(several(categorical), columns),
         rows=None if rows.all() else rows,
     )
+    notes = [
+        *reader_notes,
+        *notes,
+        *labels.notes,
+        *_unlabelled(target, rows),
+        *typing_notes,
+        *pooled_columns(X),
+    ]
+    groups = times = None
+    if group is not None:
+        groups = read_groups(group, table.cells[group][rows], table.notation_of(group, notation))
+    if time is not None:
+        times = read_times(time, table.cells[time][rows], notation, table.date_formats.get(time))
     dataset = Dataset(
-        name,
-        X,
-        labels.y,
-        labels.task,
-        labels.classes,
-        target,
-        groups=None if group is None else read_groups(group, table.cells[group][rows], notation),
-        times=None if time is None else read_times(time, table.cells[time][rows], notation),
-        notes=Report([*table.notes, *notes, *labels.notes, *_unlabelled(target, rows), *typing_notes]),
+        *(name, X, labels.y, labels.task, labels.classes, target, groups, times),
+        notes=Report(notes),
+        choices=table.choices(X, target, notation),
     )
     return _with_duplicates_grouped(dataset) if keep_duplicates_together else dataset
 
@@ -229,6 +269,17 @@ def _choose_target(table: Table, named: str | None, aside: set[str | None]) -> t
             f"Column {target!r} is the target, so it cannot also be given to --drop, --group or --time."
         )
     return target, []
+
+
+def _check_default_target(target: str, cells: pd.Series, notation: Notation) -> None:
+    """A last column that is mostly empty holds remarks or stray cells."""
+    filled = cells.notna() if cells.dtype.kind in "biuf" else distinct_cells(cells, notation)[0] >= 0
+    if 2 * filled.sum() < len(cells):
+        raise InputError(
+            f"The last column, {target!r}, is filled in only {filled.sum():,} of {len(cells):,} rows, so it "
+            f"is not taken as the target; pass --drop {as_argument(target)}, or name the column to predict "
+            "with --target."
+        )
 
 
 def _unlabelled(target: str, labelled: np.ndarray) -> list[Finding]:
@@ -259,6 +310,8 @@ def _with_duplicates_grouped(dataset: Dataset) -> Dataset:
 
 
 def _one_per_row(argument: str, values: Any, n_rows: int) -> pd.Series:
+    if np.ma.isMaskedArray(values) and values.shape[1:] in ((), (1,)):
+        values = pd.Series(values.ravel())
     if not isinstance(values, pd.Series):
         array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
         array = array[:, 0] if array.shape[1:] == (1,) else array

@@ -1,5 +1,7 @@
 """The columns that steer splitting: groups that stay together, and times that order the rows."""
 
+import dataclasses
+import re
 import warnings
 
 import numpy as np
@@ -9,12 +11,15 @@ from hqnn_jax.data.cells import Notation, distinct_cells, split_amount, typed_co
 from hqnn_jax.data.names import quoted
 from hqnn_jax.errors import InputError
 
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
+
 
 def read_groups(name: str, cells: pd.Series, notation: Notation) -> np.ndarray:
     """One number for each group, in order of first appearance."""
     codes, texts = distinct_cells(cells, notation)
     _check_complete("group", name, codes < 0)
-    return pd.factorize(np.array([text.casefold() for text in texts], dtype=object))[0][codes]
+    keys = texts if notation.column else [text.casefold() for text in texts]
+    return pd.factorize(np.array(keys, dtype=object))[0][codes]
 
 
 def join_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -27,13 +32,16 @@ def join_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return pd.factorize(connected_components(links, directed=False)[1][first])[0]
 
 
-def read_times(name: str, cells: pd.Series, notation: Notation) -> np.ndarray:
-    """Numbers as they are, and dates as seconds since 1970."""
+def read_times(name: str, cells: pd.Series, notation: Notation, date_format: str | None = None) -> np.ndarray:
+    """Numbers as they are, and dates as seconds since 1970. `date_format` is one that the file declares."""
+    notation = dataclasses.replace(notation, column=None)  # a nominal attribute can hold years
     if cells.dtype.kind not in "biuf":
         codes, texts = distinct_cells(cells, notation)
         _check_complete("time", name, codes < 0)
+        if date_format is not None:
+            return _since_1970(_declared_dates(name, texts, date_format))[codes]
         if not all(split_amount(text) for text in texts):
-            return _seconds(name, texts)[codes]
+            return _since_1970(_dates(name, texts))[codes]
     times = typed_column(name, cells, notation)[0]
     if not isinstance(times, np.ndarray):
         raise _not_dates(name, times[0])
@@ -41,7 +49,26 @@ def read_times(name: str, cells: pd.Series, notation: Notation) -> np.ndarray:
     return times
 
 
-def _seconds(name: str, texts: list[str]) -> np.ndarray:
+def _since_1970(dates: pd.DatetimeIndex) -> np.ndarray:
+    return np.asarray((dates - pd.Timestamp(0, tz="UTC")).total_seconds())
+
+
+def _declared_dates(name: str, texts: list[str], date_format: str) -> pd.DatetimeIndex:
+    dates = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
+    if dates.hasnans:
+        raise InputError(
+            f"The time column {name!r} holds {quoted(texts[dates.isna().argmax()])}, which does not have "
+            "the format that the file declares; correct one of them."
+        )
+    return dates
+
+
+def _dates(name: str, texts: list[str]) -> pd.DatetimeIndex:
+    # pandas reads "now", "today" and a time without a day from the machine's clock.
+    if relative := {"now", "today"}.intersection(texts):
+        raise _not_dates(name, min(relative))
+    if all(_TIME_OF_DAY.match(text) and len(text) < 16 for text in texts):
+        texts = [f"1970-01-01 {text}" for text in texts]
     dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
     if dates.hasnans:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -56,7 +83,7 @@ def _seconds(name: str, texts: list[str]) -> np.ndarray:
                 "its day or its month first, which changes the order of the rows; write the dates like "
                 "2024-01-31."
             )
-    return np.asarray((dates - pd.Timestamp(0, tz="UTC")).total_seconds())
+    return dates
 
 
 def _not_dates(name: str, text: str) -> InputError:

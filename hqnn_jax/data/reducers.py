@@ -152,7 +152,7 @@ class AngleScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         X = validate_data(self, X, dtype=np.float64)
         low, high = X.min(axis=0), X.max(axis=0)
         self.centre_ = (low + high) / 2
-        varies = high - low > 64 * _EPS * np.maximum(1, np.abs(self.centre_))
+        varies = high - low > 64 * _EPS * np.abs(self.centre_)
         self.scale_ = np.divide(np.pi, high - low, out=np.zeros_like(low), where=varies)
         return self
 

@@ -34,9 +34,9 @@ def test_rows_outside_the_fit_change_nothing_learnt():
     assert TableEncoder().fit(first).to_state() == TableEncoder().fit(second).to_state()
 
 
-@pytest.mark.parametrize("level", [0.0, 0.1, 1e9 + 0.1])
+@pytest.mark.parametrize("level", [0.1, 1e9 + 0.1])
 def test_a_nearly_constant_column_is_only_centred(level):
-    X = level + max(1e-17, np.spacing(level)) * np.random.default_rng(0).integers(2, size=(1000, 1))
+    X = level + np.spacing(level) * np.random.default_rng(0).integers(2, size=(1000, 1))
     assert np.ptp(X) > 0
     encoder = TableEncoder().fit(X)
     assert encoder.transform([[level + 2]]) == pytest.approx(2, abs=1e-5)

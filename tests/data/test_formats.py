@@ -132,7 +132,7 @@ def test_arff_with_quotes_gaps_comments_and_sparse_rows(saved):
     [
         (ARFF + "1,2\n", "Line 14 .* 2 fields"),
         (ARFF + "{9 1}\n", "Line 14 .* sparse"),
-        (ARFF.replace("string", "relational"), "Line 5 "),
+        (ARFF.replace("string", "relational"), "Line 5 .* flatten"),
         (ARFF.partition("@DATA")[0], "cut short"),
     ],
     ids=["short row", "index", "kind", "cut"],

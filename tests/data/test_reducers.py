@@ -114,4 +114,4 @@ def test_one_forest_and_one_decomposition_serve_every_size_and_change_nothing():
 def test_angles_are_min_max_scaled_clipped_and_not_blown_up_from_rounding():
     expected = MinMaxScaler((0, np.pi), clip=True).fit(X[:50]).transform(X)
     np.testing.assert_allclose(AngleScaler().fit(X[:50]).transform(X), expected, atol=1e-12)
-    assert AngleScaler().fit([[0.0], [1e-17]]).transform([[0.0], [5.0]]).tolist() == [[np.pi / 2]] * 2
+    assert AngleScaler().fit([[0.3], [0.1 + 0.2]]).transform([[0.0], [5.0]]).tolist() == [[np.pi / 2]] * 2

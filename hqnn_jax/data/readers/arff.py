@@ -1,28 +1,28 @@
-"""Weka's ARFF, dense or sparse, and KEEL's variant of it, which SciPy's reader does not accept."""
+"""Weka's ARFF, dense or sparse, and KEEL's variant of it, which SciPy's reader does not accept.
+
+The header says what each column holds, so nothing is guessed here.
+"""
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.cells import Notation
-from hqnn_jax.data.names import column_names, positions_of, quoted
-from hqnn_jax.data.readers.engine import read_rows, workspace
+from hqnn_jax.data.cells import MISSING, MISSING_AMONG_NUMBERS, Notation, as_argument
+from hqnn_jax.data.choices import Declared
+from hqnn_jax.data.names import PLAIN_NUMBER, column_names, folded, listed, positions_of, quoted, tidy
+from hqnn_jax.data.readers.arff_header import Attribute, Header, fields, read_header, unquoted, words
 from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
+from hqnn_jax.findings import Finding
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|[a-z]+)", re.IGNORECASE)
-_FIELD = re.compile(rf"(?:^|,)\s*((?:\d+\s+)?(?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)")
-_KINDS = ("numeric", "real", "integer", "string", "date")
-
-
-class _Attribute(NamedTuple):
-    name: str
-    nominal: bool
-    omitted: str  # what a sparse row means by leaving it out
+_CELLS_AT_ONCE = 500_000  # each is a Python object until its column is converted
+_NEEDS_CARE = re.compile("['\"%{}]")
+_GAP = "?"
 
 
 def is_arff(head: list[str]) -> bool:
@@ -32,84 +32,176 @@ def is_arff(head: list[str]) -> bool:
 
 
 def read_arff(lines: Iterable[str], file: str, notation: Notation, as_text: list[str]) -> Table:
-    """The table in these lines. Nominal attributes are categories, and KEEL's output is the target."""
+    """The table in these lines. Nominal and string attributes are categories; KEEL's output is the target."""
     lines = iter(lines)
-    attributes, target, length = _header(lines, file)
-    names = column_names(attribute.name for attribute in attributes)
-    nominal = [name for name, attribute in zip(names, attributes, strict=True) if attribute.nominal]
-    with workspace() as space:
-        columns = read_rows(
-            space,
-            itertools.chain(["\n"] * length, _as_csv(lines, attributes, file, first=length + 1)),
-            file,
-            separator=",",
-            width=len(names),
-            notation=notation,
-            as_text=positions_of([*nominal, *as_text], names),
-        )
-    if not len(columns[0]):
+    header = read_header(lines, file)
+    names = column_names(attribute.name for attribute in header.attributes)
+    worded = positions_of(as_text, names)
+    columns = [_Column(a, file, notation, as_text=k in worded) for k, a in enumerate(header.attributes)]
+    rows = _Rows(header, file)
+    numbered = rows.read(itertools.chain([header.rest], lines))
+    while batch := list(itertools.islice(numbered, max(200, _CELLS_AT_ONCE // len(names)))):
+        line_numbers, cells = zip(*batch, strict=True)
+        for column, part in zip(columns, zip(*cells, strict=True), strict=True):
+            column.extend(part, line_numbers)
+    if not columns[0].parts:
         raise InputError(f"{file} has column names but no rows of data.")
-    return Table(pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False), nominal, target)
+    named = dict(zip(names, columns, strict=True))
+    return Table(
+        pd.DataFrame({name: column.cells() for name, column in named.items()}, copy=False),
+        target=header.outputs[-1] if header.outputs else None,
+        notes=[*rows.notes(), *_role_notes(header, names)],
+        declared={name: declared for name, column in named.items() if (declared := column.declared())},
+        date_formats={name: form for name, c in named.items() if (form := c.attribute.date_format)},
+    )
 
 
-def _header(lines: Iterator[str], file: str) -> tuple[list[_Attribute], str | None, int]:
-    attributes, target = [], None
-    for number, line in enumerate(map(str.strip, lines), start=1):
-        keyword, _, rest = " ".join(line.split()).partition(" ")
-        match keyword.casefold():
-            case "@attribute":
-                attributes.append(_attribute(line, f"Line {number} of {file}"))
-            case "@output" | "@outputs":
-                target = _fields(rest)[-1]
-            case "@data" if attributes:
-                return attributes, target, number
-            case word if word not in ("", "@relation", "@input", "@inputs") and not word.startswith("%"):
-                raise InputError(
-                    f"Line {number} of {file} ({quoted(line)}) does not belong in an ARFF header; mend or "
-                    "remove it."
+class _Rows:
+    """Splits the lines of data into one word for each attribute, and counts what a table cannot hold."""
+
+    def __init__(self, header: Header, file: str) -> None:
+        self.header, self.file = header, file
+        self.width = len(header.attributes)
+        self.omitted = [_omitted(attribute) for attribute in header.attributes]
+        self.texts = {k for k, word in enumerate(self.omitted) if word == _GAP}
+        self.n_weighted = self.n_texts_omitted = 0
+
+    def read(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+        for number, line in enumerate(lines, start=self.header.length):
+            cells = line.split(",")
+            if len(cells) == self.width > 1 and not _NEEDS_CARE.search(line) and line.strip(", \t\n"):
+                yield number, cells
+            elif found := words(line):
+                place = f"Line {number} of {self.file}"
+                found = self._unweighted(found, place)
+                yield (
+                    number,
+                    self._sparse(found, place) if found[0] == "{" else self._dense(found, line, place),
                 )
-    raise InputError(f"{file} lacks its @attribute lines or the @data line after them; it may be cut short.")
 
-
-def _attribute(line: str, place: str) -> _Attribute:
-    parts = _ATTRIBUTE.match(line)
-    if parts is None or not (parts[2].startswith("{") or parts[2].casefold() in _KINDS):
-        raise InputError(
-            f"{place} ({quoted(line)}) is not a numeric, nominal, string or date attribute; "
-            "mend it, and quote a name that has spaces."
-        )
-    nominal = parts[2].startswith("{")
-    return _Attribute(_unquoted(parts[1]), nominal, _fields(parts[2][1:-1])[0] if nominal else "0")
-
-
-def _as_csv(lines: Iterator[str], attributes: list[_Attribute], file: str, *, first: int) -> Iterator[str]:
-    for number, line in enumerate(map(str.strip, lines), start=first):
-        if line.startswith("%") or not line.strip(", \t"):
-            yield "\n"
-        elif line.startswith("{") or "'" in line or '"' in line:
-            cells = (
-                _expanded(line, attributes, f"Line {number} of {file}") if line[0] == "{" else _fields(line)
+    def notes(self) -> Iterator[Finding]:
+        if self.n_weighted or self.header.weighted:
+            holder = f"{self.n_weighted:,} of its rows" if self.n_weighted else "its attributes"
+            message = f"{self.file} gives weights to {holder}. They are not used: all count the same."
+            yield Finding("WEIGHTS_IGNORED", "warning", message, value=self.n_weighted)
+        if self.n_texts_omitted:
+            message = (
+                f"Sparse rows leave out {self.n_texts_omitted:,} strings or dates, which are read as gaps."
             )
-            yield ",".join('"' + cell.replace('"', '""') + '"' for cell in cells) + "\n"
-        else:
-            yield (line if "," in line else line.replace("\t", ",")) + "\n"
+            yield Finding("SPARSE_GAPS", "warning", message, value=self.n_texts_omitted)
 
+    def _unweighted(self, found: list[str], place: str) -> list[str]:
+        if len(found) < 4 or found[-3::2] != ["{", "}"]:
+            return found
+        if not PLAIN_NUMBER.fullmatch(found[-2]):
+            raise InputError(f"{place} ends with the weight {quoted(found[-2])}, which is no number; fix it.")
+        self.n_weighted += float(found[-2]) != 1
+        return found[:-3]
 
-def _expanded(line: str, attributes: list[_Attribute], place: str) -> list[str]:
-    cells = [attribute.omitted for attribute in attributes]
-    for entry in filter(None, map(str.strip, _FIELD.findall(line[1:-1]))):
-        index, *value = entry.split(maxsplit=1)
-        if not (line.endswith("}") and value and index.isdecimal() and int(index) < len(cells)):
+    def _dense(self, found: list[str], line: str, place: str) -> list[str]:
+        if "{" in found or "}" in found:
+            raise InputError(f"{place} has a brace inside a value; put that value in quotes.")
+        if len(found) == self.width:
+            return found
+        cells = fields(line)
+        if len(cells) > self.width and not any(cells[self.width :]):
+            cells = cells[: self.width]
+        if len(cells) != self.width:
             raise InputError(
-                f"{place} is not a sparse row of {len(cells)} attributes at {quoted(entry)}; mend it."
+                f"{place} has {len(found)} field{'s' * (len(found) > 1)} ({listed(found, 3)}) where the "
+                f"header declares {self.width}; write ? for a gap, and quote a value that has a space, a "
+                "comma or a % sign."
             )
-        cells[int(index)] = _unquoted(value[0])
-    return cells
+        return cells
+
+    def _sparse(self, found: list[str], place: str) -> list[str]:
+        indices, values = found[1:-1:2], found[2:-1:2]
+        given = {int(k): value for k, value in zip(indices, values, strict=False) if k.isdecimal()}
+        if found[-1] != "}" or len(given) != len(indices) or max(given, default=0) >= self.width:
+            raise InputError(
+                f"{place} is not a sparse row of {self.width} attributes; write it like {{0 1.5, 2 'a b'}}, "
+                f"with each index from 0 to {self.width - 1} at most once."
+            )
+        self.n_texts_omitted += len(self.texts.difference(given))
+        cells = self.omitted.copy()
+        for index, value in given.items():
+            cells[index] = value
+        return cells
 
 
-def _fields(text: str) -> list[str]:
-    return [_unquoted(field.strip()) for field in _FIELD.findall(" " + text)]
+class _Column:
+    """One attribute's words as numbers or as codes of texts, checked against its declaration."""
+
+    def __init__(self, attribute: Attribute, file: str, notation: Notation, *, as_text: bool) -> None:
+        self.attribute, self.file, self.notation = attribute, file, notation
+        self.numeric = attribute.kind == "numeric" and not as_text
+        self.values = set(attribute.values)
+        self.codes: dict[str, int] = {}
+        self.parts: list[np.ndarray] = []
+
+    def extend(self, cells: Sequence[str], line_numbers: Sequence[int]) -> None:
+        if self.numeric and "_" not in "".join(cells):  # Python would read 18_25 as 1825
+            with suppress(ValueError):
+                self.parts.append(np.array(cells, dtype=np.float64))
+                return
+        convert = self._number if self.numeric else self._code
+        first_lines = dict(zip(reversed(cells), reversed(line_numbers), strict=True))
+        meaning = {cell: convert(cell.strip(), first_lines[cell]) for cell in dict.fromkeys(cells)}
+        self.parts.append(np.array([meaning[cell] for cell in cells]))
+
+    def cells(self) -> np.ndarray | pd.Categorical:
+        values = np.concatenate(self.parts)
+        if self.numeric:
+            return values
+        return pd.Categorical.from_codes(values, pd.Index(list(self.codes), dtype=object))
+
+    def declared(self) -> Declared | None:
+        """Texts are tidied as in any file, unless that would join two of them or make one a gap."""
+        if self.attribute.kind in ("numeric", "date"):
+            return None
+        tidied = {text: tidy(text) for text in (*self.attribute.values, *self.codes)}
+        counts = Counter(tidied.values())
+        exact = (text for text, plain in tidied.items() if counts[plain] > 1 or plain.casefold() in MISSING)
+        return Declared("categories", tuple(exact))
+
+    def _number(self, word: str, line: int) -> float:
+        text = unquoted(word).strip()
+        if "_" not in text:
+            with suppress(ValueError):
+                return float(text)
+        if folded(text) in self.notation.gaps | MISSING_AMONG_NUMBERS:
+            return np.nan
+        raise self._undeclared(text, line, "is declared numeric; write a number there")
+
+    def _code(self, word: str, line: int) -> int:
+        text, kind = unquoted(word), self.attribute.kind
+        if word in (_GAP, "") or (word == "<null>" and text not in self.values):
+            return -1
+        if kind == "nominal" and text not in self.values:
+            if folded(text) in self.notation.gaps:
+                return -1
+            declared = listed(self.attribute.values)
+            raise self._undeclared(text, line, f"declares only {declared}; correct it or declare it")
+        return self.codes.setdefault(text, len(self.codes))
+
+    def _undeclared(self, text: str, line: int, cause: str) -> InputError:
+        return InputError(
+            f"Line {line} of {self.file} holds {quoted(text)}, but {self.attribute.name!r} {cause}, or pass "
+            f"--missing {as_argument(text)} if it marks a gap."
+        )
 
 
-def _unquoted(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text[1:-1]) if re.fullmatch(_QUOTED, text) else text
+def _omitted(attribute: Attribute) -> str:
+    """The word that a sparse row means by leaving an attribute out."""
+    if attribute.values:
+        return "'" + re.sub(r"['\\]", r"\\\g<0>", attribute.values[0]) + "'"
+    return "0" if attribute.kind == "numeric" else _GAP
+
+
+def _role_notes(header: Header, names: list[str]) -> Iterator[Finding]:
+    """One note for each column that KEEL's header rules out as a feature."""
+    inputs, outputs = ({folded(name) for name in role} for role in (header.inputs, header.outputs))
+    for name in names if outputs else ():
+        if folded(name) in outputs or (inputs and folded(name) not in inputs):
+            message = f"Column {name!r} is used as a feature, but the file does not list it as an input."
+            yield Finding("NOT_AN_INPUT", "warning", message, f"Pass --drop {as_argument(name)}.", name)

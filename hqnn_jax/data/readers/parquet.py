@@ -20,6 +20,8 @@ def read_parquet(path: Path, file: str) -> Table:
     with workspace() as (database, scratch):
         shutil.copyfile(path, scratch)
         source = {"path": literally(scratch)}
+        # Times with a zone are written out in DuckDB's zone and calendar, by default the machine's.
+        database.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
         try:
             schema = database.execute(f"DESCRIBE FROM {_ROWS}", source).fetchall()
             chosen = ", ".join(
