@@ -7,7 +7,6 @@ import numpy as np
 import optax
 import pennylane as qml
 import pytest
-from sklearn.preprocessing import FunctionTransformer
 
 from hqnn_jax import Condition, Experiment, Folds, run
 from hqnn_jax.circuits import Backend, Circuit
@@ -93,14 +92,13 @@ def test_the_runner_sends_no_jobs_for_padding_or_spare_lanes():
 
 def test_the_runner_scores_a_module_that_mixes_rows_on_its_real_rows():
     x, y = table(41)
-    condition = Condition(
-        Centred(), recipe=Recipe(max_epochs=1), preprocess=FunctionTransformer(), oversample=False
-    )
+    condition = Condition(Centred(), recipe=Recipe(max_epochs=1), oversample=False)
     record = run(Experiment({"t": (x, y)}, {"m": condition}, splits=Folds(2)))
     for key, result in record.fits.items():
         split = record.datasets["t"].splits[key.split]
         for rows, logits in [(split.validation, result.validation_logits), (split.test, result.test_logits)]:
-            np.testing.assert_allclose(logits, x[rows, 0] - x[rows, 0].mean(), atol=1e-5)
+            standardised = x[rows, 0] / x[split.fit, 0].std()
+            np.testing.assert_allclose(logits, standardised - standardised.mean(), atol=1e-5)
 
 
 def test_batch_norm_trains_as_a_plain_loop_over_unpadded_batches():
