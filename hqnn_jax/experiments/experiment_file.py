@@ -83,14 +83,14 @@ def _condition(name: str, table: Any, recipe: dict[str, Any], earlier: Mapping[s
     options = _table(where, table)
     inherited: dict[str, Any] = {}
     own_recipe = _table(f"{where}.recipe", options.pop("recipe", {}))
-    if own_recipe or not options.keys() & _CONTROLS.keys():
-        options["recipe"] = {"type": Recipe.__name__, **recipe, **own_recipe}
     for key in options.keys() & _CONTROLS.keys():
         check_choice(f"earlier condition in {where}.{key}", options[key], earlier)
         if inherited or "learner" in options:
             raise InputError(f"{where} takes just one of learner, {', '.join(_CONTROLS)}.")
         hybrid = earlier[options.pop(key)]
         inherited = vars(hybrid) | {"learner": _CONTROLS[key](hybrid.learner), "sweeps": ()}
+        recipe = vars(hybrid.recipe)
+    options["recipe"] = {"type": Recipe.__name__, **recipe, **own_recipe}
     if isinstance(options.get("learner"), str):
         options["learner"] = {"type": options["learner"]}
     built = {key: _value(f"{where}.{key}", value) for key, value in options.items()}
