@@ -1,6 +1,7 @@
 """The commands that check a circuit without training it."""
 
 import dataclasses
+import sys
 from typing import Annotated
 
 import typer
@@ -29,6 +30,8 @@ def plan(
     from hqnn_jax import diagnostics
 
     budget = diagnostics.plan(model.build(), n_samples=samples, steps=steps, method=method, shots=shots)
+    if model.device != ModelOptions.device:
+        say("warning: The counts are the same on every device, so --device has no effect.", file=sys.stderr)
     hours = None if seconds_per_circuit is None else budget.hours(seconds_per_circuit)
     if json:
         totals = {"circuits": budget.circuits, "shots": budget.shots, "hours": hours}

@@ -9,12 +9,8 @@ from hqnn_jax.experiments.estimator_fits import built_in_weights
 from hqnn_jax.experiments.experiment import Condition, Experiment
 from hqnn_jax.findings import Finding
 from hqnn_jax.training.recipe import MODULE_SETTINGS
-from hqnn_jax.training.unused_settings import unused_by_task, unused_settings
+from hqnn_jax.training.unused_settings import unused_by_any_learner, unused_settings
 
-EVEN_AFTER_SMOTE = (
-    "After SMOTE the classes are even, so class weights count them alike; "
-    "to try weights in its place, set oversample=False (--no-oversample)."
-)
 _MOST_NAMES = 3
 
 
@@ -50,12 +46,10 @@ def _of_design(experiment: Experiment, dataset: Dataset) -> Iterator[str]:
 
 def _of_condition(experiment: Experiment, condition: Condition, task: str) -> Iterator[str]:
     recipe = condition.recipe
-    if task != "regression" and condition.oversample and isinstance(recipe.class_weight, str):
-        yield EVEN_AFTER_SMOTE
     if not condition.is_module:
         yield from _of_estimator(experiment, condition, task)
         return
-    yield from unused_settings(recipe, task)
+    yield from unused_settings(recipe, task, oversample=condition.oversample)
     backend: Any = getattr(condition.learner, "backend", None)
     if recipe.uses_spsa and getattr(backend, "diff_method", "best") != "best":
         yield "diff_method has no effect, since SPSA takes no gradient."
@@ -63,7 +57,7 @@ def _of_condition(experiment: Experiment, condition: Condition, task: str) -> It
 
 def _of_estimator(experiment: Experiment, condition: Condition, task: str) -> Iterator[str]:
     recipe = condition.recipe
-    yield from unused_by_task(recipe, task)
+    yield from unused_by_any_learner(recipe, task, oversample=condition.oversample)
     if experiment.tuning:
         yield "Tuning varies the recipe of Linen modules only, so a scikit-learn estimator runs untuned."
     if task != "regression" and recipe.class_weight and built_in_weights(condition.learner):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from hqnn_jax.training.monitor import best_threshold
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.rows import Rows, as_numbers, as_pair, check_finite
 from hqnn_jax.training.trained import History, TrainedModel, as_table, transformed
+from hqnn_jax.training.unused_settings import unused_settings
 
 Part = tuple[np.ndarray, np.ndarray]
 
@@ -56,6 +58,9 @@ def train_model(
     fit, validation = (fit_x, fit_y), (transformed(steps, validation_X), validation_y)
     n_classes = _check_task(model, recipe, fit, validation)
     check_calibration(calibration, n_classes)
+    task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
+    for sentence in unused_settings(recipe, task, oversample=oversample):
+        warnings.warn(sentence, stacklevel=2)
     offset, scale = 0.0, 1.0
     if scale_target and not n_classes:
         offset, scale = float(fit_y.mean()), float(fit_y.std()) or 1.0

@@ -4,11 +4,16 @@ from collections.abc import Iterator
 
 from hqnn_jax.training.recipe import Recipe
 
+EVEN_AFTER_SMOTE = (
+    "After SMOTE the classes are even, so class weights count them alike; "
+    "to try weights in its place, set oversample=False (--no-oversample)."
+)
 
-def unused_settings(recipe: Recipe, task: str) -> Iterator[str]:
+
+def unused_settings(recipe: Recipe, task: str, *, oversample: bool) -> Iterator[str]:
     """A sentence for each, where a module is trained for "binary", "multiclass" or "regression".
 
-    >>> list(unused_settings(Recipe(loss="cross_entropy", focal_gamma=1), "binary"))
+    >>> list(unused_settings(Recipe(loss="cross_entropy", focal_gamma=1), "binary", oversample=False))
     ['focal_gamma has no effect, since the loss is not focal.']
     """
     regression = task == "regression"
@@ -24,11 +29,13 @@ def unused_settings(recipe: Recipe, task: str) -> Iterator[str]:
     # Where several reasons hold for one setting, the first is given.
     reasons = {name: reason for name, holds, reason in reversed(rules) if holds and recipe.sets(name)}
     yield from (f"{name} has no effect, since {reasons[name]}." for name in sorted(reasons))
-    yield from unused_by_task(recipe, task)
+    yield from unused_by_any_learner(recipe, task, oversample=oversample)
 
 
-def unused_by_task(recipe: Recipe, task: str) -> Iterator[str]:
-    """Those that the task leaves without effect for any learner."""
+def unused_by_any_learner(recipe: Recipe, task: str, *, oversample: bool) -> Iterator[str]:
+    """Those that have no effect on a scikit-learn estimator either."""
+    if task != "regression" and oversample and isinstance(recipe.class_weight, str):
+        yield EVEN_AFTER_SMOTE
     if task == "regression" and recipe.sets("class_weight"):
         yield "class_weight has no effect, since regression has no classes."
     if task != "binary" and recipe.sets("threshold_grid"):

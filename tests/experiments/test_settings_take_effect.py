@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 import optax
 import pytest
@@ -17,10 +18,10 @@ from hqnn_jax import Condition, Folds, Tuning
 from hqnn_jax.circuits import Backend
 from hqnn_jax.cli import main
 from hqnn_jax.data import ForwardFolds, as_dataset
-from hqnn_jax.experiments import benchmark, register_baseline
+from hqnn_jax.experiments import benchmark, load_experiment, register_baseline
 from hqnn_jax.experiments.baselines import registry
 from hqnn_jax.experiments.runner import lay_out
-from hqnn_jax.training import Recipe
+from hqnn_jax.training import SPSA, Recipe, train
 from tests.experiments.toys import HYBRID, NETWORK, experiment, table
 
 X, Y = table()
@@ -150,6 +151,23 @@ def test_flags_of_an_absent_hybrid_get_a_warning(capsys):
     assert main(["baseline", "breast-cancer", *flags.split()]) == 0
     said = " ".join(capsys.readouterr().err.split())
     assert "options of the model have no effect" in said and "no effect: max_epochs, margin" in said
+
+
+def test_train_model_names_an_unused_setting(monkeypatch):
+    monkeypatch.setattr(train, "_run_epochs", lambda *_: 1 / 0)
+    with pytest.warns(UserWarning, match="lr has no effect"), pytest.raises(ZeroDivisionError):
+        train.train_model(NETWORK, replace(READY_MADE, lr=0.5), jax.random.key(0), (X, Y), (X, Y))
+
+
+def test_a_control_in_a_file_keeps_the_rest_of_its_recipe(tmp_path):
+    (tmp_path / "e.toml").write_text("""
+        recipe = { max_epochs = 7 }
+        datasets.cancer = "breast-cancer"
+        conditions.hybrid = { learner = "SerialHybrid", recipe = { lr = 0.3, optimizer = {} } }
+        conditions.control = { matched_to = "hybrid", recipe = { patience = 2 } }
+    """)
+    recipe = load_experiment(tmp_path / "e.toml").conditions["control"].recipe
+    assert recipe == Recipe(max_epochs=7, lr=0.3, optimizer=SPSA(), patience=2)
 
 
 def test_text_is_no_switch():

@@ -18,9 +18,9 @@ from hqnn_jax.experiments.searching.result import SearchResult
 from hqnn_jax.experiments.searching.screening import Pruning, Screen
 from hqnn_jax.experiments.searching.table import SearchTable
 from hqnn_jax.experiments.tuning import check_lr_can_vary
-from hqnn_jax.experiments.unused_settings import EVEN_AFTER_SMOTE
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe
+from hqnn_jax.training.unused_settings import EVEN_AFTER_SMOTE
 
 _log = logging.getLogger("hqnn_jax")
 
