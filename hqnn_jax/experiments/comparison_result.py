@@ -117,8 +117,10 @@ def _across(tests: dict[str, Any]) -> list[str]:
         f"{tests['wilcoxon_min_p']:.2g}), rank-biserial effect {tests['rank_biserial']:+.2f}."
     ]
     if friedman := tests["friedman"]:
+        ending = "so no ranks are told apart"
+        if friedman["against_control"]:
+            ending = f"critical rank difference {friedman['critical_difference']:.2f}"
         sentences.append(
-            f"Friedman test of all models: permutation p = {friedman['decisive_p_value']:.2g}, "
-            f"critical rank difference {friedman['critical_difference']:.2f}."
+            f"Friedman test of all models: permutation p = {friedman['decisive_p_value']:.2g}, {ending}."
         )
     return sentences

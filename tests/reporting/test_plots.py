@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 from sklearn.datasets import load_iris
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import hqnn_jax as hq
@@ -153,6 +154,16 @@ def test_ranks_are_averaged_over_datasets():
     assert labels == {f"{name} ({rank:.2f})" for name, rank in zip(record.conditions, ranks, strict=True)}
     distance = stats.studentized_range.ppf(0.95, 3, np.inf) / np.sqrt(2) * np.sqrt(3 * 4 / (6 * 3))
     assert draws(axes, x=[1, 1 + distance])
+
+
+@pytest.mark.parametrize("alpha, joined", [(0.1, True), (0.2, False)])
+def test_no_ranks_are_told_apart_unless_the_friedman_test_rejects(alpha, joined):
+    """One model wins four times: Nemenyi's test has p = 0.046, and the exact test 0.125."""
+    datasets = {f"table {seed}": table(seed, signal=2.0) for seed in range(4)}
+    conditions = {"logistic": LogisticRegression(), "guess": DummyClassifier()}
+    record = hq.run(hq.Experiment(datasets, conditions, splits=hq.Folds(3)))
+    figure = reporting.plot_critical_difference(record, alpha=alpha)
+    assert ("not told apart" in legend(figure)) == joined
 
 
 def test_a_loss_that_is_not_finite_is_a_gap_and_its_fit_is_marked(result):
