@@ -26,6 +26,7 @@ from hqnn_jax.watching import progress
 if TYPE_CHECKING:
     import pandas as pd
 
+    from hqnn_jax.data.new_rows import NewRows
     from hqnn_jax.training import TrainedModel
 
 _USUAL_CALIBRATION = {"binary": "platt", "multiclass": "temperature", "regression": "none"}
@@ -89,14 +90,15 @@ def predict(
     """Predict each row of a table with a saved model. Columns are found by name; others are ignored."""
     if out is not None:
         _check_output(out, model, data)
-    from hqnn_jax.data import read_table
+    from hqnn_jax.data.new_rows import read_new_rows
     from hqnn_jax.storage import write_atomically
     from hqnn_jax.training import load_model
 
     keep_compiled_code()
     trained = load_model(model)
-    kept = read_table(data, columns=keep, categorical=keep, **table.keywords()) if keep else None
-    predictions = _predictions(trained, _features(trained, data, table), kept)
+    rows = read_new_rows(data, trained.choices, keep=keep or (), **table.keywords())
+    print_findings(rows.notes)
+    predictions = _predictions(trained, _model_input(trained, rows), rows.kept)
     if out is not None:
         write_atomically(out, _as_csv(predictions).encode())
         say(f"Wrote {len(predictions):,} predictions to {out}.", file=sys.stderr)
@@ -145,22 +147,18 @@ def _sentences(facts: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _features(trained: "TrainedModel", data: Path, table: FileOptions) -> Any:
-    """The model's columns, read as they were when it was fitted."""
-    from hqnn_jax.data import read_table
-
-    first_step = trained.preprocess[0] if trained.preprocess else None
-    names = getattr(first_step, "feature_names_in_", None)
-    reading = table.keywords()
-    reading["missing"] = [*trained.source.get("missing", ()), *(table.missing or ())]
-    if names is None:
-        return read_table(data, **reading).to_numpy()
-    categorical = getattr(first_step, "categorical_", ())
-    columns = read_table(data, columns=list(names), categorical=categorical, **reading)
-    return columns.set_axis(names, axis="columns")
+def _model_input(trained: "TrainedModel", rows: "NewRows") -> Any:
+    """A model that was fitted on an array takes all columns in order, or all but the kept ones."""
+    if trained.choices.features:
+        return rows.features
+    width = (
+        getattr(trained.preprocess[0], "n_features_in_", None) if trained.preprocess else trained.n_features
+    )
+    extra = [] if rows.features.shape[1] == width else rows.kept.columns
+    return rows.features.drop(columns=extra).to_numpy()
 
 
-def _predictions(trained: "TrainedModel", features: Any, kept: "pd.DataFrame | None") -> "pd.DataFrame":
+def _predictions(trained: "TrainedModel", features: Any, kept: "pd.DataFrame") -> "pd.DataFrame":
     import pandas as pd
 
     if trained.classes:
@@ -169,11 +167,9 @@ def _predictions(trained: "TrainedModel", features: Any, kept: "pd.DataFrame | N
         table.insert(0, "prediction", trained.labels(probabilities))
     else:
         table = pd.DataFrame({"prediction": list(trained.predict(features))})
-    if kept is None:
-        return table
     if clashing := [name for name in kept.columns if name in table.columns]:
         raise InputError(f"--keep {clashing[0]} has the name of an output column; rename it in the file.")
-    return pd.concat([kept.astype(object).reset_index(drop=True), table], axis="columns")
+    return pd.concat([kept, table], axis="columns")
 
 
 def _as_csv(table: "pd.DataFrame") -> str:

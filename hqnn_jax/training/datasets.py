@@ -49,6 +49,8 @@ def train_on_dataset(
         "n_validation_rows": int(held_out.sum()),
         "seed": seed,
     }
+    if dataset.choices is not None:
+        source["reading"] = dataset.choices.to_state()
     return dataclasses.replace(trained, classes=dataset.classes, source=source)
 
 

@@ -1,7 +1,9 @@
 """A trained model with all that turns raw rows into predictions."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import flax.linen as nn
@@ -9,10 +11,15 @@ import jax
 import numpy as np
 from scipy import sparse, special
 
+from hqnn_jax.data import TableEncoder
+from hqnn_jax.data.choices import Choices, Declared
+from hqnn_jax.data.new_rows import as_fitted
 from hqnn_jax.errors import InputError
 from hqnn_jax.training.forward import CHUNK_SIZE, predict_logits
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.rows import as_numbers, check_finite
+
+_log = logging.getLogger("hqnn_jax")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +90,27 @@ class TrainedModel:
         """One of "binary", "multiclass" and "regression"."""
         return {0: "regression", 2: "binary"}.get(len(self.classes), "multiclass")
 
+    @cached_property
+    def choices(self) -> Choices:
+        """How the training table was read. Unless `hqnn-jax fit` saved that, only its columns are known."""
+        if "reading" in self.source:
+            return Choices.from_state(self.source["reading"])
+        first_step = self.preprocess[0] if self.preprocess else None
+        categorical = set(getattr(first_step, "categorical_", ()))
+        features = {
+            name: Declared("categories" if name in categorical else "numbers")
+            for name in getattr(first_step, "feature_names_in_", ())
+        }
+        return Choices(features=features, missing=tuple(self.source.get("missing", ())))
+
     def logits(self, X: Any, *, seed: int = 0) -> np.ndarray:
         """The model's outputs in float64, one a row for two classes. `seed` draws the shots, if any."""
         self.check_usable()
+        if "reading" in self.source:
+            X = as_fitted(X, self.choices)
         x = transformed(self.preprocess, X)
+        if self.preprocess and isinstance(self.preprocess[0], TableEncoder):
+            _report_unseen(self.preprocess[0], X)
         if x.shape[1] != self.n_features:
             raise InputError(f"The model takes {self.n_features} features, but the rows have {x.shape[1]}.")
         # The precision is the model's own, so that it predicts alike in every process.
@@ -133,6 +157,16 @@ class TrainedModel:
     def __repr__(self) -> str:
         diverged = ", diverged" if self.history is not None and self.history.diverged else ""
         return f"TrainedModel({type(self.model).__name__}, {self.task}, {self.n_features} features{diverged})"
+
+
+def _report_unseen(encoder: TableEncoder, X: Any) -> None:
+    pooled = {column["name"] for column in encoder.columns_ if column.get("pooled")}
+    for name, count in encoder._count_unseen(X).items():
+        cells = f"In column {name!r}, {count:,} cell{' holds' if count == 1 else 's hold'} a category that"
+        if name in pooled:
+            _log.info("%s was unseen or rare in training. The model reads these as '(other)'.", cells)
+        else:
+            _log.warning("%s was unseen in training. Predictions for such rows are less sure.", cells)
 
 
 def class_codes(trained: TrainedModel, probabilities: np.ndarray) -> np.ndarray:

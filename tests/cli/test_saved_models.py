@@ -4,13 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 
 from hqnn_jax.cli import main
-from hqnn_jax.training import load_model
+from hqnn_jax.models import MLP
+from hqnn_jax.training import TrainedModel, load_model, save_model
 
 SMALL = ["--qubits", "2", "--layers", "1", "--epochs", "15", "--batch-size", "32", "--lr", "0.05"]
 MODEL_V1 = Path(__file__).parents[1] / "fixtures" / "model-v1.npz"
@@ -60,6 +62,30 @@ def test_labels_and_kept_columns_stay_text(folder, capsys):
     assert table["prediction"].tolist() == ["'=1+1", "stays", "stays"]
     assert main(["predict", str(folder / "model"), str(path), "--keep", "@id", "--out", str(out)]) == 0
     assert out.read_text() == printed and not capsys.readouterr().out
+
+
+def test_every_row_is_predicted_and_unseen_categories_are_counted(folder, capsys):
+    path = folder / "odd.csv"
+    path.write_text("id,age,plan\nNA,30,tin\n,,\nnull,30,lead\n007,-999,GOLD\n")
+    assert main(["predict", str(folder / "model"), str(path), "--keep", "id", "--json"]) == 0
+    printed = capsys.readouterr()
+    rows = pd.DataFrame(json.loads(printed.out)["rows"])
+    assert rows["id"].fillna("").tolist() == ["NA", "", "null", "007"]
+    assert "'plan', 2 cells hold a category that was unseen" in printed.err and "1 of 4 rows" in printed.err
+    trained = load_model(folder / "model")
+    for gap in (np.nan, -999):
+        features = pd.DataFrame({"age": [30, gap, 30, gap], "plan": ["tin", None, "lead", "gold"]})
+        np.testing.assert_array_equal(rows.iloc[:, 2:], trained.predict_proba(features))
+
+
+def test_a_model_fitted_on_an_array_predicts_every_row_beside_a_kept_column(tmp_path, capsys):
+    model, x = MLP((2,)), np.array([[1.0, 2.0]] * 6 + [[6.0, 12.0]])
+    trained = TrainedModel(model=model, params=model.init(jax.random.key(0), x), n_features=2)
+    save_model(trained, tmp_path / "model")
+    pd.DataFrame(x, columns=["a", "b"]).assign(id="x").to_csv(tmp_path / "new.csv", index=False)
+    assert main(["predict", str(tmp_path / "model"), str(tmp_path / "new.csv"), "--keep", "id"]) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose(table.iloc[:, 2:], trained.predict_proba(x))
 
 
 def test_regression_with_json(tmp_path, capsys):

@@ -1,0 +1,116 @@
+"""Rows to predict, read as the training table was. Every row is kept."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from hqnn_jax.data.cells import Notation, as_argument
+from hqnn_jax.data.choices import Choices
+from hqnn_jax.data.loading import readable_notes
+from hqnn_jax.data.names import find_columns
+from hqnn_jax.data.readers.files import find_file, read_file
+from hqnn_jax.data.readers.layout import Layout
+from hqnn_jax.data.table import Table, table_of
+from hqnn_jax.errors import InputError
+from hqnn_jax.findings import Finding
+
+
+class NewRows(NamedTuple):
+    """The model's columns, the columns to copy as they were typed, and the notes on reading them."""
+
+    features: pd.DataFrame
+    kept: pd.DataFrame
+    notes: list[Finding]
+
+
+def read_new_rows(
+    path: str | os.PathLike[str],
+    fitted: Choices,
+    *,
+    keep: Sequence[str] = (),
+    missing: Sequence[str] = (),
+    decimal: str | None = None,
+    **layout_options: Any,
+) -> NewRows:
+    """A file's rows under the `fitted` choices. An option of `load_dataset` overrides its saved value."""
+    path = find_file(path)
+    layout = Layout(**layout_options, fitted=fitted)
+    given = {"decimal": decimal, "encoding": layout.encoding, "sheet": layout.sheet}
+    saved = {name: getattr(fitted, name) for name in given if given[name] is None and getattr(fitted, name)}
+    notation = Notation(decimal or fitted.decimal, (*fitted.missing, *missing))
+    as_text = [*keep, *(name for name, column in fitted.features.items() if column.kind == "categories")]
+    try:
+        table = read_file(path, layout, notation, as_text=as_text)
+        if saved.get("decimal") == "," and table.found.separator == "," != fitted.separator:
+            # The decimal comma came with another separator, so it says nothing about this file.
+            del saved["decimal"]
+            notation = dataclasses.replace(notation, decimal=None)
+            table = read_file(path, layout, notation, as_text=as_text)
+        # A format may have no use for a saved choice.
+        saved = {
+            name: value
+            for name, value in saved.items()
+            if value == getattr(table.found, name) or name == "decimal"
+        }
+        kept = table.cells[list(dict.fromkeys(find_columns(keep, list(table.cells.columns))))]
+        columns = list(table.cells.columns)
+        notes = readable_notes(table, [*(find_columns(fitted.features, columns) or columns), *kept.columns])
+        features, typing_notes = _features(table, fitted, notation)
+    except InputError as error:
+        if not saved:
+            raise
+        raise InputError(f"{error} {_saved_options(saved)}") from error
+    if saved:
+        notes.append(Finding("SAVED_OPTIONS", "info", _saved_options(saved)))
+    return NewRows(features, _as_typed(kept), [*notes, *typing_notes, *_empty_rows(features)])
+
+
+def as_fitted(X: Any, fitted: Choices) -> Any:
+    """A DataFrame or an array with its cells read as the training file's were."""
+    table = table_of(X)
+    if not hasattr(X, "columns"):
+        if table.cells.shape[1] != len(fitted.features):
+            return X  # the encoder refuses it, and says why
+        table = Table(table.cells.set_axis(list(fitted.features), axis=1))
+    return _features(table, fitted, Notation(fitted.decimal, fitted.missing))[0]
+
+
+def _features(table: Table, fitted: Choices, notation: Notation) -> tuple[pd.DataFrame, list[Finding]]:
+    columns = list(table.cells.columns)
+    if not fitted.features:
+        return table.typed(columns, notation, categorical=[])
+    names = find_columns(fitted.features, columns)
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"Column {twice!r} fits two of the model's columns; give both, spelled exactly.")
+    declared = {}
+    for name, column in zip(names, fitted.features.values(), strict=True):
+        in_file = table.declared[name].values if name in table.declared else ()
+        declared[name] = dataclasses.replace(column, values=(*column.values, *in_file))
+    features, notes = Table(table.cells, declared=declared).typed(names, notation, categorical=[])
+    return features.set_axis(list(fitted.features), axis=1), notes
+
+
+def _as_typed(cells: pd.DataFrame) -> pd.DataFrame:
+    """Text, with None for an empty cell."""
+    texts = cells.astype(object).map(str, na_action="ignore").astype(object)
+    return texts.where(cells.notna() & (texts != ""), None).reset_index(drop=True)
+
+
+def _saved_options(saved: dict[str, str]) -> str:
+    flags = " ".join(f"--{name} {as_argument(value)}" for name, value in saved.items())
+    return f"The file is read with {flags}, as the training file was; pass another value if it differs."
+
+
+def _empty_rows(features: pd.DataFrame) -> list[Finding]:
+    empty = features.isna().all(axis=1).to_numpy()
+    if not empty.any():
+        return []
+    message = (
+        f"{empty.sum():,} of {len(empty):,} rows have no value in any of the model's columns (first: row "
+        f"{empty.argmax() + 1:,}). They are predicted from gaps alone."
+    )
+    return [Finding("EMPTY_ROWS", "warning", message, value=int(empty.sum()))]

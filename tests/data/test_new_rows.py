@@ -1,0 +1,158 @@
+import csv
+import io
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from hqnn_jax.data import load_dataset, read_table
+from hqnn_jax.data.choices import Choices
+from hqnn_jax.data.new_rows import as_fitted, read_new_rows
+from hqnn_jax.errors import InputError
+
+NAN = np.nan
+PLAIN = "a,b,y\n" + "".join(f"{k},{k % 5}.5,{k % 2}\n" for k in range(12))
+
+
+def lines(template, header=None):
+    rows = [template.format(k=k + 1, word=["café", "tea", "007"][k % 3], y=k % 2) for k in range(12)]
+    return [header, *rows] if header else rows
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Writes a training file and a new one, and reads the second under the choices of the first."""
+
+    def read(training, new, fit=None, suffix=".csv", **options):
+        fit = fit or {}
+        old_path, new_path = tmp_path / f"old{suffix}", tmp_path / "new.csv"
+        old_path.write_text(training, encoding=fit.get("encoding", "utf-8"))
+        new_path.write_text(new, encoding=options.get("encoding") or fit.get("encoding", "utf-8"))
+        read.dataset = load_dataset(old_path, **fit)
+        state = json.loads(json.dumps(read.dataset.choices.to_state()))
+        return read_new_rows(new_path, Choices.from_state(state), **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("above", "header", "template", "fit"),
+    [
+        ([], "a;b;y", "1.{k:03};{word};{y}", {"decimal": ",", "encoding": "cp1252"}),
+        ([], "a;b;c;y", "{k}.125;0.5;{word};{y}", {}),
+        ([], "a,b,c,y", "{k} kg,${k}.5,{word},{y}", {}),
+        ([], "2019,2020,y", "{k},{k}0,{y}", {"header": True}),
+        ([], "a  b  y", "  {k}   {word} {y}", {"separator": "space"}),
+        ([], "a:b:y", "{k}:{word}:{y}", {"separator": ":", "missing": "3"}),
+        ([], "a,b,y", "{k}0,00{y},{y}", {"categorical": "b"}),
+        (["Sales", ""], "a,b,y", "{k},{word},{y}", {"skip_rows": 2}),
+        (["Sales"], None, "{k},{word},{y}", {}),
+        ([], None, "{word}\t{word}\tw{y}", {"header": False}),
+        ([], None, "{y},{k},{word}", {"target": "column_1"}),
+        ([], '"a","b","y"', "r{k},{k},{word},{y}", {"drop": "column_1"}),
+    ],
+)
+def test_each_training_row_alone_is_read_as_it_was(files, above, header, template, fit):
+    rows, top = lines(template), [header] if header else []
+    training = "\n".join([*above, *top, *rows])
+    for row, title in [(0, above), (2, [])]:
+        features = files(training, "\n".join([*title, *top, rows[row]]), fit).features
+        expected = files.dataset.X.iloc[[row]].reset_index(drop=True)
+        pd.testing.assert_frame_equal(features.astype(object), expected.astype(object))
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        ("a,b\n,\n1,2\n,\n", [[NAN, NAN], [1, 2], [NAN, NAN]]),
+        ("a,b\n,\n", [[NAN, NAN]]),
+        ("\nReport\n\nB;A\n\n1;2\n;;\n  \n3;4\n\n", [[2, 1], [NAN, NAN], [4, 3]]),
+        ("a\tb\n\t\n1\t2\n", [[NAN, NAN], [1, 2]]),
+        ("a,b\n" + "1,2\n" * 6 + "6,12\n", [[1, 2]] * 6 + [[6, 12]]),
+        ("a,b\n-,None\n", [[NAN, NAN]]),
+        ("id,a,b\nx,,\n,,1\n1,1,1\n", [[NAN, NAN], [NAN, 1], [1, 1]]),
+    ],
+)
+def test_every_row_is_kept(files, new, expected):
+    rows = files(PLAIN, new)
+    np.testing.assert_array_equal(rows.features, expected)
+    counts = [note.value for note in rows.notes if note.code == "EMPTY_ROWS"]
+    assert sum(counts) == np.isnan(expected).all(axis=1).sum()
+
+
+def test_a_single_column_has_no_row_for_its_header(files, tmp_path):
+    rows = files("\n".join(lines("{k},{y}", "a,y")), 'a\n1\n\n""\n4\n\n')
+    np.testing.assert_array_equal(rows.features.a, [1, NAN, NAN, 4])
+    assert read_table(tmp_path / "new.csv").a.tolist() == [1, 4]
+
+
+def test_columns_without_names_are_placed_with_or_without_the_target(files):
+    training, fit = "\n".join(lines("{y},{k},{k}0,9{k}")), {"target": "column_1", "drop": "column_3"}
+    for new in ("1,5,50,95", "5,50,95", "5,95"):
+        assert files(training, new, fit).features.to_dict("list") == {"column_2": [5], "column_4": [95]}
+    with pytest.raises(InputError, match="no header, but the model was fitted on 4"):
+        files(training, "5", fit)
+    assert files(PLAIN, "3,4", header=False).features.to_dict("list") == {"a": [3], "b": [4]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "new", "message"),
+    [
+        ("{k} kg", "5 lb", "fitted on numbers in 'kg'"),
+        ("0.{k}", "5%", "fitted on numbers without a unit"),
+        ("{k}", "five", "must hold numbers, but holds 'five'"),
+    ],
+)
+def test_numbers_of_another_kind_are_refused(files, cell, new, message):
+    with pytest.raises(InputError, match=message):
+        files("\n".join(lines(cell + ",{k},{y}", "a,b,y")), f"a,b\n{new},1\n")
+
+
+def test_a_saved_option_is_named_and_can_be_overridden(files):
+    training, fit = "\n".join(lines("{k},5;{k};{y}", "a;b;y")), {"decimal": ","}
+    assert "--decimal ," in files(training, "a;b\n1,5;2\n", fit).notes[0].message
+    with pytest.raises(InputError, match="as the training file was"):
+        files(training, "a;b\n1.5;2\n", fit)
+    assert files(training, "a;b\n1.125;2\n", fit, decimal=".").features.a[0] == 1.125
+    assert files(training, "a,b\n1.125,2\n", fit).features.a[0] == 1.125
+
+
+def test_a_declared_value_is_no_gap_in_a_file_that_declares_nothing(files):
+    training = "@relation r\n@attribute a {null,low}\n@attribute y {0,1}\n@data\n" + "null,0\nlow,1\n" * 3
+    features = files(training, "a\nnull\n?\n", suffix=".arff").features
+    assert features.a[0] == "null" and pd.isna(features.a[1])
+
+
+def test_kept_cells_are_as_typed(files):
+    cells = ["NA", "a  b", "'q'", "007", "1.50", " x ", "two\nlines", 'say "so"', "-999", "Yes", "yes"]
+    text = io.StringIO()
+    csv.writer(text).writerows([["id", "a", "b"], *([cell, "01.50", 2] for cell in cells), ["", "NA", 2]])
+    rows = files(PLAIN, text.getvalue(), keep=["ID", "a", "id"], missing=["-999"])
+    assert rows.kept.to_dict("list") == {"id": [*cells, None], "a": ["01.50"] * len(cells) + ["NA"]}
+    np.testing.assert_array_equal(rows.features.a, [1.5] * len(cells) + [NAN])
+
+
+def test_a_workbook_keeps_its_sheet_and_its_empty_rows(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+    for sheet, offset in [(book.active, 100), (book.create_sheet("Data"), 0)]:
+        for row in [["a", "b", "y"], [offset, 1, 0], [], [2, 3, 1], [4, 5, 0]]:
+            sheet.append(row)
+    book.save(path)
+    rows = read_new_rows(path, load_dataset(path, sheet="data").choices)
+    np.testing.assert_array_equal(rows.features.a, [0, NAN, 2, 4])
+    assert "--sheet Data" in rows.notes[0].message
+
+
+def test_frames_and_arrays_get_the_same_choices(files):
+    files("\n".join(lines("{k},5 kg;{k};{y}", "a;b;y")), "a;b\n1;2", {"decimal": ",", "missing": "-999"})
+    for X in (pd.DataFrame({"B": [-999], "a": ["2,5 kg"]}), np.array([[2.5, -999]])):
+        np.testing.assert_array_equal(as_fitted(X, files.dataset.choices), [[2.5, NAN]])
+
+
+def test_an_option_that_a_format_cannot_use_is_reported(tmp_path):
+    path = tmp_path / "t.arff"
+    path.write_text("@relation r\n@attribute a real\n@attribute y {0,1}\n@data\n1,0\n2,1\n")
+    assert "OPTION_UNUSED" in load_dataset(path, skip_rows=1).notes.codes
+    assert "OPTION_UNUSED" not in load_dataset(path, encoding="cp1252").notes.codes
