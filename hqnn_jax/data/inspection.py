@@ -170,7 +170,7 @@ def _evenly_spread(values: np.ndarray) -> bool:
 
 
 def _are_day_numbers(values: np.ndarray) -> bool:
-    """Dates written like 20240131, or as a spreadsheet's serial numbers for up to ten years from 2000 to 2040."""
+    """Dates written like 20240131, or up to ten years of a spreadsheet's day numbers, from 2000 to 2040."""
     low, high = values.min(), values.max()
     if low > 19000100 and high < 21000000:
         return bool((values % 100 <= 31).all() and (values // 100 % 100 <= 12).all())

@@ -3,25 +3,25 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hqnn_jax.data.builtin import BUILT_IN, read_built_in
-from hqnn_jax.data.cells import Notation, as_argument, distinct_cells
-from hqnn_jax.data.dataset import Dataset, identical_rows
-from hqnn_jax.data.labels import TASKS, read_labels
+from hqnn_jax.data.cells import Notation
+from hqnn_jax.data.dataset import Dataset
+from hqnn_jax.data.labels import TASKS
 from hqnn_jax.data.names import find_columns, several
-from hqnn_jax.data.ordering import join_groups, read_groups, read_times
-from hqnn_jax.data.pooling import pooled_columns
+from hqnn_jax.data.ordering import read_groups, read_times
 from hqnn_jax.data.readers.files import file_sha256, find_file, read_file, table_name
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.remedies import errors_of_a_pair
-from hqnn_jax.data.table import Table, table_of
+from hqnn_jax.data.roles import assemble, readable_notes, with_duplicates_grouped
+from hqnn_jax.data.table import table_of
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.findings import Finding, Report
+from hqnn_jax.findings import Finding
 
 Names = str | Sequence[str] | None
 
@@ -81,6 +81,7 @@ def load_dataset(
     if isinstance(source, str) and source in BUILT_IN:
         copy = None if local_copy is None else find_file(local_copy)
         name, (table, sha256) = source, read_built_in(source, copy)
+        table = dataclasses.replace(table, notes=[*table.notes, *_unused_by_built_in(reading)])
         again |= {"source": source, "local_copy": copy and str(copy)}
         if not positive and target is None and task in ("binary", "auto"):
             options["positive"] = [BUILT_IN[source].positive]
@@ -93,7 +94,7 @@ def load_dataset(
         table = read_file(path, layout, notation, as_text=[*categorical, *several(group)])
         name, sha256 = table_name(path), file_sha256(path)
         again["source"] = str(path)
-    dataset = _assemble(name, table, notation, **roles, **options)  # type: ignore[arg-type]
+    dataset = assemble(name, table, notation, **roles, **options)  # type: ignore[arg-type]
     given = {key: value for key, value in again.items() if value not in (None, [])}
     return dataclasses.replace(dataset, source=given, file_sha256=sha256)
 
@@ -123,14 +124,6 @@ def read_table(
         if note.severity == "warning" and note.code != "NOT_AN_INPUT":
             warnings.warn(f"{note.message} {note.remedy}".rstrip(), UserWarning, stacklevel=2)
     return typed
-
-
-def readable_notes(table: Table, used: Collection[str | None]) -> list[Finding]:
-    """The reader's notes. A column that it could not read stops the work only if it is `used`."""
-    for note in table.notes:
-        if note.severity == "error" and note.value in used:
-            raise InputError(note.message)
-    return [note for note in table.notes if note.severity != "error"]
 
 
 def as_dataset(
@@ -191,101 +184,16 @@ def as_dataset(
             cells = pd.concat([cells, column.rename(roles[role])], axis=1)
     table = dataclasses.replace(table, cells=cells)
     with errors_of_a_pair():
-        return _assemble(name, table, notation, one_is_positive=True, **options, **roles)
+        return assemble(name, table, notation, one_is_positive=True, **options, **roles)
 
 
-def _assemble(
-    name: str,
-    table: Table,
-    notation: Notation,
-    *,
-    task: str,
-    positive: list[Any],
-    keep_duplicates_together: bool,
-    target: str | None = None,
-    group: str | None = None,
-    time: str | None = None,
-    drop: Names = (),
-    categorical: Names = (),
-    one_is_positive: bool = False,
-) -> Dataset:
-    columns = list(table.cells.columns)
-    group, time = (None if role is None else find_columns([role], columns)[0] for role in (group, time))
-    aside = {*find_columns(several(drop), columns), group, time}
-    target, notes = _choose_target(table, target, aside)
-    features = [column for column in columns if column not in aside and column != target]
-    if not features:
-        raise InputError(
-            f"{name!r} has no column left to predict {target!r} from; it needs at least one feature."
-        )
-    reader_notes = [
-        note
-        for note in readable_notes(table, {*features, target, group, time})
-        if note.code != "NOT_AN_INPUT" or note.value in features
+def _unused_by_built_in(reading: dict[str, Any]) -> list[Finding]:
+    given = [name for name, value in reading.items() if value is not None and name != "missing"]
+    message = "--{} has no effect on a built-in dataset."
+    return [
+        Finding("OPTION_UNUSED", "warning", message.format(name.replace("_", "-")), "Leave it out.")
+        for name in given
     ]
-    label_cells, label_notation = table.cells[target], table.notation_of(target, notation)
-    if notes:
-        _check_default_target(target, label_cells, label_notation)
-    labels = read_labels(
-        target, label_cells, label_notation, task=task, positive=positive, one_is_positive=one_is_positive
-    )
-    rows = labels.labelled
-    X, typing_notes = table.typed(
-        features,
-        notation,
-        categorical=find_columns(several(categorical), columns),
-        rows=None if rows.all() else rows,
-    )
-    notes = [
-        *reader_notes,
-        *notes,
-        *labels.notes,
-        *_unlabelled(target, rows),
-        *typing_notes,
-        *pooled_columns(X),
-    ]
-    groups = times = None
-    if group is not None:
-        groups = read_groups(group, table.cells[group][rows], table.notation_of(group, notation))
-    if time is not None:
-        times = read_times(time, table.cells[time][rows], notation, table.date_formats.get(time))
-    dataset = Dataset(
-        *(name, X, labels.y, labels.task, labels.classes, target, groups, times),
-        notes=Report(notes),
-        choices=table.choices(X, target, notation),
-    )
-    return _with_duplicates_grouped(dataset) if keep_duplicates_together else dataset
-
-
-def _choose_target(table: Table, named: str | None, aside: set[str | None]) -> tuple[str, list[Finding]]:
-    columns = list(table.cells.columns)
-    if named is None and table.target is None:
-        last = next((column for column in reversed(columns) if column not in aside), columns[-1])
-        message = f"The target is {last!r}, the last column."
-        return last, [Finding("TARGET_COLUMN", "info", message, "Name another with --target.", last)]
-    (target,) = find_columns([table.target if named is None else named], columns)
-    if target in aside:
-        raise InputError(
-            f"Column {target!r} is the target, so it cannot also be given to --drop, --group or --time."
-        )
-    return target, []
-
-
-def _check_default_target(target: str, cells: pd.Series, notation: Notation) -> None:
-    """A last column that is mostly empty holds remarks or stray cells."""
-    filled = cells.notna() if cells.dtype.kind in "biuf" else distinct_cells(cells, notation)[0] >= 0
-    if 2 * filled.sum() < len(cells):
-        raise InputError(
-            f"The last column, {target!r}, is filled in only {filled.sum():,} of {len(cells):,} rows, so it "
-            f"is not taken as the target; pass --drop {as_argument(target)}, or name the column to predict "
-            "with --target."
-        )
-
-
-def _unlabelled(target: str, labelled: np.ndarray) -> list[Finding]:
-    count = int((~labelled).sum())
-    message = f"{count:,} of {len(labelled):,} rows have no label in {target!r} and were dropped."
-    return [Finding("UNLABELLED_ROWS", "warning", message, value=count)] if count else []
 
 
 def _steered(dataset: Dataset, groups: Any, times: Any, keep_duplicates_together: bool) -> Dataset:
@@ -298,15 +206,8 @@ def _steered(dataset: Dataset, groups: Any, times: Any, keep_duplicates_together
         steered = dataclasses.replace(steered, times=read_times("times", column, Notation()), source=None)
     if keep_duplicates_together:
         source = steered.source and {**steered.source, "keep_duplicates_together": True}
-        steered = dataclasses.replace(_with_duplicates_grouped(steered), source=source)
+        steered = dataclasses.replace(with_duplicates_grouped(steered), source=source)
     return steered
-
-
-def _with_duplicates_grouped(dataset: Dataset) -> Dataset:
-    twins = identical_rows(dataset.X)
-    return dataclasses.replace(
-        dataset, groups=twins if dataset.groups is None else join_groups(dataset.groups, twins)
-    )
 
 
 def _one_per_row(argument: str, values: Any, n_rows: int) -> pd.Series:

@@ -156,3 +156,10 @@ def test_merged_and_masked_labels_are_said():
 def test_unseen_categories_are_counted():
     encoder = TableEncoder().fit(pd.DataFrame({"a": list("xyz"), "b": list("xyz")}))
     assert encoder._count_unseen(pd.DataFrame({"a": ["X", "new", None], "b": list("xyz")})) == {"a": 1}
+
+
+def test_an_option_without_an_effect_is_said(saved):
+    path = saved("@relation r\n@attribute a real\n@attribute y {n,p}\n@data\n1.5,n\n2,p\n", "t.arff")
+    for source, option, value in [("breast-cancer", "sheet", "one"), (path, "decimal", ",")]:
+        (note,) = [n for n in load_dataset(source, **{option: value}).notes if n.severity == "warning"]
+        assert note.message.startswith(f"--{option} has no effect")

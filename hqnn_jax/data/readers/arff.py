@@ -50,7 +50,7 @@ def read_arff(lines: Iterable[str], file: str, notation: Notation, as_text: list
     return Table(
         pd.DataFrame({name: column.cells() for name, column in named.items()}, copy=False),
         target=header.outputs[-1] if header.outputs else None,
-        notes=[*rows.notes(), *_role_notes(header, names)],
+        notes=[*rows.notes(), *_role_notes(header, names), *_decimal_note(notation)],
         declared={name: declared for name, column in named.items() if (declared := column.declared())},
         date_formats={name: form for name, c in named.items() if (form := c.attribute.date_format)},
     )
@@ -196,6 +196,12 @@ def _omitted(attribute: Attribute) -> str:
     if attribute.values:
         return "'" + re.sub(r"['\\]", r"\\\g<0>", attribute.values[0]) + "'"
     return "0" if attribute.kind == "numeric" else _GAP
+
+
+def _decimal_note(notation: Notation) -> Iterator[Finding]:
+    if notation.decimal == ",":
+        message = "--decimal has no effect on the numeric attributes of an ARFF file."
+        yield Finding("OPTION_UNUSED", "warning", message, "Leave it out.")
 
 
 def _role_notes(header: Header, names: list[str]) -> Iterator[Finding]:
