@@ -6,7 +6,6 @@ import math
 import os
 import uuid
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -56,11 +55,20 @@ def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, np
 
 def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header and the arrays that `write_archive` stored. The zip's checksums expose damage."""
+    content = io.BytesIO(path.read_bytes())
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            arrays = {name: archive[name] for name in archive.files if name != _HEADER}
-            return json.loads(bytes(archive[_HEADER])), arrays
-    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError) as error:
+        with zipfile.ZipFile(content) as archive:
+            # A member's checksum is tested only if it is read to its end, which np.load does not promise.
+            members = {name: archive.read(name) for name in archive.namelist()}
+        header = json.loads(members.pop(_HEADER))
+        return header, {
+            name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(member), allow_pickle=False)
+            for name, member in members.items()
+        }
+    except MemoryError:
+        raise
+    except Exception as error:
+        # One wrong bit can claim a password, another compression or a later zip version.
         raise DamagedFileError(f"{path} is cut short, damaged or not written by hqnn_jax.") from error
 
 

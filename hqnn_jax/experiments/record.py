@@ -106,6 +106,7 @@ class Record:
         execution: The precision and `fits_per_batch`, which a resume or a rerun keeps.
         seconds: Where the time went.
         changed_packages: {package: (then, now)} for versions that differ from those at loading.
+        id: The hash of the experiment, which every file of its folder carries.
     """
 
     settings: Mapping[str, Any]
@@ -118,6 +119,7 @@ class Record:
     fits: Mapping[FitKey, FitRecord] = field(default_factory=dict)
     seconds: Mapping[str, float] = field(default_factory=dict)
     changed_packages: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
+    id: str = ""
 
     def __repr__(self) -> str:
         return f"Record({len(self.fits)} fits of {list(self.conditions)} on {list(self.datasets)})"

@@ -1,6 +1,8 @@
 """Version 1 of the stored record: what goes in JSON, and what in arrays."""
 
-from collections.abc import Mapping
+import hashlib
+import itertools
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.metrics import METRICS
 from hqnn_jax.experiments.record import DatasetRecord, FitKey, FitRecord, Record
 from hqnn_jax.findings import Finding, Report
-from hqnn_jax.storage import DamagedFileError
+from hqnn_jax.storage import DamagedFileError, to_json
 
 FORMAT, FORMAT_VERSION = "hqnn_jax.record", 1
 
@@ -24,30 +26,76 @@ _SUMMARY_METRICS = ("mcc", "pr_auc", "brier", "ece", "r2")
 Arrays = dict[str, np.ndarray]
 
 
-def header(record: Record, identity: str) -> dict[str, Any]:
-    """What every file of a record begins with."""
+class MismatchError(ValueError):
+    """Two parts of a record do not agree."""
+
+
+def header(record: Record) -> dict[str, Any]:
+    """What every file of a record begins with, so that any one of them can vouch for the folder."""
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "id": identity,
+        "id": record.id,
         "execution": record.execution,
         "environment": record.environment,
     }
 
 
 def check_format(found: Any, path: Path) -> None:
-    if not isinstance(found, dict) or found.get("format") != FORMAT or "id" not in found:
-        raise DamagedFileError(f"{path} is not part of an hqnn_jax record.")
-    if found.get("format_version") != FORMAT_VERSION:
+    kinds = {"id": str, "format_version": int, "execution": dict, "environment": dict}
+    is_ours = isinstance(found, dict) and found.get("format") == FORMAT
+    if is_ours and isinstance(found.get("format_version"), int) and found["format_version"] > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {found.get('format_version')!r} and this hqnn_jax reads "
+            f"{path} has format version {found['format_version']} and this hqnn_jax reads "
             f"version {FORMAT_VERSION}; upgrade hqnn_jax."
         )
+    if not is_ours or not all(isinstance(found.get(name), kind) for name, kind in kinds.items()):
+        raise DamagedFileError(f"{path} is not part of an hqnn_jax record.")
 
 
-def pack_record(record: Record, results: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The body of record.json. `results` is None until the run has finished."""
-    return {
+def check_index(index: Mapping[str, Any]) -> None:
+    """Raise unless record.json agrees with itself. Version 0.1.0 wrote no checksum."""
+    settings = index["settings"]
+    _require(index["conditions"] == list(settings["conditions"]), "it names its conditions in two ways")
+    _require(index["n_seeds"] == settings["n_seeds"], "it gives two numbers of seeds")
+    _require(settings.keys() >= {"splits", "seed", "tuning", "analysis"}, "a setting is missing")
+    _require(isinstance(index["seconds"], dict), "its times are missing")
+    for facts in index["datasets"].values():
+        _require(facts["task"] in METRICS and "content_sha256" in facts, "a dataset's task or hash is wrong")
+    if index["complete"]:
+        listed, planned = (
+            listed_fits(index),
+            list(itertools.islice(_planned_fits(index), len(index["fits"]) + 1)),
+        )
+        _require(len(listed) == len(planned) and {*listed} == {*planned}, "it does not list each fit once")
+    if "checksum" in index:
+        _require(index["checksum"] == _checksum(index), "its checksum does not match")
+
+
+def check_headers(index: Mapping[str, Any], archived: Mapping[str, Any]) -> None:
+    """Raise unless the index begins as rows.npz does, whose header has a checksum of its own."""
+    for name in ("precision", "fits_per_batch"):
+        _require(index["execution"][name] == archived["execution"][name], f"they differ in {name}")
+    then, now = index["environment"], archived["environment"]
+    same_form = then.keys() == now.keys() and then["packages"].keys() == now["packages"].keys()
+    _require(same_form, "they differ in the environment")
+
+
+def check_fit(fit: FitRecord, split: Split) -> None:
+    """Raise unless a fit that succeeded has one output for each of its rows."""
+    if not fit.failed:
+        n_outputs = {len(logits) for logits in (fit.test_logits, *fit.swept_logits.values())}
+        whole = n_outputs == {len(split.test)} and len(fit.validation_logits) == len(split.validation)
+        _require(whole, "it does not have one prediction for each row")
+
+
+def listed_fits(index: Mapping[str, Any]) -> list[FitKey]:
+    return [FitKey(**{name: entry[name] for name in FitKey._fields}) for entry in index["fits"]]
+
+
+def pack_index(record: Record, results: Mapping[str, Any] | None) -> dict[str, Any]:
+    """record.json. `results` is None until the run has finished."""
+    index = header(record) | {
         "complete": results is not None,
         "results": results,
         "settings": record.settings,
@@ -59,6 +107,7 @@ def pack_record(record: Record, results: Mapping[str, Any] | None) -> dict[str, 
         "seconds": record.seconds,
         "fits": [_summary(record, key) for key in record.fits],
     }
+    return index | {"checksum": _checksum(index)}
 
 
 def unpack_record(manifest: Mapping[str, Any], rows: Arrays) -> Record:
@@ -67,10 +116,12 @@ def unpack_record(manifest: Mapping[str, Any], rows: Arrays) -> Record:
         name: _unpack_dataset(facts, rows, index)
         for index, (name, facts) in enumerate(manifest["datasets"].items())
     }
-    kept = ("settings", "n_seeds", "trials", "execution", "environment", "seconds")
-    return Record(
+    kept = ("settings", "n_seeds", "trials", "execution", "environment", "seconds", "id")
+    record = Record(
         datasets=datasets, conditions=tuple(manifest["conditions"]), **{k: manifest[k] for k in kept}
     )
+    _require(pack_rows(record).keys() == rows.keys(), "they differ in the number of splits")
+    return record
 
 
 def pack_rows(record: Record) -> Arrays:
@@ -96,6 +147,27 @@ def unpack_fit(facts: Mapping[str, Any], arrays: Arrays) -> FitRecord:
     threshold = np.nan if facts["threshold"] is None else facts["threshold"]
     values = {**facts, "threshold": threshold, **{name: arrays[name] for name in _FIT_ARRAYS}}
     return FitRecord(**values, swept_logits=swept)
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise MismatchError(otherwise)
+
+
+def _checksum(index: Mapping[str, Any]) -> str:
+    # The environment changes no score, and a user may wish to blank a part of it before publishing.
+    covered = {name: part for name, part in index.items() if name not in ("checksum", "environment")}
+    return hashlib.sha256(to_json(covered).encode()).hexdigest()
+
+
+def _planned_fits(index: Mapping[str, Any]) -> Iterator[FitKey]:
+    for (dataset, facts), name in itertools.product(index["datasets"].items(), index["conditions"]):
+        max_splits = index["settings"]["conditions"][name]["arguments"]["max_splits"]
+        for split in range(facts["n_splits"])[:max_splits]:
+            yield from (FitKey(dataset, name, split, seed) for seed in range(index["n_seeds"]))
+            for trial in range(len(index["trials"].get(name, ()))):
+                for fold in range(facts["n_inner_folds"]):
+                    yield FitKey(dataset, name, split, 0, trial, fold)
 
 
 def _summary(record: Record, key: FitKey) -> dict[str, Any]:

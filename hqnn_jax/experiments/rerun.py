@@ -12,7 +12,7 @@ from hqnn_jax.data import Dataset, as_dataset, load_dataset
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.catalog import KNOWN
 from hqnn_jax.experiments.experiment import Experiment
-from hqnn_jax.experiments.identity import SETTINGS
+from hqnn_jax.experiments.identity import SETTINGS, Identity, Parts, describe_experiment, refuse_or_warn
 from hqnn_jax.experiments.record import DatasetRecord, Record
 from hqnn_jax.experiments.result import Result
 from hqnn_jax.experiments.runner import run
@@ -22,7 +22,7 @@ from hqnn_jax.settings import rebuild
 
 def read_result(record: Record) -> Result:
     """The tables and verdicts of a record, computed afresh from its stored predictions."""
-    result: Result = rebuild(record.settings["analysis"], KNOWN).read(record)
+    result: Result = _rebuilt("analysis", record.settings["analysis"], KNOWN).read(record)
     return result
 
 
@@ -41,7 +41,7 @@ def rerun_benchmark(
         record: A record of any kind of experiment, or its folder.
         datasets: {name: data} for those that came from arrays, or whose files have moved.
             The others are read from where they were.
-        custom: Your own classes and functions that the experiment used. They are matched by name.
+        custom: Your own classes and functions that the experiment used. They must be unchanged.
         record_path: A new folder for the repeated run's record.
         n_jobs: Threads; by default one per core.
         cluster: A Dask client or a scheduler's address.
@@ -56,8 +56,15 @@ def rerun_benchmark(
     known = [*KNOWN, *custom]
     experiment = Experiment(
         {name: _same_data(name, stored, given.get(name)) for name, stored in record.datasets.items()},
-        {name: rebuild(condition, known) for name, condition in record.settings["conditions"].items()},
-        **{name: rebuild(record.settings[name], known) for name in SETTINGS},
+        {name: _rebuilt(name, condition, known) for name, condition in record.settings["conditions"].items()},
+        **{name: _rebuilt(name, record.settings[name], known) for name in SETTINGS},
+    )
+    recorded = Parts.of(record)
+    identity = Identity(experiment, recorded._replace(settings=describe_experiment(experiment)))
+    refuse_or_warn(
+        identity.differences(recorded, record.id),
+        "This is not the recorded experiment: {}. Pass your own classes and functions as they were, "
+        "in custom=[...], or make a new run.",
     )
     width = record.execution["fits_per_batch"]
     with jax.enable_x64(record.execution["precision"] == "float64"):
@@ -75,6 +82,18 @@ def differing_fits(first: Record, second: Record) -> int:
     return sum(
         not np.array_equal(outputs(first, key), outputs(second, key), equal_nan=True) for key in first.fits
     )
+
+
+def _rebuilt(name: str, description: Any, known: Iterable[Any]) -> Any:
+    try:
+        return rebuild(description, known)
+    except InputError:
+        raise
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"The recorded settings of {name!r} do not fit their class: {error}. If the class is your own, "
+            "pass it in custom=[...]; otherwise record.json is damaged."
+        ) from error
 
 
 def _same_data(name: str, stored: DatasetRecord, given: Any) -> Dataset:

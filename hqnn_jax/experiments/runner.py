@@ -1,5 +1,6 @@
 """The one runner: an experiment in, a record out."""
 
+import functools
 import logging
 import os
 import time
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
+import jax
 import joblib
 from threadpoolctl import ThreadpoolController
 
@@ -16,15 +18,22 @@ from hqnn_jax.diagnostics import fingerprint
 from hqnn_jax.errors import InputError, check_count, printable
 from hqnn_jax.experiments import layout
 from hqnn_jax.experiments.experiment import Experiment
-from hqnn_jax.experiments.identity import describe_experiment, identify
+from hqnn_jax.experiments.identity import Identity, Parts, describe_experiment
 from hqnn_jax.experiments.lanes import choose_width
-from hqnn_jax.experiments.record import FitKey, FitRecord, Record
+from hqnn_jax.experiments.record import FitKey, Record
 from hqnn_jax.experiments.store import Store, open_store
 from hqnn_jax.experiments.warning_filters import steady_warning_filters
 from hqnn_jax.experiments.workbench import Finished, Job, Runner, Workbench
 from hqnn_jax.watching import task
 
 _log = logging.getLogger("hqnn_jax")
+
+# The options of JAX that change random draws or rounding, with their defaults.
+_JAX_OPTIONS = {
+    "jax_default_prng_impl": "threefry2x32",
+    "jax_threefry_partitionable": True,
+    "jax_default_matmul_precision": None,
+}
 
 
 def run(
@@ -47,6 +56,8 @@ def run(
     """
     if not isinstance(experiment, Experiment):
         raise InputError(f"run takes an Experiment, not {type(experiment).__name__}.")
+    if cluster is not None and n_jobs is not None:
+        _log.warning("n_jobs (--jobs) has no effect on a cluster, whose workers set their own threads.")
     n_jobs = joblib.cpu_count() if n_jobs in (None, -1) else n_jobs
     check_count("n_jobs", n_jobs)
     check_count("fits_per_batch", 1 if fits_per_batch is None else fits_per_batch)
@@ -61,8 +72,10 @@ def run(
             record = replace(record, execution={**record.execution, "fits_per_batch": int(width)})
         store = None
         if path is not None:
-            store = stack.enter_context(open_store(path, record, identify(experiment, record)))
+            store = stack.enter_context(open_store(path, record, Identity(experiment, Parts.of(record))))
             record = store.record
+            if fits_per_batch not in (None, kept := record.execution["fits_per_batch"]):
+                _log.warning("A resumed run keeps fits_per_batch=%d, so that its rounding stays.", kept)
         bench.adopt(record)
         runner = stack.enter_context(_runner(bench, n_jobs, cluster, pools))
         _announce_findings(record)
@@ -82,7 +95,11 @@ def lay_out(experiment: Experiment) -> Record:
     layout.check_size(experiment)
     modules = [name for name, condition in experiment.conditions.items() if condition.is_module]
     environment = fingerprint(experiment.seed)
-    return Record(
+    execution = {"precision": environment["precision"], "fits_per_batch": 1}
+    options = {name: getattr(jax.config, name) for name in _JAX_OPTIONS}
+    if changed := {name: value for name, value in options.items() if value != _JAX_OPTIONS[name]}:
+        execution["jax_options"] = changed
+    record = Record(
         settings=describe_experiment(experiment),
         datasets={
             name: layout.lay_out_dataset(experiment, data) for name, data in experiment.datasets.items()
@@ -90,9 +107,10 @@ def lay_out(experiment: Experiment) -> Record:
         conditions=tuple(experiment.conditions),
         n_seeds=int(experiment.n_seeds),
         trials=experiment.tuning.trials(modules, experiment.seed) if experiment.tuning else {},
-        execution={"precision": environment["precision"], "fits_per_batch": 1},
+        execution=execution,
         environment=environment,
     )
+    return replace(record, id=Parts.of(record).sha256())
 
 
 def _announce_findings(record: Record) -> None:
@@ -115,27 +133,27 @@ def _run_stage(
     keys = [key for batch in batches for key in batch]
     if not keys:
         return {}, 0
-    fits: dict[FitKey, FitRecord] = {key: fit for key in keys if store and (fit := store.load(key))}
+    tuned = _tuned_settings(record, keys)
+    fits: Finished = {key: fit for key in keys if store and (fit := store.load(key, tuned[key]))}
     if n_saved := len(fits):
         _log.info("%d of %d %s are already saved.", n_saved, len(keys), "tuning fits" if tuning else "fits")
     # A half-saved batch runs whole, since regrouping its fits could change their rounding.
-    jobs = [_job(record, batch) for batch in batches if not all(key in fits for key in batch)]
+    jobs = [{key: tuned[key] for key in batch} for batch in batches if not all(key in fits for key in batch)]
     with task("tuning" if tuning else "training", total=len(keys) - n_saved) as counted:
         for finished in runner(jobs):
             for key in finished.keys() - fits.keys():
                 if store is not None:
-                    store.save(key, finished[key])
+                    store.save(key, finished[key], tuned[key])
                 fits[key] = finished[key]
                 counted.advance()
     return {key: fits[key] for key in keys}, len(keys) - n_saved
 
 
-def _job(record: Record, batch: layout.Batch) -> Job:
+def _tuned_settings(record: Record, keys: Sequence[FitKey]) -> Job:
+    chosen = functools.cache(record.chosen_settings)
     return {
-        key: record.chosen_settings(*key[:3])
-        if key.trial is None
-        else record.trials[key.condition][key.trial]
-        for key in batch
+        key: chosen(*key[:3]) if key.trial is None else record.trials[key.condition][key.trial]
+        for key in keys
     }
 
 

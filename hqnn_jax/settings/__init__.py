@@ -1,0 +1,5 @@
+"""Settings objects as JSON and back, and how two such descriptions differ. Loads no JAX."""
+
+from hqnn_jax.settings.description import describe, rebuild
+
+__all__ = ["describe", "rebuild"]
