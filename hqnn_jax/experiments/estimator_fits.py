@@ -49,7 +49,7 @@ def _weighting(estimator: Any, recipe: Recipe, dataset: Dataset, y: np.ndarray) 
         return {_weight_keyword(estimator): sample_weights(y, scheme)}
     # A class that is left out weighs 1, as it does for a module.
     weights = np.ones(len(dataset.classes))
-    weights[: len(scheme)] = scheme
+    weights[: len(scheme)] = np.asarray(scheme)
     return {_weight_keyword(estimator): weights[y]}
 
 
