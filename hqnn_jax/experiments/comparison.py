@@ -62,8 +62,8 @@ class Comparison(Rule, Analysis):
         places = [(dataset, control) for dataset in record.datasets for control in controls]
         judged = judge([_pair(record, *place, swept) for place in places], self)
         verdicts: Verdicts = {dataset: {} for dataset in record.datasets}
-        for (dataset, control), verdict in zip(places, judged, strict=True):
-            verdicts[dataset][control] = verdict.to_dict()
+        for (dataset, control), found in zip(places, judged, strict=True):
+            verdicts[dataset][control] = found.to_dict()
         for control in controls:
             family = [against[control] for against in verdicts.values()]
             for verdict, p in zip(family, adjusted(v["wilcoxon_p"] for v in family), strict=True):

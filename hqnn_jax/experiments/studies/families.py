@@ -44,7 +44,7 @@ def compare_pairs(
 
     An undefined test, as where a fit failed or every split ties, stays missing and keeps its place.
     """
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"a": a, "b": b} | paired_tests(scores[a], scores[b], test_train_ratio, alpha=alpha).columns()
         for a, b in pairs
     ]
