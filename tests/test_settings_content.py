@@ -16,10 +16,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import FunctionTransformer
 
+from hqnn_jax import InputError
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.models import VQC
 from hqnn_jax.settings import describe
 from hqnn_jax.settings.differences import compare
+from hqnn_jax.training import Recipe, load_model, save_model, train_model
 
 IMPORTS = "import dataclasses, flax.linen as nn, jax, numpy as np, pennylane as qml, sklearn.base, types\n"
 
@@ -134,3 +136,16 @@ def test_another_version_of_a_library_is_a_doubt_and_a_new_argument_counts_unles
     del then["arguments"]["alpha"]
     assert list(compare("it", then, describe(Ridge()), [Ridge])) == []
     assert [d.setting for d in compare("it", then, describe(Ridge(np.float64(2))), [Ridge])] == ["it.alpha"]
+
+
+def test_a_saved_model_never_takes_our_class_for_the_users(tmp_path, caplog):
+    cell = "class MLP(nn.Module):\n @nn.compact\n def __call__(s, x): return nn.Dense(1)(x) * {}\nit = MLP"
+    theirs, rows = in_notebook(cell.format(1)), (np.eye(4), np.arange(4) % 2)
+    trained = train_model(theirs(), Recipe(max_epochs=1), jax.random.key(0), rows, rows)
+    save_model(trained, tmp_path / "model")
+    with pytest.raises(InputError, match=r"custom=\[MLP\]"):
+        load_model(tmp_path / "model")
+    assert type(load_model(tmp_path / "model", custom=[theirs]).model) is theirs
+    assert not caplog.records
+    load_model(tmp_path / "model", custom=[in_notebook(cell.format(2))])
+    assert "'MLP' that you passed has other code" in caplog.text

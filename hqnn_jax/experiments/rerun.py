@@ -107,7 +107,7 @@ def _same_data(name: str, stored: DatasetRecord, given: Any) -> Dataset:
             {} if given is None else {"local_copy" if stored.source.get("local_copy") else "source": given}
         )
         try:
-            dataset = load_dataset(**{**stored.source, **moved})
+            dataset = _read_again({**stored.source, **moved}, stored)
         except InputError as error:
             raise InputError(
                 f"Dataset {name!r} cannot be read as it was recorded (SHA-256 {stored.sha256[:12]}…); "
@@ -122,3 +122,13 @@ def _same_data(name: str, stored: DatasetRecord, given: Any) -> Dataset:
             f"record has {getattr(stored, field)[:12]}…; restore the data, or make a new run of it."
         )
     return dataset
+
+
+def _read_again(source: Mapping[str, Any], stored: DatasetRecord) -> Dataset:
+    try:
+        return load_dataset(**source)
+    except InputError:
+        # An earlier release may have guessed a target that this one takes only by name.
+        if guessed := [finding.value for finding in stored.findings if finding.code == "TARGET_COLUMN"]:
+            return load_dataset(**{"target": guessed[0], **source})
+        raise
