@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _USUAL_CALIBRATION = {"binary": "platt", "multiclass": "temperature", "regression": "none"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_SIGNED_NUMBER = re.compile(r"[+-][0-9.]+")
+_SIGNED_NUMBER = re.compile(r"[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?")
 
 
 def fit(

@@ -107,7 +107,7 @@ def typed_column(
     values = [_value(name, text, amount, notation) for text, amount in zip(texts, amounts, strict=True)]
     numbers = _finite(name, np.array([*values, np.nan])[codes], notation)
     if declared is None or declared.unit is None:
-        return numbers, _unit_note(name, texts, amounts)
+        return numbers, _unit_note(name, texts, amounts, notation)
     _check_unit(name, texts, amounts, declared.unit)
     return numbers, []
 
@@ -160,7 +160,7 @@ def _value(name: str, text: str, amount: Amount | None, notation: Notation) -> f
     if amount is None:
         raise _stray_word(name, text) if notation.column is None else _not_a_number(name, text)
     if not _DIGITS[notation.decimal].fullmatch(amount.digits):
-        raise _other_notation(name, text, amount.digits, notation.decimal)
+        raise _other_notation(name, text, amount.digits, notation)
     marks = "[.'’ ]" if notation.decimal == "," else "[,'’ ]"
     return amount.sign * float(re.sub(marks, "", amount.digits).replace(",", "."))
 
@@ -179,11 +179,11 @@ def _not_a_number(name: str, text: str) -> InputError:
     )
 
 
-def _other_notation(name: str, text: str, digits: str, decimal: str | None) -> InputError:
-    if decimal is not None:
+def _other_notation(name: str, text: str, digits: str, notation: Notation) -> InputError:
+    if notation.decimal is not None:
         return InputError(
-            f"Column {name!r} holds {quoted(text)}, which is no number under --decimal '{decimal}'; write "
-            f"all numbers one way, or pass --categorical {as_argument(name)} if the column holds categories."
+            f"Column {name!r} holds {quoted(text)}, which is no number under --decimal '{notation.decimal}'; "
+            f"write all numbers one way{_or_as_categories(name, notation)}."
         )
     remedies = {".": "--decimal '.' for numbers like 1,234.5", ",": "--decimal ',' for numbers like 1.234,5"}
     fitting = [remedy for mark, remedy in remedies.items() if _DIGITS[mark].fullmatch(digits)]
@@ -193,14 +193,20 @@ def _other_notation(name: str, text: str, digits: str, decimal: str | None) -> I
     )
 
 
-def _unit_note(name: str, texts: list[str], amounts: list[Amount | None]) -> list[Finding]:
+def _or_as_categories(name: str, notation: Notation) -> str:
+    return "" if notation.column else f", or pass --categorical {as_argument(name)} if it holds categories"
+
+
+def _unit_note(
+    name: str, texts: list[str], amounts: list[Amount | None], notation: Notation
+) -> list[Finding]:
     samples = {amount.unit: text for text, amount in zip(texts, amounts, strict=True) if amount}
     if len(samples) > 1 and not any(a and not a.unit and a.digits.strip("0.,") for a in amounts):
         samples.pop("", None)  # zero needs no unit
     if len(samples) > 1:
         raise InputError(
             f"Column {name!r} mixes units, as in {listed(list(samples.values()), 3)}; write its numbers in "
-            f"one unit, or pass --categorical {as_argument(name)} if it holds categories."
+            f"one unit{_or_as_categories(name, notation)}."
         )
     message = "Column {!r} is read as numbers, without the unit {!r}."
     return [

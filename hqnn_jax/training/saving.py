@@ -72,6 +72,7 @@ def load_model(path: str | os.PathLike[str], *, custom: Iterable[Any] = ()) -> T
     _check_format(path, header)
     try:
         trained = _rebuild(header, arrays, (*_KNOWN, *custom))
+        _ = trained.choices  # read now, so that damage is named here
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -96,11 +96,9 @@ class TrainedModel:
         if "reading" in self.source:
             return Choices.from_state(self.source["reading"])
         first_step = self.preprocess[0] if self.preprocess else None
-        categorical = set(getattr(first_step, "categorical_", ()))
-        features = {
-            name: Declared("categories" if name in categorical else "numbers")
-            for name in getattr(first_step, "feature_names_in_", ())
-        }
+        features = dict.fromkeys(getattr(first_step, "feature_names_in_", ()), Declared("numbers"))
+        if features and isinstance(first_step, TableEncoder):
+            features = {column["name"]: _declared(column) for column in first_step.columns_}
         return Choices(features=features, missing=tuple(self.source.get("missing", ())))
 
     def logits(self, X: Any, *, seed: int = 0) -> np.ndarray:
@@ -157,6 +155,13 @@ class TrainedModel:
     def __repr__(self) -> str:
         diverged = ", diverged" if self.history is not None and self.history.diverged else ""
         return f"TrainedModel({type(self.model).__name__}, {self.task}, {self.n_features} features{diverged})"
+
+
+def _declared(column: Mapping[str, Any]) -> Declared:
+    """What an encoder learnt of a column."""
+    if "categories" in column:
+        return Declared("categories", tuple(text for text in column["categories"] if text is not None))
+    return Declared("numbers", unit=column.get("unit"))
 
 
 def _report_unseen(encoder: TableEncoder, X: Any) -> None:

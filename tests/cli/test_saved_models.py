@@ -11,6 +11,7 @@ import pytest
 from sklearn.metrics import r2_score
 
 from hqnn_jax.cli import main
+from hqnn_jax.data import TableEncoder
 from hqnn_jax.models import MLP
 from hqnn_jax.training import TrainedModel, load_model, save_model
 
@@ -86,6 +87,21 @@ def test_a_model_fitted_on_an_array_predicts_every_row_beside_a_kept_column(tmp_
     assert main(["predict", str(tmp_path / "model"), str(tmp_path / "new.csv"), "--keep", "id"]) == 0
     table = pd.read_csv(io.StringIO(capsys.readouterr().out))
     np.testing.assert_allclose(table.iloc[:, 2:], trained.predict_proba(x))
+
+
+def test_a_model_fitted_on_a_frame_keeps_its_units_and_categories(tmp_path, capsys):
+    X = pd.DataFrame({"mass": ["1 kg", "2 kg", "3 kg"], "land": pd.Categorical(["NA", "ZA", None])})
+    model, encoder = MLP((2,)), TableEncoder().fit(X)
+    params = model.init(jax.random.key(0), encoder.transform(X))
+    trained = TrainedModel(model=model, params=params, n_features=4, preprocess=(encoder,))
+    save_model(trained, tmp_path / "model")
+    arguments = ["predict", str(tmp_path / "model"), str(tmp_path / "one row.csv")]
+    (tmp_path / "one row.csv").write_text("mass,land\n1 kg,NA\n")
+    assert main(arguments) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose(table.iloc[:, 1:], trained.predict_proba(X[:1]))
+    (tmp_path / "one row.csv").write_text("mass,land\n1 lb,NA\n")
+    assert main(arguments) == 2 and "in 'kg'" in capsys.readouterr().err
 
 
 def test_regression_with_json(tmp_path, capsys):

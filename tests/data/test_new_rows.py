@@ -82,6 +82,15 @@ def test_every_row_is_kept(files, new, expected):
     assert sum(counts) == np.isnan(expected).all(axis=1).sum()
 
 
+def test_a_last_row_of_sums_is_named(files):
+    assert [note.code for note in files(PLAIN, "a,b\n" + "1,2\n" * 6 + "6,12\n").notes] == ["TOTALS_KEPT"]
+
+
+def test_a_missing_header_is_named(files):
+    with pytest.raises(InputError, match=r"names the model's columns \('a', 'b'\).*--no-header"):
+        files(PLAIN, "3,4")
+
+
 def test_a_single_column_has_no_row_for_its_header(files, tmp_path):
     rows = files("\n".join(lines("{k},{y}", "a,y")), 'a\n1\n\n""\n4\n\n')
     np.testing.assert_array_equal(rows.features.a, [1, NAN, NAN, 4])
@@ -113,8 +122,9 @@ def test_numbers_of_another_kind_are_refused(files, cell, new, message):
 def test_a_saved_option_is_named_and_can_be_overridden(files):
     training, fit = "\n".join(lines("{k},5;{k};{y}", "a;b;y")), {"decimal": ","}
     assert "--decimal ," in files(training, "a;b\n1,5;2\n", fit).notes[0].message
-    with pytest.raises(InputError, match="as the training file was"):
+    with pytest.raises(InputError, match="as the training file was") as refusal:
         files(training, "a;b\n1.5;2\n", fit)
+    assert "--categorical" not in str(refusal.value)
     assert files(training, "a;b\n1.125;2\n", fit, decimal=".").features.a[0] == 1.125
     assert files(training, "a,b\n1.125,2\n", fit).features.a[0] == 1.125
 

@@ -51,9 +51,13 @@ def read_delimited(
     used = range(top.width) if fitted and fitted.features else _used_columns(columns, top.header)
     named = dict(zip(column_names(names[k] for k in used), (columns[k] for k in used), strict=True))
     cells, notes = pd.DataFrame(named, copy=False), list(_notes(top, fitted))
-    if fitted is None and _ends_with_totals(columns):
-        message = "The last row holds the sums of the rows above it, and is not read as data."
-        cells, notes = cells.iloc[:-1], [*notes, Finding("TOTALS_SKIPPED", "warning", message)]
+    if _ends_with_totals(columns):
+        if fitted:
+            message = "The last row may hold the sums of the rows above it. It is predicted like the others."
+            notes.append(Finding("TOTALS_KEPT", "warning", message))
+        else:
+            message = "The last row holds the sums of the rows above it, and is not read as data."
+            cells, notes = cells.iloc[:-1], [*notes, Finding("TOTALS_SKIPPED", "warning", message)]
     skipped = 0 if top.header else top.above
     found = Choices(separator=separator, header=top.header is not None, skip_rows=skipped)
     return Table(cells, notes=notes, found=found)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from hqnn_jax.data.cells import MISSING_AMONG_NUMBERS, Notation, split_amount
 from hqnn_jax.data.choices import Choices
-from hqnn_jax.data.names import column_names, folded, tidy, unnamed
+from hqnn_jax.data.names import column_names, folded, listed, tidy, unnamed
 from hqnn_jax.data.readers.layout import Layout, Row, Top, counts_up, find_top, is_prose, padded_header
 from hqnn_jax.data.readers.lines import split_rows
 from hqnn_jax.errors import InputError
@@ -30,6 +30,8 @@ def find_fitted_top(
     header = fitted.header if layout.header is None else layout.header
     if header is False and fitted.columns:
         return separator, _placed_top(rows, file, layout, fitted, notation)
+    if fitted.columns and layout.header is None:
+        _check_named(rows, file, fitted)
     return separator, find_top(
         _filled(rows) or rows, file, dataclasses.replace(layout, header=header), notation
     )
@@ -51,14 +53,10 @@ def names_by_position(width: int, file: str, fitted: Choices) -> list[str]:
 
 
 def _named_top(head: list[str], separator: str, file: str, fitted: Choices) -> Top | None:
-    wanted, rows, start = {folded(name) for name in fitted.features}, [], None
+    wanted, rows = {folded(name) for name in fitted.features}, []
     with suppress(InputError):  # under a wrong separator, a whole line may be one huge field
         rows = list(split_rows(head, separator, file))
-    for position, row in enumerate(rows):
-        # R leaves the row names' column out of the header, so a header may be one field short.
-        if len(row.cells) + 1 >= len(wanted) and _names(row, wanted):
-            start = position
-            break
+    start = next((position for position, row in enumerate(rows) if _holds_names(row, wanted)), None)
     if start is None:
         return None
     header, below = rows[start], rows[start + 1 :]
@@ -67,10 +65,20 @@ def _named_top(head: list[str], separator: str, file: str, fitted: Choices) -> T
     return Top(_filled(rows[:start]), padded_header(header, width, data, file), width, data, header.last_line)
 
 
-def _names(row: Row, wanted: set[str]) -> bool:
-    if wanted.isdisjoint(map(folded, row.cells)):
+def _holds_names(row: Row, wanted: set[str]) -> bool:
+    # R leaves the row names' column out of the header, so a header may be one field short.
+    if len(row.cells) + 1 < len(wanted) or wanted.isdisjoint(map(folded, row.cells)):
         return False
     return any(wanted <= set(map(folded, column_names(cells))) for cells in (row.cells, ["", *row.cells]))
+
+
+def _check_named(rows: list[Row], file: str, fitted: Choices) -> None:
+    cells = {folded(name) for row in rows for name in column_names(row.cells)}
+    if cells.isdisjoint(map(folded, fitted.features)):
+        raise InputError(
+            f"No line at the top of {file} names the model's columns ({listed(list(fitted.features), 3)}); "
+            "add a header, or pass --no-header if the columns are in the training table's order."
+        )
 
 
 def _saved_separator(head: list[str], file: str, fitted: Choices) -> str | None:
