@@ -75,7 +75,7 @@ class _HybridEstimator(BaseEstimator):
         if isinstance(X, pd.DataFrame):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         if np.ma.isMaskedArray(X):
-            X = X.astype(np.float64).filled(np.nan)
+            X = np.ma.filled(X.astype(np.float64), np.nan)
         return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
 
     def _checked_data(self, X: Any, y: Any, dtype: Any) -> tuple[Any, np.ndarray]:

@@ -172,7 +172,7 @@ def as_dataset(
             f"Data must be a pair (X, y), a Dataset, a path or a built-in name, not a {type(data).__name__}."
         )
     table = table_of(data[0])
-    cells, roles = table.cells.copy(deep=False), {}
+    cells = table.cells.copy(deep=False)
     for role, argument, values in (
         ("target", "y", data[1]),
         ("group", "groups", groups),
@@ -180,11 +180,11 @@ def as_dataset(
     ):
         if values is not None or role == "target":
             column = _one_per_row(argument, values, len(cells))
-            roles[role] = _unused(str(column.name or argument), cells.columns)
-            cells = pd.concat([cells, column.rename(roles[role])], axis=1)
+            options[role] = _unused(str(column.name or argument), cells.columns)
+            cells = pd.concat([cells, column.rename(options[role])], axis=1)
     table = dataclasses.replace(table, cells=cells)
     with errors_of_a_pair():
-        return assemble(name, table, notation, one_is_positive=True, **options, **roles)
+        return assemble(name, table, notation, one_is_positive=True, **options)
 
 
 def _unused_by_built_in(reading: dict[str, Any]) -> list[Finding]:

@@ -20,7 +20,7 @@ from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 
-_CELLS_AT_ONCE = 500_000  # each is a Python object until its column is converted
+_CELLS_AT_ONCE = 20_000  # each is a Python object until its column is converted
 _NEEDS_CARE = re.compile("['\"%{}]")
 _GAP = "?"
 
@@ -142,7 +142,9 @@ class _Column:
     def extend(self, cells: Sequence[str], line_numbers: Sequence[int]) -> None:
         if self.numeric and "_" not in "".join(cells):  # Python would read 18_25 as 1825
             with suppress(ValueError):
-                self.parts.append(np.array(cells, dtype=np.float64))
+                self.parts.append(
+                    np.array([np.nan if cell.strip() == _GAP else float(cell) for cell in cells])
+                )
                 return
         convert = self._number if self.numeric else self._code
         first_lines = dict(zip(reversed(cells), reversed(line_numbers), strict=True))
