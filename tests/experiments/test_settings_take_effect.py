@@ -21,6 +21,7 @@ from hqnn_jax.data import ForwardFolds, as_dataset
 from hqnn_jax.experiments import benchmark, load_experiment, register_baseline
 from hqnn_jax.experiments.baselines import registry
 from hqnn_jax.experiments.runner import lay_out
+from hqnn_jax.experiments.studies import fraud, reducers
 from hqnn_jax.training import SPSA, Recipe, train
 from tests.experiments.toys import HYBRID, NETWORK, experiment, table
 
@@ -168,6 +169,24 @@ def test_a_control_in_a_file_keeps_the_rest_of_its_recipe(tmp_path):
     """)
     recipe = load_experiment(tmp_path / "e.toml").conditions["control"].recipe
     assert recipe == Recipe(max_epochs=7, lr=0.3, optimizer=SPSA(), patience=2)
+
+
+def test_the_studies_name_unused_options(monkeypatch, caplog):
+    def warnings_of(module, study, **options):
+        caplog.clear()
+        monkeypatch.setattr(module, "run", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            study("breast-cancer", **options)
+        return [message.split()[0] for message in caplog.messages]
+
+    sizes = {"n_trees": 5, "exploratory_splits": 2}
+    assert warnings_of(reducers, reducers.reducer_study, **sizes) == []
+    unused_sizes = warnings_of(
+        reducers, reducers.reducer_study, reducers="pca", exploratory_qubits=(), **sizes
+    )
+    assert unused_sizes == ["n_trees", "exploratory_splits"]
+    options = {"threshold_rules": "exhaustive", "recipe": Recipe(threshold_grid=[0.5])}
+    assert warnings_of(fraud, fraud.fraud_study, **options) == ["threshold_grid"]
 
 
 def test_text_is_no_switch():

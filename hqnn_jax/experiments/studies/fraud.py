@@ -1,5 +1,6 @@
 """The published credit-card fraud experiment (Kobilarov 2026), with the control that it lacked."""
 
+import logging
 import math
 import os
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ PUBLISHED_GRID = tuple(percent / 100 for percent in range(5, 95))
 PUBLISHED_RECIPE = Recipe(
     loss="cross_entropy", lr=0.01, weight_decay=1e-5, batch_size=256, max_epochs=100, patience=20
 )
+_log = logging.getLogger("hqnn_jax")
 
 
 def fraud_study(
@@ -70,6 +72,8 @@ def fraud_study(
     rules, splits = chosen("threshold rule", threshold_rules, RULES), HoldoutFolds(n_splits)
     preprocess = make_pipeline(RobustScaler(), MinMaxScaler((0, math.pi)), PCAReducer(n_components))
     shared = Condition(hybrid, preprocess=preprocess, recipe=recipe, oversample=True)
+    if recipe.threshold_grid and "grid" not in rules:
+        _log.warning("threshold_grid has no effect without the threshold rule 'grid'.")
     grid = tuple(recipe.threshold_grid or PUBLISHED_GRID)
     learners = {"hybrid": hybrid} | ({"control": MatchedControl(hybrid)} if control else {})
     conditions = {

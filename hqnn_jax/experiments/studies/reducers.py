@@ -1,5 +1,6 @@
 """How best to shrink a wide table to a few qubits: reducers × learners, and a sweep over qubit counts."""
 
+import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -38,6 +39,8 @@ _LEARNERS: dict[str, Callable[[VQC], Any]] = {
     "mlp": MatchedControl,
     "logistic": lambda _: LogisticRegression(max_iter=1000),
 }
+_TREES, _EXPLORATORY_SPLITS = 100, 10
+_log = logging.getLogger("hqnn_jax")
 
 
 def reducer_study(
@@ -48,11 +51,11 @@ def reducer_study(
     n_qubits: int = 8,
     sweep_qubits: Sequence[int] = (2, 3, 4, 5, 6, 8, 10),
     exploratory_qubits: Sequence[int] = (12,),
-    exploratory_splits: int = 10,
+    exploratory_splits: int = _EXPLORATORY_SPLITS,
     n_splits: int = 10,
     n_repeats: int = 5,
     splits: Splitter | None = None,
-    n_trees: int = 100,
+    n_trees: int = _TREES,
     vqc: VQC = STUDY_VQC,
     recipe: Recipe | None = None,
     oversample: bool = False,
@@ -102,6 +105,8 @@ def reducer_study(
         exploratory_qubits=tuple(several(exploratory_qubits)),
         alpha=alpha,
     )
+    if exploratory_splits != _EXPLORATORY_SPLITS and not analysis.exploratory:
+        _log.warning("exploratory_splits (--exploratory-splits) has no effect without exploratory qubits.")
     splitter, dataset = _splitter(n_splits, n_repeats, splits), binary_dataset(data)
     _check_width(dataset, max(point.n_qubits for point in analysis.points))
     recipe = study_recipe(dataset.n_samples) if recipe is None else recipe
@@ -153,7 +158,11 @@ def _reducers(given: Any, n_trees: int) -> dict[str, Any]:
         "rf-importance": ForestImportanceReducer(n_trees=n_trees),
         "rf-proximity": ForestProximityReducer(n_trees=n_trees),
     }
-    return _named("reducer", given, built_in, own=checked)
+    reducers = _named("reducer", given, built_in, own=checked)
+    forests = built_in["rf-importance"], built_in["rf-proximity"]
+    if n_trees != _TREES and not any(reducer in forests for reducer in reducers.values()):
+        _log.warning("n_trees (--trees) has no effect without the reducer 'rf-importance' or 'rf-proximity'.")
+    return reducers
 
 
 def _preprocessing(reducer: Any, learner: Any, n_rows: int) -> Pipeline:
