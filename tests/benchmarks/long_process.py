@@ -1,7 +1,7 @@
 """Memory over many different calls in one process: python -m tests.benchmarks.long_process [CALLS]
 
 Each of the 200 calls of `run_benchmark` has a table width, a circuit and an optimiser object of its own, so
-each compiles anew. Freed code goes in waves, so the peaks of the last two quarters are compared. It exits
+each compiles anew. Freed code goes in waves, so the peaks of the two halves are compared. It exits
 with 1 if resident memory or the number of memory maps grew by more than a tenth. It needs Linux.
 """
 
@@ -50,7 +50,7 @@ def main(n_calls=200):
     peaks = [quarter.max(axis=0) for quarter in np.array_split(np.array(seen), 4)]
     for name, column in zip(("MB", "maps"), np.transpose(peaks), strict=True):
         print(f"peak {name} in each quarter:", *column.round().astype(int))
-    return bool((peaks[3] > MOST_GROWTH * peaks[2]).any())
+    return bool((np.maximum(*peaks[2:]) > MOST_GROWTH * np.maximum(*peaks[:2])).any())
 
 
 if __name__ == "__main__":
