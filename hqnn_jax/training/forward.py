@@ -54,7 +54,7 @@ def needs_exact_rows(model: nn.Module, row_shape: tuple[int, ...], *, train: boo
     """Whether the model must get no padding when it predicts or, with `train`, anywhere in a fit."""
 
     def apply(variables: Any, x: jax.Array) -> Any:
-        options = mode(model, train=train) | {"mutable": ["batch_stats"]}
+        options: dict[str, Any] = mode(model, train=train) | {"mutable": ["batch_stats"]}
         return model.apply(variables, x, rngs=random_streams(jax.random.key(0)), **options)
 
     row = jax.ShapeDtypeStruct((1, *row_shape), float)
