@@ -19,11 +19,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.data import TableEncoder, stratified_split
-from hqnn_jax.data.inspection import inspect_frame
+from hqnn_jax.data.checks.inspection import inspect_frame
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.models import VQC, SerialHybrid
 from hqnn_jax.training import Recipe, TrainedModel, train_model
-from hqnn_jax.training.trained import class_codes
+from hqnn_jax.training.trained.model import class_codes
 
 __all__ = ["HybridClassifierEstimator", "HybridRegressorEstimator"]
 

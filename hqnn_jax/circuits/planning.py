@@ -19,7 +19,7 @@ from hqnn_jax.circuits.circuit import Circuit
 from hqnn_jax.circuits.encodings import takes_batches
 from hqnn_jax.circuits.execution import check_channels, noisy_operations, readouts
 from hqnn_jax.circuits.gates import expanded, is_gate
-from hqnn_jax.circuits.probe import generic_point
+from hqnn_jax.circuits.inert.probe import generic_point
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.planner import MEMORY_LIMIT
 

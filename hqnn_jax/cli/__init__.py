@@ -8,7 +8,16 @@ from typing import Annotated, Any
 import typer
 
 import hqnn_jax
-from hqnn_jax.cli import baseline, circuit_checks, compare, inspect, records, saved_models, search, studies
+from hqnn_jax.cli.commands import (
+    baseline,
+    circuit_checks,
+    compare,
+    inspect,
+    records,
+    saved_models,
+    search,
+    studies,
+)
 from hqnn_jax.cli.options import with_option_groups
 from hqnn_jax.cli.output import logging_to_stderr, say
 from hqnn_jax.cli.streams import GuardedStream

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from hqnn_jax.data.cells import Notation
+from hqnn_jax.data.columns.cells import Notation
+from hqnn_jax.data.columns.names import listed
+from hqnn_jax.data.columns.table import Table
 from hqnn_jax.data.downloads import Download, checked_copy, fetch
-from hqnn_jax.data.names import listed
 from hqnn_jax.data.readers.files import read_file
 from hqnn_jax.data.readers.layout import Layout
-from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from hqnn_jax.data.builtin import BUILT_IN, read_built_in
-from hqnn_jax.data.cells import Notation
+from hqnn_jax.data.columns.cells import Notation
+from hqnn_jax.data.columns.labels import TASKS
+from hqnn_jax.data.columns.names import find_columns, several
+from hqnn_jax.data.columns.ordering import read_groups, read_times
+from hqnn_jax.data.columns.table import table_of
 from hqnn_jax.data.dataset import Dataset
-from hqnn_jax.data.labels import TASKS
-from hqnn_jax.data.names import find_columns, several
-from hqnn_jax.data.ordering import read_groups, read_times
 from hqnn_jax.data.readers.files import file_sha256, find_file, read_file, table_name
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.remedies import errors_of_a_pair
 from hqnn_jax.data.roles import assemble, readable_notes, with_duplicates_grouped
-from hqnn_jax.data.table import table_of
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.findings import Finding
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hqnn_jax.data.cells import Notation, as_argument
-from hqnn_jax.data.choices import Choices
-from hqnn_jax.data.names import find_columns
+from hqnn_jax.data.columns.cells import Notation, as_argument
+from hqnn_jax.data.columns.choices import Choices
+from hqnn_jax.data.columns.names import find_columns
+from hqnn_jax.data.columns.table import Table, table_of
 from hqnn_jax.data.readers.files import find_file, read_file
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.roles import readable_notes
-from hqnn_jax.data.table import Table, table_of
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 

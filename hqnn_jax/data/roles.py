@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.cells import Notation, as_argument, distinct_cells
+from hqnn_jax.data.columns.cells import Notation, as_argument, distinct_cells
+from hqnn_jax.data.columns.labels import read_labels
+from hqnn_jax.data.columns.names import find_columns, several
+from hqnn_jax.data.columns.ordering import join_groups, read_groups, read_times
+from hqnn_jax.data.columns.pooling import pooled_columns
+from hqnn_jax.data.columns.table import Table
 from hqnn_jax.data.dataset import Dataset, identical_rows
-from hqnn_jax.data.labels import read_labels
-from hqnn_jax.data.names import find_columns, several
-from hqnn_jax.data.ordering import join_groups, read_groups, read_times
-from hqnn_jax.data.pooling import pooled_columns
-from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding, Report
 

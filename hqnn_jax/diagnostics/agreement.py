@@ -11,14 +11,14 @@ import numpy as np
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.circuits.backend import OWN_DEVICE, device_name, is_simulator
 from hqnn_jax.circuits.execution import readouts
+from hqnn_jax.circuits.inert.probe import probe
 from hqnn_jax.circuits.planning import plan_run
-from hqnn_jax.circuits.probe import probe
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.findings import Finding, Report
 from hqnn_jax.models.inspection import LayerUse, only_layer
 from hqnn_jax.simulation.device import JaxDevice
 from hqnn_jax.simulation.planner import ENGINES
-from hqnn_jax.training.compiling import jitted
+from hqnn_jax.training.core.compiling import jitted
 from hqnn_jax.watching import track
 
 _ROWS = 2

@@ -6,8 +6,8 @@ import pennylane as qml
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.circuits.execution import noisy_operations
 from hqnn_jax.circuits.gates import expanded, is_gate
+from hqnn_jax.circuits.inert.probe import generic_point
 from hqnn_jax.circuits.noise import end_channels
-from hqnn_jax.circuits.probe import generic_point
 from hqnn_jax.models.inspection import LayerUse, as_model, quantum_layers
 
 

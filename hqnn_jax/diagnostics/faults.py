@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import expm
 
 from hqnn_jax.circuits import Circuit
-from hqnn_jax.circuits.adjoint import final_state, light_cone
-from hqnn_jax.circuits.inert import Reach, reach
-from hqnn_jax.circuits.probe import Probe, probe
+from hqnn_jax.circuits.inert.adjoint import final_state, light_cone
+from hqnn_jax.circuits.inert.probe import Probe, probe
+from hqnn_jax.circuits.inert.search import Reach, reach
 from hqnn_jax.diagnostics.dependence import encoded_layers
 from hqnn_jax.diagnostics.landscape import layer_gradient_variance, meyer_wallach
 from hqnn_jax.errors import InputError, check_count

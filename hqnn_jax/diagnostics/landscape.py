@@ -12,12 +12,12 @@ import pennylane as qml
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.circuits.circuit import initial_spread
 from hqnn_jax.circuits.execution import noisy_operations, readouts
-from hqnn_jax.circuits.inert import reach
+from hqnn_jax.circuits.inert.search import reach
 from hqnn_jax.circuits.planning import plan_run
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.models.inspection import LayerUse, only_layer
 from hqnn_jax.simulation.device import JaxDevice
-from hqnn_jax.training.compiling import jitted
+from hqnn_jax.training.core.compiling import jitted
 
 MAX_STATE_QUBITS = 16
 _CHUNK_BYTES = 2**27

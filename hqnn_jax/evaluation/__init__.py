@@ -9,23 +9,6 @@ from hqnn_jax.evaluation.calibration import (
     reliability_curve,
     top_label_ece,
 )
-from hqnn_jax.evaluation.corrected_t import (
-    CorrectedTTestResult,
-    EquivalenceResult,
-    corrected_resampled_ttest,
-    detectable_difference,
-    equivalence_test,
-)
-from hqnn_jax.evaluation.corrections import bonferroni_correction, holm_correction
-from hqnn_jax.evaluation.friedman import (
-    ControlComparison,
-    FriedmanResult,
-    average_ranks,
-    compare_to_control,
-    friedman_from_ranks,
-    friedman_test,
-    nemenyi_critical_difference,
-)
 from hqnn_jax.evaluation.labels import confusion_matrix
 from hqnn_jax.evaluation.metrics import (
     METRICS,
@@ -43,8 +26,30 @@ from hqnn_jax.evaluation.multiclass import (
     multiclass_balanced_accuracy,
     multiclass_matthews_corrcoef,
 )
-from hqnn_jax.evaluation.pairwise import PairwiseResult, pairwise_wilcoxon
 from hqnn_jax.evaluation.scalers import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
+from hqnn_jax.evaluation.significance.corrected_t import (
+    CorrectedTTestResult,
+    EquivalenceResult,
+    corrected_resampled_ttest,
+    detectable_difference,
+    equivalence_test,
+)
+from hqnn_jax.evaluation.significance.corrections import bonferroni_correction, holm_correction
+from hqnn_jax.evaluation.significance.friedman import (
+    ControlComparison,
+    FriedmanResult,
+    average_ranks,
+    compare_to_control,
+    friedman_from_ranks,
+    friedman_test,
+    nemenyi_critical_difference,
+)
+from hqnn_jax.evaluation.significance.pairwise import PairwiseResult, pairwise_wilcoxon
+from hqnn_jax.evaluation.significance.wilcoxon import (
+    WilcoxonResult,
+    rank_biserial_correlation,
+    wilcoxon_signed_rank,
+)
 from hqnn_jax.evaluation.tasks.by_name import scores_for
 from hqnn_jax.evaluation.tasks.classification import classification
 from hqnn_jax.evaluation.tasks.clustering import clustering
@@ -53,7 +58,6 @@ from hqnn_jax.evaluation.tasks.regression import regression
 from hqnn_jax.evaluation.tasks.scores import Scores
 from hqnn_jax.evaluation.tasks.selective import risk_coverage, selective
 from hqnn_jax.evaluation.thresholds import ThresholdSearchResult, find_optimal_threshold
-from hqnn_jax.evaluation.wilcoxon import WilcoxonResult, rank_biserial_correlation, wilcoxon_signed_rank
 
 __all__ = [
     "METRICS",

@@ -17,7 +17,7 @@ from hqnn_jax.evaluation.checks import (
     check_same_length,
 )
 from hqnn_jax.evaluation.metrics import CountFormula, Metric, count_formula
-from hqnn_jax.evaluation.ties import ROUND_OFF
+from hqnn_jax.evaluation.significance.ties import ROUND_OFF
 
 _MAX_RESAMPLES = 10_000_000
 # A larger class is jackknifed in this many random groups. Row by row, the cost would be quadratic.

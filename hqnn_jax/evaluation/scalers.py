@@ -17,7 +17,7 @@ from hqnn_jax.evaluation.checks import (
     check_between,
     check_same_length,
 )
-from hqnn_jax.evaluation.ties import ROUND_OFF
+from hqnn_jax.evaluation.significance.ties import ROUND_OFF
 
 _MAX_NEWTON_STEPS = 500
 

@@ -1,26 +1,26 @@
 """Experiments, their one runner, its records, and the builders over them."""
 
-from hqnn_jax.experiments.baselines.builder import baseline
-from hqnn_jax.experiments.baselines.registry import get_baseline, list_baselines, register_baseline
-from hqnn_jax.experiments.baselines.table import BaselineResult
-from hqnn_jax.experiments.benchmark import run_benchmark
-from hqnn_jax.experiments.comparison import Comparison
-from hqnn_jax.experiments.comparison_result import BenchmarkResult
-from hqnn_jax.experiments.experiment import Condition, Experiment, MatchedControl
+from hqnn_jax.experiments.analysis.comparison import Comparison
+from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
+from hqnn_jax.experiments.analysis.result import Result
+from hqnn_jax.experiments.designs.baselines.analysis import BaselineResult
+from hqnn_jax.experiments.designs.baselines.builder import baseline
+from hqnn_jax.experiments.designs.baselines.registry import get_baseline, list_baselines, register_baseline
+from hqnn_jax.experiments.designs.benchmark import run_benchmark
+from hqnn_jax.experiments.designs.fraud.builder import fraud_study
+from hqnn_jax.experiments.designs.fraud.result import FraudResult
+from hqnn_jax.experiments.designs.reducers.builder import reducer_study
+from hqnn_jax.experiments.designs.reducers.result import ReducerResult
+from hqnn_jax.experiments.designs.search.builder import search
+from hqnn_jax.experiments.designs.search.result import SearchResult
 from hqnn_jax.experiments.experiment_file import load_experiment
-from hqnn_jax.experiments.record import FitKey, FitRecord, Record
 from hqnn_jax.experiments.rerun import read_result, rerun_benchmark
-from hqnn_jax.experiments.result import Result
-from hqnn_jax.experiments.runner import run
-from hqnn_jax.experiments.searching.builder import search
-from hqnn_jax.experiments.searching.result import SearchResult
-from hqnn_jax.experiments.store import load_record
-from hqnn_jax.experiments.studies.fraud import fraud_study
-from hqnn_jax.experiments.studies.fraud_result import FraudResult
-from hqnn_jax.experiments.studies.reducer_result import ReducerResult
-from hqnn_jax.experiments.studies.reducers import reducer_study
-from hqnn_jax.experiments.sweeps import NoiseSweep, ShotSweep
-from hqnn_jax.experiments.tuning import Tuning
+from hqnn_jax.experiments.running.runner import run
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl
+from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
+from hqnn_jax.experiments.spec.tuning import Tuning
+from hqnn_jax.records.loading import load_record
+from hqnn_jax.records.record import FitKey, FitRecord, Record
 
 __all__ = [
     "BaselineResult",

@@ -16,17 +16,17 @@ from sklearn import (
 )
 
 from hqnn_jax import data
-from hqnn_jax.experiments.baselines.classifiers import CentroidClassifier, KernelRidgeClassifier
-from hqnn_jax.experiments.baselines.subsample import Subsample
-from hqnn_jax.experiments.baselines.table import BaselineTable
-from hqnn_jax.experiments.comparison import Comparison
-from hqnn_jax.experiments.experiment import Condition, MatchedControl
-from hqnn_jax.experiments.overview import Overview
-from hqnn_jax.experiments.searching.table import Configuration, SearchTable
-from hqnn_jax.experiments.studies.fraud_analysis import FraudAnalysis
-from hqnn_jax.experiments.studies.reducer_analysis import ReducerAnalysis
-from hqnn_jax.experiments.sweeps import NoiseSweep, ShotSweep
-from hqnn_jax.experiments.tuning import Tuning
+from hqnn_jax.experiments.analysis.comparison import Comparison
+from hqnn_jax.experiments.analysis.overview import Overview
+from hqnn_jax.experiments.designs.baselines.analysis import BaselineTable
+from hqnn_jax.experiments.designs.baselines.classifiers import CentroidClassifier, KernelRidgeClassifier
+from hqnn_jax.experiments.designs.fraud.analysis import FraudAnalysis
+from hqnn_jax.experiments.designs.reducers.analysis import ReducerAnalysis
+from hqnn_jax.experiments.designs.search.analysis import Configuration, SearchTable
+from hqnn_jax.experiments.designs.subsample import Subsample
+from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl
+from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
+from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.models import SETTINGS_CLASSES
 from hqnn_jax.training import SPSA, Recipe
 

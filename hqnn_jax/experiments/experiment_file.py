@@ -11,11 +11,11 @@ from sklearn.pipeline import make_pipeline
 
 from hqnn_jax.data import Dataset, Folds, load_dataset
 from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.experiments.analysis.comparison import Comparison
+from hqnn_jax.experiments.analysis.overview import Overview
 from hqnn_jax.experiments.catalog import KNOWN
-from hqnn_jax.experiments.comparison import Comparison
-from hqnn_jax.experiments.experiment import Condition, Experiment, MatchedControl
-from hqnn_jax.experiments.overview import Overview
-from hqnn_jax.experiments.tuning import Tuning
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl
+from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.models import frozen_control, published_shnn, separable_control
 from hqnn_jax.training import Recipe
 

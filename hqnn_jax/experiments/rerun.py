@@ -10,13 +10,13 @@ import numpy as np
 
 from hqnn_jax.data import Dataset, as_dataset, load_dataset
 from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.experiments.analysis.result import Result
 from hqnn_jax.experiments.catalog import KNOWN
-from hqnn_jax.experiments.experiment import Experiment
-from hqnn_jax.experiments.identity import SETTINGS, Identity, Parts, describe_experiment, refuse_or_warn
-from hqnn_jax.experiments.record import DatasetRecord, Record
-from hqnn_jax.experiments.result import Result
-from hqnn_jax.experiments.runner import run
-from hqnn_jax.experiments.store import load_record
+from hqnn_jax.experiments.running.runner import run
+from hqnn_jax.experiments.spec.experiment import Experiment
+from hqnn_jax.records.identity import SETTINGS, Identity, Parts, describe_experiment, refuse_or_warn
+from hqnn_jax.records.loading import load_record
+from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.settings import rebuild
 
 

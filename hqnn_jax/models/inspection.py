@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from hqnn_jax.circuits import Backend, Circuit
-from hqnn_jax.circuits.inert import count_inert
+from hqnn_jax.circuits.inert.search import count_inert
 from hqnn_jax.circuits.planning import plan_run
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.models.quantum_layer import QuantumLayer, replacing_circuits

@@ -13,9 +13,9 @@ from hqnn_jax.circuits import Circuit
 from hqnn_jax.circuits.circuit import operations
 from hqnn_jax.circuits.execution import noisy_operations
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
-from hqnn_jax.circuits.inert import reach
+from hqnn_jax.circuits.inert.probe import generic_point
+from hqnn_jax.circuits.inert.search import reach
 from hqnn_jax.circuits.noise import end_channels
-from hqnn_jax.circuits.probe import generic_point
 from hqnn_jax.errors import InputError
 from hqnn_jax.models.hybrids import EncodedHybrid
 from hqnn_jax.models.inspection import LayerUse, as_model, count_parameters, quantum_layers

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from hqnn_jax.experiments.result import Table
+from hqnn_jax.experiments.analysis.result import Table
 from hqnn_jax.reporting.escaping import for_latex, for_markdown, for_spreadsheet
 from hqnn_jax.storage import to_json
 

@@ -8,7 +8,7 @@ from hqnn_jax.experiments import (
     Result,
     SearchResult,
 )
-from hqnn_jax.reporting import circumstances
+from hqnn_jax.reporting import run_details
 from hqnn_jax.reporting.formats import FORMATS
 from hqnn_jax.reporting.gallery import gallery
 from hqnn_jax.reporting.page import render, shares
@@ -37,14 +37,14 @@ def result_page(source: Source) -> tuple[str, dict[str, str]]:
         tables=tables,
         formats=FORMATS.values(),
         gallery=gallery(result),
-        warnings=circumstances.warnings_of(result),
+        warnings=run_details.warnings_of(result),
         n_fits=len(record.fits),
         elapsed=record.seconds.get("elapsed"),
-        times=shares(circumstances.seconds_by_condition(record)),
-        machine=circumstances.machine_facts(record),
-        data=circumstances.data_facts(record),
-        design=circumstances.design_facts(record),
-        conditions=circumstances.condition_facts(record),
+        times=shares(run_details.seconds_by_condition(record)),
+        machine=run_details.machine_facts(record),
+        data=run_details.data_facts(record),
+        design=run_details.design_facts(record),
+        conditions=run_details.condition_facts(record),
     )
     return page, {
         table.name + form.suffix: form.write(table) for table in tables for form in FORMATS.values()

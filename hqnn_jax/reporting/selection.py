@@ -16,9 +16,9 @@ from hqnn_jax.experiments import (
     SearchResult,
     read_result,
 )
-from hqnn_jax.experiments.metrics import get_metric, primary_metric
-from hqnn_jax.experiments.record import DatasetRecord
-from hqnn_jax.experiments.summaries import fold_scores
+from hqnn_jax.records.record import DatasetRecord
+from hqnn_jax.records.scores import get_metric, primary_metric
+from hqnn_jax.records.summaries import fold_scores
 
 Source = Result | Record
 

@@ -2,7 +2,7 @@
 
 from hqnn_jax.errors import check_choice
 from hqnn_jax.experiments import BenchmarkResult, Result
-from hqnn_jax.experiments.result import Table
+from hqnn_jax.experiments.analysis.result import Table
 from hqnn_jax.reporting.contrasts import contrasts
 from hqnn_jax.reporting.formats import FORMATS
 from hqnn_jax.reporting.selection import Source, as_result

@@ -1,5 +1,4 @@
 """Settings objects as JSON and back, and how two such descriptions differ. Loads no JAX."""
 
-from hqnn_jax.settings.description import describe, rebuild
-
-__all__ = ["describe", "rebuild"]
+from hqnn_jax.settings.description import describe as describe
+from hqnn_jax.settings.description import rebuild as rebuild

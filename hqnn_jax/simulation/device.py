@@ -13,11 +13,12 @@ from pennylane.operation import Channel
 from pennylane.tape import QuantumScript
 
 from hqnn_jax.errors import check_count
-from hqnn_jax.simulation import bridges, planner
-from hqnn_jax.simulation.layer import GateLayer
-from hqnn_jax.simulation.lowering import is_native
+from hqnn_jax.simulation import planner
+from hqnn_jax.simulation.adapter import bridges
+from hqnn_jax.simulation.adapter.layer import GateLayer
+from hqnn_jax.simulation.adapter.lowering import is_native
+from hqnn_jax.simulation.adapter.translation import translate, wire_order
 from hqnn_jax.simulation.planner import MEMORY_LIMIT, Options, Plan
-from hqnn_jax.simulation.translation import translate, wire_order
 
 __all__ = ["GateLayer", "JaxDevice", "Plan"]
 

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from hqnn_jax.errors import InputError, check_choice, check_count
-from hqnn_jax.simulation import chain, mixed, pauli, statevector
 from hqnn_jax.simulation.bounded_jit import BoundedJit
+from hqnn_jax.simulation.engines import chain, mixed, pauli, statevector
 from hqnn_jax.simulation.program import Demand, Parameters, Program
 
 ENGINES = ("pauli", "chain", "statevector", "mixed")

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation.kernels import select
+from hqnn_jax.simulation.arrays import select
 
 ROTATIONS = ("RX", "RY", "RZ")
 CLIFFORDS = ("CNOT", "CZ")

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from hqnn_jax.data import Dataset, TableEncoder, stratified_split
-from hqnn_jax.data.grouping import deal_groups, most_typical_fold
+from hqnn_jax.data.splitting.grouping import deal_groups, most_typical_fold
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.train import train_model
-from hqnn_jax.training.trained import TrainedModel
+from hqnn_jax.training.trained.model import TrainedModel
 
 _VALIDATION_FOLDS = 5
 

@@ -15,15 +15,15 @@ from hqnn_jax import watching
 from hqnn_jax.data import oversample_fold
 from hqnn_jax.errors import InputError
 from hqnn_jax.models.inspection import trace_layout
-from hqnn_jax.training import loop
-from hqnn_jax.training.calibrating import calibrated, check_calibration, validation_temperature
-from hqnn_jax.training.compiling import is_small, jitted
-from hqnn_jax.training.fitting import rows_for
-from hqnn_jax.training.losses import check_labels
-from hqnn_jax.training.monitor import best_threshold
+from hqnn_jax.training.core import loop
+from hqnn_jax.training.core.compiling import is_small, jitted
+from hqnn_jax.training.core.fitting import rows_for
+from hqnn_jax.training.core.losses import check_labels
+from hqnn_jax.training.core.monitor import best_threshold
+from hqnn_jax.training.core.rows import Rows, as_numbers, as_pair, check_finite
 from hqnn_jax.training.recipe import Recipe
-from hqnn_jax.training.rows import Rows, as_numbers, as_pair, check_finite
-from hqnn_jax.training.trained import History, TrainedModel, as_table, transformed
+from hqnn_jax.training.trained.calibrating import calibrated, check_calibration, validation_temperature
+from hqnn_jax.training.trained.model import History, TrainedModel, as_table, transformed
 from hqnn_jax.training.unused_settings import unused_settings
 
 Part = tuple[np.ndarray, np.ndarray]

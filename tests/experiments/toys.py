@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from hqnn_jax import Condition, Experiment, Folds
 from hqnn_jax.circuits import Circuit
-from hqnn_jax.experiments.workbench import Workbench
+from hqnn_jax.experiments.running.worker import Workbench
 from hqnn_jax.models import MLP, SerialHybrid
 from hqnn_jax.training import Recipe
 

@@ -12,11 +12,11 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.cells import MISSING, MISSING_AMONG_NUMBERS, Notation, as_argument
-from hqnn_jax.data.choices import Declared
-from hqnn_jax.data.names import PLAIN_NUMBER, column_names, folded, listed, positions_of, quoted, tidy
+from hqnn_jax.data.columns.cells import MISSING, MISSING_AMONG_NUMBERS, Notation, as_argument
+from hqnn_jax.data.columns.choices import Declared
+from hqnn_jax.data.columns.names import PLAIN_NUMBER, column_names, folded, listed, positions_of, quoted, tidy
+from hqnn_jax.data.columns.table import Table
 from hqnn_jax.data.readers.arff_header import Attribute, Header, fields, read_header, unquoted, words
-from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 

@@ -12,8 +12,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.cells import Notation
-from hqnn_jax.data.names import listed
+from hqnn_jax.data.columns.cells import Notation
+from hqnn_jax.data.columns.names import listed
 from hqnn_jax.errors import InputError
 
 _CELLS_AT_ONCE = 4_000_000  # of text, which costs a Python object a cell until it is factorised

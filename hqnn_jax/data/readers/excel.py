@@ -16,11 +16,11 @@ import openpyxl
 import pandas as pd
 from openpyxl.utils.exceptions import InvalidFileException
 
-from hqnn_jax.data.cells import Notation
-from hqnn_jax.data.names import folded, listed
+from hqnn_jax.data.columns.cells import Notation
+from hqnn_jax.data.columns.names import folded, listed
+from hqnn_jax.data.columns.table import Table
 from hqnn_jax.data.readers.delimited import read_delimited
 from hqnn_jax.data.readers.layout import Layout
-from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.findings import Finding
 

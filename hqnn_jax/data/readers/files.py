@@ -18,10 +18,10 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from hqnn_jax.data.cells import Notation
-from hqnn_jax.data.names import listed
+from hqnn_jax.data.columns.cells import Notation
+from hqnn_jax.data.columns.names import listed
+from hqnn_jax.data.columns.table import Table
 from hqnn_jax.data.readers.layout import Layout
-from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
-from hqnn_jax.data.cells import MISSING_AMONG_NUMBERS, Notation, split_amount
-from hqnn_jax.data.choices import Choices
-from hqnn_jax.data.names import column_names, folded, listed, tidy, unnamed
+from hqnn_jax.data.columns.cells import MISSING_AMONG_NUMBERS, Notation, split_amount
+from hqnn_jax.data.columns.choices import Choices
+from hqnn_jax.data.columns.names import column_names, folded, listed, tidy, unnamed
 from hqnn_jax.data.readers.layout import Layout, Row, Top, counts_up, find_top, is_prose, padded_header
 from hqnn_jax.data.readers.lines import split_rows
 from hqnn_jax.errors import InputError

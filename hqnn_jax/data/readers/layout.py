@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hqnn_jax.data.cells import MISSING_AMONG_NUMBERS, Notation, split_amount
-from hqnn_jax.data.choices import Choices
-from hqnn_jax.data.names import folded, listed, tidy
+from hqnn_jax.data.columns.cells import MISSING_AMONG_NUMBERS, Notation, split_amount
+from hqnn_jax.data.columns.choices import Choices
+from hqnn_jax.data.columns.names import folded, listed, tidy
 from hqnn_jax.errors import InputError, check_count
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import duckdb
 
-from hqnn_jax.data.names import column_names
+from hqnn_jax.data.columns.names import column_names
+from hqnn_jax.data.columns.table import Table
 from hqnn_jax.data.readers.engine import literally, workspace
-from hqnn_jax.data.table import Table
 from hqnn_jax.errors import InputError
 
 _ROWS = "read_parquet($path, hive_partitioning=false)"

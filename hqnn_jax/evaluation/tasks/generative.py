@@ -11,8 +11,8 @@ from scipy import special
 
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation.checks import as_numbers, check_same_length, refuse_where
+from hqnn_jax.evaluation.significance.ties import ROUND_OFF
 from hqnn_jax.evaluation.tasks.scores import Scores
-from hqnn_jax.evaluation.ties import ROUND_OFF
 
 # Probabilities or counts: by outcome number, or under each outcome's bitstring.
 Distribution = ArrayLike | Mapping[Any, float]

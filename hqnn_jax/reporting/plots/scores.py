@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.experiments.summaries import fit_facts, mean, spread
+from hqnn_jax.records.summaries import fit_facts, mean, spread
 from hqnn_jax.reporting.plots import canvas as drawing
 from hqnn_jax.reporting.plots.canvas import FAINT, GREY, INK, add_legend, canvas, label, look, name_axes
 from hqnn_jax.reporting.selection import NothingToPlotError, Selection, Source, metric_label, select

@@ -1,0 +1,1 @@
+"""The search for weights and inputs that cannot change a readout."""

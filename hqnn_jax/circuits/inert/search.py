@@ -1,0 +1,136 @@
+"""Which weights and inputs can change a readout.
+
+A readout is an analytic function of the angles, so a derivative that vanishes at generic points vanishes
+everywhere. Following sets of Pauli strings is not enough, because their contributions can cancel.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pennylane as qml
+
+from hqnn_jax.circuits.circuit import Circuit, operations
+from hqnn_jax.circuits.encodings import takes_batches
+from hqnn_jax.circuits.inert.adjoint import Gate, angle_derivatives, light_cone
+from hqnn_jax.circuits.inert.probe import Probe, Slopes, generic_point, probe
+from hqnn_jax.errors import InputError
+from hqnn_jax.simulation.device import JaxDevice
+
+MAX_WIRES = 18
+_CHEAP_WIRES = 10  # Up to here NumPy's overhead outweighs its arithmetic, so readouts share a pass.
+_ROUNDING = 1e-12
+_DEVICE_BYTES = 2**28
+
+
+class Reach(NamedTuple):
+    """The derivative of a random mix of the readouts by each weight and each uploaded input.
+
+    The first axis runs over generic points. An entry is exactly 0 where nothing gets through, and NaN
+    where that is unknown: in a light cone that is too wide, or for inputs that were not followed.
+    """
+
+    by_weight: np.ndarray
+    by_upload: np.ndarray
+
+    @property
+    def live_weights(self) -> np.ndarray:
+        return (self.by_weight != 0).any(axis=0)
+
+    @property
+    def live_uploads(self) -> np.ndarray:
+        return (self.by_upload != 0).any(axis=0)
+
+    @property
+    def exact(self) -> bool:
+        return not np.isnan(self.by_weight).any()
+
+
+def count_inert(circuit: Circuit, n_inputs: int) -> int:
+    """The weights, input scales included, that cannot change any readout of the noise-free circuit."""
+    found = reach(circuit, n_inputs, follow_inputs=True) if circuit.input_scales else reach(circuit, n_inputs)
+    return int((~found.live_weights).sum() + circuit.input_scales * (~found.live_uploads).sum())
+
+
+@functools.lru_cache(maxsize=256)
+def reach(circuit: Circuit, n_inputs: int, *, follow_inputs: bool = False) -> Reach:
+    """What reaches a readout, from float64 derivatives at two fixed points."""
+    by_weight, by_upload = [], []
+    for seed in range(2):
+        point = probe(circuit, n_inputs, seed, follow_inputs=follow_inputs)
+        by_angle = _angle_derivatives(point, circuit.n_readouts, np.random.default_rng(seed))
+        inside = np.isin(np.arange(len(point.gates)), light_cone(point.gates, range(circuit.n_readouts))[0])
+        by_weight.append(_chained(point.by_weight, by_angle, inside, circuit.weight_shape))
+        by_upload.append(_chained(point.by_upload, by_angle, inside, (circuit.n_uploads, n_inputs)))
+    found = Reach(np.stack(by_weight), np.stack(by_upload))
+    return found if found.exact else _reach_on_device(circuit, n_inputs) or found
+
+
+def _reach_on_device(circuit: Circuit, n_inputs: int) -> Reach | None:
+    """For a wide light cone, the same from an engine that holds no state, if one can run the circuit."""
+
+    @qml.qnode(JaxDevice(circuit.n_qubits, memory_limit=_DEVICE_BYTES), interface="jax")
+    def node(uploads: jax.Array, weights: jax.Array) -> Any:
+        for op in operations(circuit, list(uploads[:, None]), weights):
+            qml.apply(op)
+        return [qml.expval(qml.Z(wire)) for wire in range(circuit.n_readouts)]
+
+    @jax.jit
+    def relative_derivatives(uploads: jax.Array, weights: jax.Array, mix: jax.Array) -> Any:
+        z, pull_back = jax.vjp(lambda *point: jnp.concatenate(node(*point)), uploads, weights)
+        # A wide readout is a product of many cosines, so its derivatives count relative to its size.
+        return pull_back(jnp.where(jnp.abs(z) > 1e-14, mix / z, jnp.nan))
+
+    if not takes_batches(circuit.encoding, circuit.n_qubits):
+        return None
+    mix = np.random.default_rng(0).uniform(1, 2, circuit.n_readouts)
+    try:
+        with jax.enable_x64(True):
+            points = [relative_derivatives(*generic_point(circuit, n_inputs, seed), mix) for seed in range(2)]
+    except InputError:
+        return None
+    by_upload, by_weight = (np.stack(part) for part in zip(*points, strict=True))
+    sizes = np.concatenate([np.abs(part).max(axis=0).ravel() for part in (by_weight, by_upload)])
+    if not np.all((sizes < 1e-11) | (sizes > 1e-7)):
+        return None  # There is no clear gap between rounding and signal.
+    return Reach(*(np.where(np.abs(part) < 1e-11, 0, part) for part in (by_weight, by_upload)))
+
+
+def _angle_derivatives(point: Probe, n_readouts: int, rng: np.random.Generator) -> np.ndarray:
+    """A random mix of the readouts, differentiated by each angle. NaN in light cones that are too wide."""
+    total = np.zeros(len(point.gates))
+    for group, width in _readout_groups(point.gates, n_readouts):
+        if width <= MAX_WIRES and point.unitary:
+            total += angle_derivatives(point.gates, {wire: rng.uniform(1, 2) for wire in group})
+        else:
+            total[light_cone(point.gates, group)[0]] = np.nan
+    return total
+
+
+def _readout_groups(gates: Sequence[Gate], n_readouts: int) -> list[tuple[list[int], int]]:
+    """Runs of readouts that are as cheap to simulate together as apart, with their light cone's width."""
+    groups: list[tuple[list[int], set[int]]] = []
+    for wire in range(n_readouts):
+        cone = light_cone(gates, [wire])[1]
+        if groups and len(groups[-1][1] | cone) <= max(_CHEAP_WIRES, len(groups[-1][1]), len(cone)):
+            groups[-1][0].append(wire)
+            groups[-1][1].update(cone)
+        else:
+            groups.append(([wire], cone))
+    return [(group, len(cone)) for group, cone in groups]
+
+
+def _chained(
+    dependence: Slopes | None, by_angle: np.ndarray, inside: np.ndarray, shape: tuple[int, ...]
+) -> np.ndarray:
+    """The chain rule, with what is only rounding set to 0."""
+    if dependence is None:
+        return np.full(shape, np.nan)
+    terms = np.where(inside[dependence.gates], by_angle[dependence.gates] * dependence.slopes, 0)
+    total, size = (np.bincount(dependence.variables, t, math.prod(shape)) for t in (terms, np.abs(terms)))
+    # A weight that several gates share can cancel itself, to within the error of the slopes.
+    return np.where(np.abs(total) <= _ROUNDING + 1e-7 * size, 0, total).reshape(shape)

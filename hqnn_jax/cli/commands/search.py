@@ -1,0 +1,127 @@
+"""`hqnn-jax search`: a grid of circuits and recipes."""
+
+import dataclasses
+import functools
+import sys
+from typing import Annotated, Any
+
+from hqnn_jax.cli.commands.baseline import Alpha, Folds, Metric, Repeats, Seeds
+from hqnn_jax.cli.options import (
+    Data,
+    DataOptions,
+    ModelOptions,
+    RecipeOptions,
+    RunOptions,
+    Seed,
+    given,
+    numbers,
+    option,
+)
+from hqnn_jax.cli.output import say
+from hqnn_jax.cli.running import run_and_print
+
+_in_grid = functools.partial(option, panel="Axes: each takes values with commas between them")
+_in_search = functools.partial(option, panel="Search")
+_in_all = functools.partial(option, panel="Every configuration")
+
+
+@dataclasses.dataclass(frozen=True)
+class AxisOptions:
+    """The axes of `search`, under the flags that `compare` has for one value."""
+
+    qubits: Annotated[str | None, _in_grid("Qubits; 8 by default.", metavar="N,...")] = None
+    layers: Annotated[str | None, _in_grid("Layers; 2 by default.", metavar="N,...")] = None
+    circuit_encoding: Annotated[
+        str | None, _in_grid("Of angle, reuploading, iqp and amplitude.", metavar="NAME,...")
+    ] = None
+    entangler: Annotated[
+        str | None,
+        _in_grid("Of ring, strongly_entangling, brickwork, hardware_efficient and none.", metavar="NAME,..."),
+    ] = None
+    readout: Annotated[str | None, _in_grid("Of all and first.", metavar="NAME,...")] = None
+    lr: Annotated[str | None, _in_grid("Adam's learning rates.", metavar="RATE,...")] = None
+    batch_size: Annotated[str | None, _in_grid("Rows per step.", metavar="N,...")] = None
+    epochs: Annotated[str | None, _in_grid("The most epochs of a fit.", metavar="N,...")] = None
+    class_weight: Annotated[str | None, _in_grid("Of balanced, inverse and none.", metavar="NAME,...")] = None
+    focal_gamma: Annotated[str | None, _in_grid("The focal loss's exponents.", metavar="GAMMA,...")] = None
+    diff_method: Annotated[
+        str | None, _in_grid("Of best, backprop, adjoint, parameter-shift and hadamard.", metavar="NAME,...")
+    ] = None
+    shots: Annotated[str | None, _in_grid("Shots per row; none is exact.", metavar="N,...")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The axes that were given."""
+        return given(
+            n_qubits=numbers("--qubits", self.qubits, int),
+            n_layers=numbers("--layers", self.layers, int),
+            encoding=_names(self.circuit_encoding),
+            entangler=_names(self.entangler),
+            readout=_names(self.readout),
+            lr=numbers("--lr", self.lr, float),
+            batch_size=numbers("--batch-size", self.batch_size, int),
+            max_epochs=numbers("--epochs", self.epochs, int),
+            class_weight=_names(self.class_weight),
+            focal_gamma=numbers("--focal-gamma", self.focal_gamma, float),
+            diff_method=_names(self.diff_method),
+            shots=_shots(self.shots),
+        )
+
+
+def search(
+    data: Data,
+    *,
+    table: DataOptions,
+    axes: AxisOptions,
+    prune: Annotated[
+        str, _in_search("none, error, untrainable, warning, or codes of findings.", metavar="NAME,...")
+    ] = "error",
+    max_configs: Annotated[int | None, _in_search("Take a seeded sample of the grid.", metavar="N")] = None,
+    dry_run: Annotated[bool, _in_search("Diagnose and count, but train nothing.", "--dry-run")] = False,
+    metric: Metric = None,
+    folds: Folds = 3,
+    repeats: Repeats = 1,
+    seeds: Seeds = 1,
+    alpha: Alpha = 0.05,
+    model: Annotated[
+        str, _in_all("serial, parallel or shnn (the published model).", metavar="NAME")
+    ] = "serial",
+    device: Annotated[str, _in_all("Any PennyLane device.", metavar="NAME")] = "hqnn.jax",
+    patience: Annotated[int | None, _in_all("Epochs to wait for a better score.", metavar="N")] = None,
+    oversample: Annotated[bool, _in_all("Run SMOTE on the fit rows.")] = True,
+    seed: Seed = 0,
+    running: RunOptions,
+) -> None:
+    """Try a grid of circuits and recipes on the same folds, leaving out those that cannot learn."""
+    grid = axes.keywords()
+    dataset, splits = table.load(data, task="auto"), table.splitter(folds, repeats)
+    from hqnn_jax import experiments
+
+    searching = functools.partial(
+        experiments.search,
+        dataset,
+        cv=splits,
+        metric=metric,
+        prune=_names(prune) or [],
+        max_configs=max_configs,
+        dry_run=dry_run,
+        model=ModelOptions(model=model, device=device).build(),
+        recipe=RecipeOptions(patience=patience).build(),
+        oversample=oversample,
+        n_seeds=seeds,
+        alpha=alpha,
+        seed=seed,
+        **grid,
+    )
+    if dry_run and running.out is not None:
+        say(f"note: A dry run saves nothing, so {running.out} is left as it is.", file=sys.stderr)
+    run_and_print(searching, dataclasses.replace(running, out=None) if dry_run else running)
+
+
+def _names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+def _shots(text: str | None) -> list[int | None] | None:
+    if (names := _names(text)) is None:
+        return None
+    return [None if name.lower() == "none" else (numbers("--shots", name, int) or [])[0] for name in names]

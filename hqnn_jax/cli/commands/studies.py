@@ -1,0 +1,123 @@
+"""`hqnn-jax study fraud` and `hqnn-jax study reducers`: the reference studies."""
+
+import dataclasses
+import functools
+from typing import Annotated, Any
+
+import typer
+
+from hqnn_jax.cli.options import Data, DataOptions, RunOptions, Seed, given, numbers, option
+from hqnn_jax.cli.running import run_and_print
+
+_in_design = functools.partial(option, panel="Design")
+_in_recipe = functools.partial(option, panel="Training")
+
+
+@dataclasses.dataclass(frozen=True)
+class RecipeChanges:
+    """Departures from a study's own recipe."""
+
+    epochs: Annotated[int | None, _in_recipe("The most epochs of a fit.", metavar="N")] = None
+    patience: Annotated[int | None, _in_recipe("Epochs to wait for a better score.", metavar="N")] = None
+    lr: Annotated[float | None, _in_recipe("Adam's learning rate.", metavar="RATE")] = None
+    batch_size: Annotated[int | None, _in_recipe("Rows per step.", metavar="N")] = None
+
+    def applied_to(self, recipe: Any) -> Any:
+        changes = given(
+            max_epochs=self.epochs, patience=self.patience, lr=self.lr, batch_size=self.batch_size
+        )
+        return dataclasses.replace(recipe, **changes)
+
+
+def fraud(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="creditcard.csv, or credit-card-fraud to download it.")
+    ],
+    *,
+    table: DataOptions,
+    rules: Annotated[str, _in_design("How thresholds are chosen.", metavar="NAME,...")] = "grid,exhaustive",
+    control: Annotated[bool, _in_design("Also train the MLP of equal size.")] = True,
+    qubits: Annotated[int, _in_design("Qubits, and principal components.", metavar="N")] = 8,
+    folds: Annotated[int, _in_design("Folds of fit and validation rows.", metavar="N")] = 5,
+    seeds: Annotated[int, _in_design("Initialisations per fold.", metavar="N")] = 1,
+    alpha: Annotated[float, _in_design("Intervals have the confidence 1 − alpha.", metavar="P")] = 0.05,
+    recipe: RecipeChanges,
+    seed: Seed = 42,
+    running: RunOptions,
+) -> None:
+    """Repeat the published SHNN experiment on credit-card fraud, beside a control of equal size."""
+    dataset = table.load(file)
+    from hqnn_jax.experiments.designs.fraud.builder import PUBLISHED_RECIPE, fraud_study
+    from hqnn_jax.models import published_shnn
+
+    study = functools.partial(
+        fraud_study,
+        dataset,
+        published_shnn(n_qubits=qubits, dense_init="fan_in"),
+        threshold_rules=_names(rules),
+        control=control,
+        n_components=qubits,
+        n_splits=folds,
+        n_seeds=seeds,
+        recipe=recipe.applied_to(PUBLISHED_RECIPE),
+        alpha=alpha,
+        seed=seed,
+    )
+    run_and_print(study, running)
+
+
+def reducers(
+    data: Data,
+    *,
+    table: DataOptions,
+    reducers: Annotated[str, _in_design("The ways to shrink the table.", metavar="NAME,...")] = (
+        "pca,rf-importance,rf-proximity"
+    ),
+    learners: Annotated[str, _in_design("What learns from them.", metavar="NAME,...")] = "vqc,mlp,logistic",
+    qubits: Annotated[int, _in_design("Qubits of the final comparison.", metavar="N")] = 8,
+    sweep: Annotated[str, _in_design("Qubit counts to sweep, or none.", metavar="N,...")] = "2,3,4,5,6,8,10",
+    exploratory: Annotated[str, _in_design("Counts for few splits, or none.", metavar="N,...")] = "12",
+    exploratory_splits: Annotated[int, _in_design("The splits that those get.", metavar="N")] = 10,
+    folds: Annotated[int, _in_design("Outer folds.", metavar="N")] = 10,
+    repeats: Annotated[int | None, _in_design("Passes over the folds; 5 by default.", metavar="N")] = None,
+    trees: Annotated[int, _in_design("Trees of each split's forest.", metavar="N")] = 100,
+    layers: Annotated[int, _in_design("Layers of the circuit.", metavar="N")] = 2,
+    alpha: Annotated[float, _in_design("The level of the tests.", metavar="P")] = 0.05,
+    recipe: RecipeChanges,
+    oversample: Annotated[bool, _in_recipe("Run SMOTE on the reduced fit rows.")] = False,
+    seed: Seed = 0,
+    running: RunOptions,
+) -> None:
+    """Compare PCA with two forest reducers before a VQC, its matched MLP and logistic regression."""
+    sweep_qubits, exploratory_qubits = _counts("--sweep", sweep), _counts("--exploratory", exploratory)
+    dataset = table.load(data)
+    # Folds that go forward in time have one order only.
+    splits = table.splitter(folds, (1 if table.time else 5) if repeats is None else repeats)
+    from hqnn_jax.experiments.designs.reducers.builder import STUDY_VQC, reducer_study, study_recipe
+
+    study = functools.partial(
+        reducer_study,
+        dataset,
+        reducers=_names(reducers),
+        learners=_names(learners),
+        n_qubits=qubits,
+        sweep_qubits=sweep_qubits,
+        exploratory_qubits=exploratory_qubits,
+        exploratory_splits=exploratory_splits,
+        splits=splits,
+        n_trees=trees,
+        vqc=STUDY_VQC.clone(circuit=dataclasses.replace(STUDY_VQC.circuit, n_layers=layers)),
+        recipe=recipe.applied_to(study_recipe(dataset.n_samples)),
+        oversample=oversample,
+        alpha=alpha,
+        seed=seed,
+    )
+    run_and_print(study, running)
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip().casefold() for name in text.split(",") if name.strip()]
+
+
+def _counts(flag: str, text: str) -> list[int]:
+    return [] if _names(text) in ([], ["none"]) else numbers(flag, text, int) or []

@@ -1,0 +1,101 @@
+"""A table as a file or an array gave it, before any column has a role."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hqnn_jax.data.columns.cells import MISSING, Notation, typed_column, unit_of
+from hqnn_jax.data.columns.choices import Choices, Declared
+from hqnn_jax.data.columns.names import column_names, tidy
+from hqnn_jax.errors import InputError
+from hqnn_jax.findings import Finding
+
+
+@dataclass(frozen=True)
+class Table:
+    """Raw `cells`, with what the format itself declares: its `categorical` columns and its `target`.
+
+    `declared` says more of a column than `categorical` can. `found` is the layout that the reader found.
+    `date_formats` holds the `strptime` pattern of each column that is declared to hold dates.
+    """
+
+    cells: pd.DataFrame
+    categorical: list[str] = field(default_factory=list)
+    target: str | None = None
+    notes: list[Finding] = field(default_factory=list)
+    declared: dict[str, Declared] = field(default_factory=dict)
+    found: Choices = field(default_factory=Choices)
+    date_formats: dict[str, str] = field(default_factory=dict)
+
+    def notation_of(self, name: str, notation: Notation) -> Notation:
+        """The notation of one column, with what is declared of it."""
+        return replace(notation, column=self.declared[name]) if name in self.declared else notation
+
+    def typed(
+        self,
+        columns: list[str],
+        notation: Notation,
+        *,
+        categorical: list[str],
+        rows: np.ndarray | None = None,
+    ) -> tuple[pd.DataFrame, list[Finding]]:
+        """These columns as numbers and categories, for the rows of a mask, with the notes on reading them."""
+        as_text = {*self.categorical, *categorical}
+        typed, notes = {}, []
+        for name in columns:
+            cells = self.cells[name] if rows is None else self.cells[name][rows]
+            typed[name], found = typed_column(
+                name, cells, self.notation_of(name, notation), categorical=name in as_text
+            )
+            notes += found
+        return pd.DataFrame(typed, copy=False), notes
+
+    def choices(self, X: pd.DataFrame, target: str, notation: Notation) -> Choices:
+        """How this table was read, given the features `X` that `typed` made of it."""
+        features = {}
+        for name, kind in X.dtypes.items():
+            if isinstance(kind, pd.CategoricalDtype):
+                features[name] = Declared("categories", self._exact_values(name))
+            else:
+                features[name] = Declared("numbers", unit=unit_of(self.cells[name]))
+        return replace(
+            self.found,
+            features=features,
+            columns=tuple(self.cells.columns),
+            target=target,
+            missing=notation.missing,
+            decimal=notation.decimal,
+        )
+
+    def _exact_values(self, name: str) -> tuple[str, ...]:
+        """The declared values that would be read as something else in a file that declares nothing."""
+        values = self.declared[name].values if name in self.declared else ()
+        return tuple(value for value in values if value != tidy(value) or value.casefold() in MISSING)
+
+
+def table_of(X: Any) -> Table:
+    """An array, a DataFrame or a list of rows as a table."""
+    if not isinstance(X, pd.DataFrame):
+        X = _frame_of(X)
+    cells = X.set_axis(column_names(X.columns), axis=1).reset_index(drop=True)
+    return Table(
+        cells, [name for name, kind in cells.dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
+    )
+
+
+def _frame_of(X: Any) -> pd.DataFrame:
+    if np.ma.isMaskedArray(X) and X.ndim == 2:
+        return pd.DataFrame(X, columns=column_names([None] * X.shape[1]))
+    try:
+        array = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+    except ValueError as error:
+        raise InputError("The rows of X differ in length; give every row the same features.") from error
+    if array.ndim != 2:
+        raise InputError(
+            f"X must have the shape (rows, features), not {array.shape}; for one feature use X.reshape(-1, "
+            "1)."
+        )
+    names = list(getattr(X, "columns", [None] * array.shape[1]))
+    return pd.DataFrame(array, columns=column_names(names), copy=False).infer_objects()

@@ -1,0 +1,1 @@
+"""The steps that are learnt from the fit rows."""

@@ -1,0 +1,222 @@
+"""Imputing, one-hot encoding and standardising, all learnt from the fit rows."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from hqnn_jax.data.columns.cells import Notation, typed_column, unit_of
+from hqnn_jax.data.columns.choices import Declared
+from hqnn_jax.data.columns.names import category_key, find_columns
+from hqnn_jax.data.columns.pooling import MOST_CATEGORIES, category_counts, kept_categories, pooling_notes
+from hqnn_jax.data.columns.table import table_of
+from hqnn_jax.data.remedies import errors_without_flags, without_flags
+from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.findings import Finding, Report
+
+_ROUNDING = 64 * np.finfo(np.float64).eps
+_PLAIN = Notation()
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """A table of numbers and categories as a float64 matrix, with its columns in the table's order.
+
+    A missing number becomes the column's median. With `scale`, numbers are standardised, but a column whose
+    spread is mere rounding is only centred. A text column becomes one 0/1 column for each category, or a
+    single one if it has just two. A gap is a category of its own. Past `max_categories`, the rarest share one
+    column, which also takes unseen ones; otherwise an unseen category is all zeros. After `fit`, `notes_`
+    says which categories were pooled and how text was read.
+
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"age": [20, None, 40], "job": ["cook", "vet", "nurse"]})
+    >>> TableEncoder(scale=False).fit_transform(table)
+    array([[20.,  1.,  0.,  0.],
+           [30.,  0.,  0.,  1.],
+           [40.,  0.,  1.,  0.]])
+    """
+
+    def __init__(self, *, scale: bool = True, max_categories: int = MOST_CATEGORIES) -> None:
+        self.scale = scale
+        self.max_categories = max_categories
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each column's median and scale, or its categories."""
+        check_count("max_categories", self.max_categories, least=2)
+        frame = table_of(X).cells
+        if 0 in frame.shape:
+            raise InputError(
+                f"A table needs at least one row and one column, but its shape is {frame.shape}."
+            )
+        columns, notes = [], []
+        for name, cells in frame.items():
+            values, found = _typed(name, cells)
+            if isinstance(values, np.ndarray):
+                unit = unit_of(cells)
+                learnt = _learn_numbers(values, self.scale) | ({"unit": unit} if unit else {})
+            else:
+                learnt = _learn_categories(values, self.max_categories)
+                found += pooling_notes(name, values, self.max_categories)
+            columns.append({"name": name, **learnt})
+            notes += found
+        self.notes_ = Report(map(without_flags, notes))
+        return self._adopt(columns, by_name=hasattr(X, "columns"))
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Encode rows. A DataFrame's columns are taken by name, in any order and letter case."""
+        check_is_fitted(self)
+        given = list(self._cells_in(X))
+        widths = [_width(column) for column in self.columns_]
+        encoded = np.zeros((len(given[0]), sum(widths)), order="F")
+        for column, cells, end, width in zip(self.columns_, given, np.cumsum(widths), widths, strict=True):
+            write = _write_categories if "categories" in column else _write_numbers
+            write(column, cells, encoded[:, end - width : end])
+        return np.ascontiguousarray(encoded)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The name of each encoded column, such as `job=cook`."""
+        check_is_fitted(self)
+        return np.array([name for column in self.columns_ for name in _encoded_names(column)], dtype=object)
+
+    @property
+    def categorical_(self) -> list[str]:
+        """The columns that held categories."""
+        return [column["name"] for column in self.columns_ if "categories" in column]
+
+    def to_state(self) -> dict[str, Any]:
+        """All that was learnt, ready for JSON."""
+        check_is_fitted(self)
+        return {
+            "options": self.get_params(),
+            "columns": self.columns_,
+            "by_name": hasattr(self, "feature_names_in_"),
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """The fitted encoder that `to_state` described."""
+        return cls(**state["options"])._adopt(list(state["columns"]), by_name=state["by_name"])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _adopt(self, columns: list[dict[str, Any]], *, by_name: bool) -> Self:
+        self.columns_ = columns
+        self.n_features_in_ = len(columns)
+        self.__dict__.pop("feature_names_in_", None)
+        if by_name:
+            self.feature_names_in_ = np.array([column["name"] for column in columns], dtype=object)
+        return self
+
+    def _count_unseen(self, X: Any) -> dict[str, int]:
+        """For each column that has any, the filled cells whose category has no encoded column of its own."""
+        counts = {}
+        for column, cells in zip(self.columns_, self._cells_in(X), strict=True):
+            if "categories" in column:
+                levels, filled = _levels(column, cells)
+                counts[column["name"]] = int((filled & (levels < 0)).sum())
+        return {name: count for name, count in counts.items() if count}
+
+    def _cells_in(self, X: Any) -> Iterator[pd.Series]:
+        frame = table_of(X).cells
+        names = self._names_in(frame, by_name=hasattr(X, "columns") and hasattr(self, "feature_names_in_"))
+        return (frame[name] for name in names)
+
+    def _names_in(self, frame: pd.DataFrame, *, by_name: bool) -> list[str]:
+        if by_name:
+            return find_columns(self.feature_names_in_, list(frame.columns))
+        if frame.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {frame.shape[1]} features, but TableEncoder is expecting {self.n_features_in_} "
+                "features as input; give the columns that it was fitted on."
+            )
+        return list(frame.columns)
+
+
+def _typed(
+    name: str, cells: pd.Series, declared: Declared | None = None
+) -> tuple[np.ndarray | pd.Categorical, list[Finding]]:
+    categorical = isinstance(cells.dtype, pd.CategoricalDtype) and not (
+        declared and declared.kind == "numbers"
+    )
+    if categorical and cells.dtype.categories.dtype == "str":
+        return cells.array, []
+    with errors_without_flags():
+        notation = Notation(column=declared) if declared else _PLAIN
+        return typed_column(name, cells, notation, categorical=categorical)
+
+
+def _learn_numbers(values: np.ndarray, scale: bool) -> dict[str, Any]:
+    gaps = np.isnan(values)
+    median = 0.0 if gaps.all() else float(np.median(values[~gaps]))
+    if not scale:
+        return {"median": median, "centre": 0.0, "scale": 1.0}
+    filled = np.where(gaps, median, values)
+    # Squares of tiny numbers underflow. Scaling by a power of two prevents that, and changes no digit.
+    exponent = np.frexp(np.abs(filled).max())[1]
+    centre, spread = float(filled.mean()), float(np.ldexp(np.ldexp(filled, -exponent).std(), exponent))
+    if spread > _ROUNDING * abs(centre):
+        return {"median": median, "centre": centre, "scale": spread}
+    # Once centred, rounding would pass for a feature in tiny units, and a later step would scale it up.
+    noise = {"noise": float(np.abs(filled - centre).max())} if np.ptp(filled) else {}
+    return {"median": median, "centre": centre, "scale": 1.0, **noise}
+
+
+def _learn_categories(values: pd.Categorical, most: int) -> dict[str, Any]:
+    counts = category_counts(values)
+    kept = kept_categories(counts, most)
+    return {
+        "categories": [values.categories[code - 1] if code else None for code in kept],
+        "pooled": bool(len(kept) < np.count_nonzero(counts)),
+    }
+
+
+def _width(column: Mapping[str, Any]) -> int:
+    return len(_encoded_names(column))
+
+
+def _encoded_names(column: Mapping[str, Any]) -> list[str]:
+    if "categories" not in column:
+        return [column["name"]]
+    levels = ["(missing)" if text is None else text for text in column["categories"]]
+    levels += ["(other)"] * column["pooled"]
+    return [f"{column['name']}={level}" for level in (levels[1:] if len(levels) == 2 else levels)]
+
+
+def _write_numbers(column: Mapping[str, Any], cells: pd.Series, out: np.ndarray) -> None:
+    name = column["name"]
+    try:
+        values = _typed(name, cells, Declared("numbers", unit=column.get("unit")))[0]
+    except InputError as error:
+        raise InputError(f"Column {name!r} held numbers when the model was fitted. {error}") from None
+    centred = np.where(np.isnan(values), column["median"], values) - column["centre"]
+    if "noise" in column:
+        centred[np.abs(centred) <= column["noise"]] = 0.0
+    out[:, 0] = centred / column["scale"]
+
+
+def _write_categories(column: Mapping[str, Any], cells: pd.Series, out: np.ndarray) -> None:
+    levels, n_known = _levels(column, cells)[0], len(column["categories"])
+    if column["pooled"]:
+        levels[levels < 0] = n_known
+    places = levels - (n_known + column["pooled"] - out.shape[1])
+    rows = np.flatnonzero(places >= 0)
+    out[rows, places[rows]] = 1.0
+
+
+def _levels(column: Mapping[str, Any], cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's place among the known categories, or -1, and whether it is filled."""
+    known = column["categories"]
+    exact = {text: level for level, text in enumerate(known)}
+    alike = {category_key(text): level for level, text in enumerate(known) if text is not None}
+    declared = Declared("categories", tuple(text for text in known if text is not None))
+    values: pd.Categorical = _typed(column["name"], cells, declared)[0]
+    present, codes = np.unique(values.codes, return_inverse=True)
+    texts = np.append(values.categories.to_numpy(dtype=object), np.array([None]))[present]
+    levels = [exact[t] if t in exact else -1 if t is None else alike.get(category_key(t), -1) for t in texts]
+    return np.array(levels, dtype=np.intp)[codes], values.codes >= 0

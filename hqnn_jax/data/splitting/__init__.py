@@ -1,0 +1,1 @@
+"""Dividing rows into fit, validation and test rows."""

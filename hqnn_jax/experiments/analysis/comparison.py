@@ -1,0 +1,193 @@
+"""Reading a record as a comparison: its first condition against each of the others."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hqnn_jax import evaluation as ev
+from hqnn_jax.data import HoldoutFolds
+from hqnn_jax.errors import InputError
+from hqnn_jax.evaluation.significance.paired import adjusted, paired_tests
+from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
+from hqnn_jax.experiments.analysis.result import Analysis
+from hqnn_jax.experiments.analysis.verdict import Pair, Rule, judge
+from hqnn_jax.records.record import Record
+from hqnn_jax.records.scores import METRICS, primary_metric
+from hqnn_jax.records.summaries import fit_facts, fold_scores, mean, spread
+
+_TEST_COLUMNS = ("wilcoxon_p", "wilcoxon_min_p", "wilcoxon_p_holm", "rank_biserial", "corrected_p")
+
+# {dataset: {control: verdict}}
+Verdicts = dict[str, dict[str, dict[str, Any]]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Rule, Analysis):
+    """The analysis of `run_benchmark`. The first condition is on trial, and the second is its control."""
+
+    def check(self, experiment: Any) -> None:
+        if len(experiment.conditions) < 2:
+            raise InputError("A comparison needs at least one control beside the hybrid.")
+        if self.test == "wilcoxon" and getattr(experiment.splits, "repeats", 1) > 1:
+            raise InputError(
+                "The Wilcoxon test takes repeated folds for new evidence and then rejects far too often; "
+                "use the corrected t-test, or one repeat."
+            )
+        if isinstance(experiment.splits, HoldoutFolds):
+            raise InputError("HoldoutFolds share their test rows, so no test over folds holds; use Folds.")
+        if len({primary_metric(data.task) for data in experiment.datasets.values()}) > 1:
+            raise InputError(
+                "Classification and regression have different scores; compare them in separate runs."
+            )
+
+    def read(self, record: Record) -> BenchmarkResult:
+        hybrid, control, *further = record.conditions
+        verdicts = self._verdicts(record, record.conditions[1:])
+        rows = [
+            _row(record, dataset, model)
+            | {name: verdicts[dataset][control if model == hybrid else model][name] for name in _TEST_COLUMNS}
+            for dataset in record.datasets
+            for model in record.conditions
+        ]
+        main = {
+            dataset: against[control] | {"further_controls": {name: against[name] for name in further}}
+            for dataset, against in verdicts.items()
+        }
+        return BenchmarkResult(
+            record, rows, main, self._cross_dataset(record), self._sweeps(record, verdicts)
+        )
+
+    def _verdicts(self, record: Record, controls: tuple[str, ...], swept: str | None = None) -> Verdicts:
+        places = [(dataset, control) for dataset in record.datasets for control in controls]
+        judged = judge([_pair(record, *place, swept) for place in places], self)
+        verdicts: Verdicts = {dataset: {} for dataset in record.datasets}
+        for (dataset, control), found in zip(places, judged, strict=True):
+            verdicts[dataset][control] = found.to_dict()
+        for control in controls:
+            family = [against[control] for against in verdicts.values()]
+            for verdict, p in zip(family, adjusted(v["wilcoxon_p"] for v in family), strict=True):
+                verdict["wilcoxon_p_holm"] = p
+        return verdicts
+
+    def _cross_dataset(self, record: Record) -> dict[str, Any] | None:
+        if len(record.datasets) < 2:
+            return None
+        means = np.array([[mean(_folds(record, d, c)) for c in record.conditions] for d in record.datasets])
+        # A mean over the fits that happened to survive is no fair score for a dataset.
+        whole = [
+            not any(fit_facts(record, dataset, name)["n_failed"] for name in record.conditions)
+            for dataset in record.datasets
+        ]
+        means = means[np.array(whole) & ~np.isnan(means).any(axis=1)]
+        return {
+            "n_datasets": len(means),
+            "n_left_out": len(record.datasets) - len(means),
+            **paired_tests(means[:, 0], means[:, 1]).wilcoxon_columns(),
+            "friedman": self._friedman(record.conditions, means) if min(means.shape) > 1 else None,
+        }
+
+    def _friedman(self, models: tuple[str, ...], means: np.ndarray) -> dict[str, Any] | None:
+        if len(models) < 3:
+            return None
+        test = ev.friedman_test(means)
+        return {
+            "statistic": test.statistic,
+            "p_value": test.p_value,
+            "iman_davenport": test.iman_davenport,
+            "iman_davenport_p_value": test.iman_davenport_p_value,
+            "decisive_p_value": test.decisive_p_value,
+            "average_ranks": dict(zip(models, map(float, test.average_ranks), strict=True)),
+            "critical_difference": ev.nemenyi_critical_difference(len(models), len(means), alpha=self.alpha),
+            "against_control": [
+                {"model": models[c.model], "rank_difference": c.rank_difference, "p_holm": c.p_adjusted}
+                for c in (ev.compare_to_control(means, 1) if test.rejects(self.alpha) else ())
+            ],
+        }
+
+    def _sweeps(self, record: Record, noiseless: Verdicts) -> dict[str, dict[str, Any]]:
+        hybrid, control = record.conditions[:2]
+        levels: dict[str, dict[str, list[dict[str, Any]]]] = {}
+        for label, kind, level in record.sweep_levels(hybrid):
+            # The family is that of the noiseless verdict, so a level of 0 repeats it exactly.
+            for dataset, against in self._verdicts(record, record.conditions[1:], label).items():
+                pair = _pair(record, dataset, control, label)
+                metric = primary_metric(record.datasets[dataset].task)
+                levels.setdefault(dataset, {}).setdefault(kind, []).append(
+                    {
+                        "level": level,
+                        f"{metric}_mean": mean(pair.scores),
+                        f"{metric}_std": spread(pair.scores),
+                        f"fold_{metric}": pair.scores.tolist(),
+                        **against[control],
+                        "wilcoxon_p_greater": paired_tests(
+                            *pair.paired, alternative="greater"
+                        ).wilcoxon.p_value,
+                    }
+                )
+        return {
+            dataset: {kind: _survival(rows, noiseless[dataset][control]) for kind, rows in kinds.items()}
+            for dataset, kinds in levels.items()
+        }
+
+
+def _survival(rows: list[dict[str, Any]], noiseless: dict[str, Any]) -> dict[str, Any]:
+    better = noiseless["outcome"] == "better"
+    lost_at = next((row["level"] for row in rows if row["outcome"] != "better"), None) if better else None
+    return {"better_noiseless": better, "lost_at": lost_at, "rows": rows}
+
+
+def _folds(record: Record, dataset: str, condition: str, metric: str | None = None) -> np.ndarray:
+    task = record.datasets[dataset].task
+    if metric is not None and metric not in METRICS[task]:
+        return np.full(len(record.datasets[dataset].splits), np.nan)
+    return fold_scores(record.condition_scores(dataset, condition, metric or primary_metric(task)))
+
+
+def _pair(record: Record, dataset: str, control: str, swept: str | None) -> Pair:
+    hybrid, data = record.conditions[0], record.datasets[dataset]
+    metric = primary_metric(data.task)
+    return Pair(
+        fold_scores(record.condition_scores(dataset, hybrid, metric, swept=swept)),
+        _folds(record, dataset, control),
+        data.test_train_ratio,
+        n_failed=sum(fit_facts(record, dataset, name)["n_failed"] for name in (hybrid, control)),
+        name="the hybrid" if hybrid == "hybrid" else hybrid,
+        rival_name={"control": "its control", **{n: f"the {n} control" for n in ("separable", "frozen")}}.get(
+            control, control
+        ),
+        metric="MCC" if metric == "mcc" else metric,
+    )
+
+
+def _row(record: Record, dataset: str, model: str) -> dict[str, Any]:
+    data = record.datasets[dataset]
+    metric = primary_metric(data.task)
+    scores = record.condition_scores(dataset, model, metric)
+    folds, facts = fold_scores(scores), fit_facts(record, dataset, model)
+    others = {name: _folds(record, dataset, model, name) for name in ("pr_auc", "brier", "ece")}
+    per_fit = np.full((2, *scores.shape), np.nan)
+    for key, fit in record.fits_of(dataset, model).items():
+        per_fit[:, key.split, key.seed] = fit.threshold, np.nan if fit.epochs is None else fit.epochs
+    sized = facts["n_parameters"] and not np.isnan(mean(folds))
+    return {
+        "dataset": dataset,
+        "model": model,
+        "n_samples": len(data.y),
+        "n_positives": int(data.y.sum()) if data.task == "binary" else None,
+        "n_folds": len(data.splits),
+        "n_seeds": record.n_seeds,
+        **facts,
+        f"{metric}_mean": mean(folds),
+        f"{metric}_std": spread(folds),
+        f"{metric}_seed_std": mean([spread(seeds) for seeds in scores]),
+        f"{metric}_per_kparam": ev.parameter_efficiency(facts["n_parameters"], mean(folds))
+        if sized
+        else np.nan,
+        **{f"{name}_mean": mean(values) for name, values in others.items()},
+        f"fold_{metric}": folds.tolist(),
+        "fold_brier": others["brier"].tolist(),
+        "fold_ece": others["ece"].tolist(),
+        "fold_threshold": fold_scores(per_fit[0]).tolist(),
+        "fold_epochs": fold_scores(per_fit[1]).tolist(),
+    }

@@ -1,0 +1,152 @@
+"""From paired fold scores to an outcome and one plain sentence."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from hqnn_jax import evaluation as ev
+from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.evaluation.significance.corrections import rejects
+from hqnn_jax.evaluation.significance.paired import PairedTests, adjusted, paired_tests
+from hqnn_jax.evaluation.significance.ties import ROUND_OFF
+from hqnn_jax.records.summaries import mean
+
+TESTS = {"corrected-t": "corrected t-test", "wilcoxon": "Wilcoxon test"}
+
+Outcome = Literal["better", "worse", "equivalent", "inconclusive"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """How a difference is judged."""
+
+    alpha: float = 0.05
+    margin: float = 0.02
+    test: str = "corrected-t"
+
+    def __post_init__(self) -> None:
+        check_choice("test", self.test, TESTS)
+        if not 0 < self.alpha < 0.5:
+            raise InputError(f"alpha must lie between 0 and 0.5, such as 0.05, not {self.alpha!r}.")
+        if not 0 < self.margin < math.inf:
+            raise InputError(
+                f"margin must be a positive score difference, such as 0.02, not {self.margin!r}."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """The fold scores of a model and of its rival, higher being better. NaN marks a fold with no score."""
+
+    scores: np.ndarray
+    rival_scores: np.ndarray
+    test_train_ratio: float
+    n_failed: int = 0
+    name: str = "the hybrid"
+    rival_name: str = "its control"
+    metric: str = "MCC"
+    chance: float | None = 0.0
+    paired: tuple[np.ndarray, np.ndarray] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        both = ~np.isnan(self.scores + self.rival_scores)
+        object.__setattr__(self, "paired", (self.scores[both], self.rival_scores[both]))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """An outcome, the reason for it as a clause, and the `evidence` that its public dict lists."""
+
+    outcome: Outcome
+    reason: str
+    evidence: dict[str, Any]
+
+    def to_dict(self) -> dict[str, Any]:
+        sentence = f"{self.outcome.capitalize()}: {self.reason}."
+        return {"outcome": self.outcome, "sentence": sentence, **self.evidence}
+
+
+def judge(pairs: Sequence[Pair], rule: Rule) -> list[Verdict]:
+    """One verdict per pair. The pairs are one family, so the deciding p-values are Holm-adjusted."""
+    family = [paired_tests(*pair.paired, pair.test_train_ratio, alpha=rule.alpha) for pair in pairs]
+    p_values = adjusted((t.wilcoxon if rule.test == "wilcoxon" else t.corrected).p_value for t in family)
+    return [_verdict(*each, len(pairs), rule) for each in zip(pairs, family, p_values, strict=True)]
+
+
+def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int, rule: Rule) -> Verdict:
+    t_test, near, detectable = tests.corrected, None, math.nan
+    if t_test.degrees_of_freedom:
+        near = ev.equivalence_test(
+            *pair.paired, test_train_ratio=pair.test_train_ratio, margin=rule.margin, alpha=rule.alpha
+        )
+        detectable = ev.detectable_difference(
+            t_test.standard_error, t_test.degrees_of_freedom, alpha=rule.alpha
+        )
+    evidence = {
+        "test": rule.test,
+        "p_value": p_value,
+        "n_comparisons": n_comparisons,
+        **tests.columns(),
+        "confidence": 1 - rule.alpha,
+        "equivalence_interval": [near.low, near.high] if near else [math.nan, math.nan],
+        "margin": rule.margin,
+        "detectable_difference": detectable,
+        "n_failed": pair.n_failed,
+    }
+    if obstacle := _obstacle(pair, tests, rule):
+        return Verdict("inconclusive", obstacle, evidence)
+    holm = "Holm-adjusted " if n_comparisons > 1 else ""
+    numbers = (
+        f"{tests.mean_difference:+.3f} {pair.metric}, {(1 - rule.alpha) * 100:g}% interval "
+        f"{t_test.low:+.3f} to {t_test.high:+.3f}, {TESTS[rule.test]} {holm}p = {p_value:.2g}"
+    )
+    if rejects(p_value, rule.alpha):
+        ahead = (tests.rank_biserial if rule.test == "wilcoxon" else tests.mean_difference) > 0
+        reason = f"{pair.name} scores {'above' if ahead else 'below'} {pair.rival_name} ({numbers})"
+        return Verdict("better" if ahead else "worse", reason, evidence)
+    if near and near.equivalent:
+        reason = f"{pair.name} and {pair.rival_name} differ by less than {rule.margin:g} ({numbers})"
+        return Verdict("equivalent", reason, evidence)
+    reason = (
+        f"these folds neither separate {pair.name} from {pair.rival_name} nor put them within "
+        f"{rule.margin:g} of each other ({numbers}); the smallest difference that this design "
+        f"could detect is about {detectable:.3f}"
+    )
+    return Verdict("inconclusive", reason, evidence)
+
+
+def _obstacle(pair: Pair, tests: PairedTests, rule: Rule) -> str | None:
+    """Why no test can be trusted on this pair, if so."""
+    if pair.n_failed:
+        fits = "1 fit" if pair.n_failed == 1 else f"{pair.n_failed} fits"
+        return f"{fits} failed, and the scores of the others alone could mislead"
+    if n_undefined := len(pair.scores) - len(pair.paired[0]):
+        return f"{pair.metric} is undefined on {n_undefined} of the folds"
+    if not any(_beats_chance(scores, pair, rule) for scores in pair.paired):
+        means = " and ".join(f"{mean(scores):.3f}" for scores in pair.paired)
+        return f"neither model learned enough to beat chance on these folds (mean {pair.metric} {means})"
+    if not tests.corrected.degrees_of_freedom:
+        return (
+            f"{pair.name} differs from {pair.rival_name} by {tests.mean_difference:+.3f} {pair.metric} "
+            "on every fold, which leaves no spread to test it against"
+        )
+    if rule.test == "wilcoxon" and not rejects(tests.wilcoxon.min_p_value, rule.alpha):
+        return (
+            f"with {tests.wilcoxon.n} untied folds the Wilcoxon test cannot go below "
+            f"p = {tests.wilcoxon.min_p_value:.3g}, so use more folds"
+        )
+    return None
+
+
+def _beats_chance(scores: np.ndarray, pair: Pair, rule: Rule) -> bool:
+    if pair.chance is None:
+        return True
+    lead = paired_tests(
+        scores, np.full(len(scores), pair.chance), pair.test_train_ratio, alternative="greater"
+    )
+    if not lead.corrected.degrees_of_freedom:
+        return lead.mean_difference > ROUND_OFF
+    return rejects(lead.corrected.p_value, rule.alpha)

@@ -1,0 +1,121 @@
+"""The baselines by name. A name becomes an object when an experiment is built, and never later."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+from sklearn import dummy, ensemble, kernel_ridge, linear_model, svm
+from sklearn.base import clone
+
+from hqnn_jax.data.columns.labels import TASKS
+from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.experiments.designs.baselines.classifiers import CentroidClassifier, KernelRidgeClassifier
+from hqnn_jax.experiments.spec.experiment import Condition
+from hqnn_jax.models import MLP
+from hqnn_jax.training import Recipe
+
+
+class Entry(NamedTuple):
+    """A learner or its factory, and the most fit rows that it is tried on."""
+
+    model: Any
+    max_rows: int | None = None
+
+
+# Kernel ridge holds rows² numbers (0.5 GB here), and an RBF machine's time grows at least as fast.
+_KERNEL_RIDGE_ROWS, _SVM_ROWS = 8_000, 20_000
+# A bound that the solvers never meet, so that they stop by converging.
+_ITERATIONS = 10_000
+
+
+def _mlp(loss: str) -> Entry:
+    """Trained like a hybrid, so it stops early on the real validation rows and not on synthetic ones."""
+    recipe = Recipe(lr=0.003, batch_size=64, max_epochs=200, patience=20, loss=loss, weight_decay=1e-4)
+    return Entry(Condition(MLP((64, 64), activation="relu"), recipe=recipe))
+
+
+_BUILT_IN = {
+    "classification": {
+        "majority": Entry(dummy.DummyClassifier()),
+        "nearest_centroid": Entry(CentroidClassifier()),
+        "logistic_regression": Entry(linear_model.LogisticRegression(max_iter=_ITERATIONS)),
+        "kernel_ridge": Entry(KernelRidgeClassifier(), _KERNEL_RIDGE_ROWS),
+        "linear_svm": Entry(svm.LinearSVC(dual=False, max_iter=_ITERATIONS)),
+        "rbf_svm": Entry(svm.SVC(), _SVM_ROWS),
+        "mlp": _mlp("cross_entropy"),
+        "random_forest": Entry(ensemble.RandomForestClassifier()),
+        "boosted_trees": Entry(ensemble.HistGradientBoostingClassifier()),
+    },
+    "regression": {
+        "mean": Entry(dummy.DummyRegressor()),
+        "linear": Entry(linear_model.Ridge()),
+        "kernel_ridge": Entry(kernel_ridge.KernelRidge(kernel="rbf"), _KERNEL_RIDGE_ROWS),
+        "svr": Entry(svm.SVR(), _SVM_ROWS),
+        "mlp": _mlp("squared_error"),
+        "random_forest": Entry(ensemble.RandomForestRegressor()),
+        "boosted_trees": Entry(ensemble.HistGradientBoostingRegressor()),
+    },
+}
+_registered: dict[str, dict[str, Entry]] = {kind: {} for kind in _BUILT_IN}
+
+
+def register_baseline(
+    name: str, model: Any, *, task: str = "classification", max_rows: int | None = None
+) -> None:
+    """Add a baseline to every later `baseline` table of that task.
+
+    Args:
+        name: Its name in the table. Registering a name of yours again replaces it.
+        model: An estimator, a Linen module, a `Condition`, or a function of no arguments that makes one.
+            Import an optional package inside the function, and its absence is only a skipped row.
+        task: "classification" or "regression".
+        max_rows: Skip it where a split has more fit rows than this, counted after oversampling.
+    """
+    kind = _kind(task)
+    if not isinstance(name, str) or not name.strip():
+        raise InputError(f"A baseline's name is text, such as 'neighbours', not {name!r}.")
+    if name in _BUILT_IN[kind]:
+        raise InputError(f"{name!r} is a built-in baseline; register yours under another name.")
+    if not (_is_factory(model) or isinstance(model, Condition)):
+        Condition(model)
+    if max_rows is not None:
+        check_count("max_rows", max_rows)
+    _registered[kind][name] = Entry(model, max_rows)
+
+
+def list_baselines(task: str = "classification") -> list[str]:
+    """The names of the baselines for "classification" or "regression", the built-in ones first.
+
+    >>> list_baselines("regression")
+    ['mean', 'linear', 'kernel_ridge', 'svr', 'mlp', 'random_forest', 'boosted_trees']
+    """
+    return list(entries(task))
+
+
+def get_baseline(name: str, task: str = "classification") -> Any:
+    """A new, unfitted learner of that name, as an `Experiment` takes it.
+
+    >>> get_baseline("rbf_svm")
+    SVC()
+    """
+    check_choice("baseline", name, entries(task))
+    learner = made(entries(task)[name].model)
+    return clone(learner) if hasattr(learner, "get_params") else learner
+
+
+def entries(task: str) -> dict[str, Entry]:
+    return _BUILT_IN[_kind(task)] | _registered[_kind(task)]
+
+
+def made(model: Any) -> Any:
+    """What a factory makes, or else the model itself."""
+    return model() if _is_factory(model) else model
+
+
+def _is_factory(model: Any) -> bool:
+    is_learner = isinstance(model, nn.Module) or hasattr(model, "fit")
+    return isinstance(model, type) or (callable(model) and not is_learner)
+
+
+def _kind(task: str) -> str:
+    check_choice("task", task, ["classification", *(name for name in TASKS if name != "auto")])
+    return "regression" if task == "regression" else "classification"

@@ -1,0 +1,120 @@
+"""The main job: a hybrid against its controls, as an experiment for the runner."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import flax.linen as nn
+
+from hqnn_jax.circuits import Noise
+from hqnn_jax.data import Folds
+from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.experiments.analysis.comparison import Comparison
+from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
+from hqnn_jax.experiments.running.runner import run
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl, Splitter
+from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep, Sweep
+from hqnn_jax.experiments.spec.tuning import Tuning
+from hqnn_jax.models import SerialHybrid, frozen_control, separable_control
+from hqnn_jax.training import Recipe
+
+# Each control's name in the table, and how it is made from the hybrid.
+_CONTROLS: dict[str, tuple[str, Any]] = {
+    "matched": ("control", MatchedControl),
+    "separable": ("separable", separable_control),
+    "frozen": ("frozen", frozen_control),
+}
+_DEFAULT_RECIPE = Recipe()
+_log = logging.getLogger("hqnn_jax")
+
+
+def run_benchmark(
+    datasets: Mapping[str, Any],
+    hybrid: nn.Module | None = None,
+    *,
+    n_splits: int = 10,
+    n_repeats: int = 1,
+    n_seeds: int = 1,
+    validation_folds: int = 5,
+    splits: Splitter | None = None,
+    preprocess: Any = None,
+    oversample: bool = True,
+    recipe: Recipe = _DEFAULT_RECIPE,
+    controls: Sequence[str] = ("matched",),
+    tuning: Tuning | None = None,
+    noise_levels: Sequence[float] | None = None,
+    noise_channel: str = "depolarizing",
+    noise_position: str = "all",
+    shot_counts: Sequence[int] | None = None,
+    alpha: float = 0.05,
+    margin: float = 0.02,
+    test: str = "corrected-t",
+    seed: int = 0,
+    record_path: str | os.PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    cluster: Any = None,
+) -> BenchmarkResult:
+    """Train a hybrid and its controls on the same folds, and judge the difference.
+
+    Args:
+        datasets: {name: data}, each a `Dataset`, an (X, y) pair, a path or a built-in name.
+        hybrid: Any Linen module; by default `SerialHybrid(Circuit())`.
+        n_splits: Stratified outer folds. They keep a dataset's groups together.
+        n_repeats: Passes over the folds, each shuffled anew.
+        n_seeds: Initialisations per fold. A fold's score is their mean.
+        validation_folds: One in this many training rows validates.
+        splits: Another splitter, such as `ForwardFolds()`, in place of the three fold options.
+        preprocess: A scikit-learn transformer for every model, fitted on the fit rows.
+        oversample: Run SMOTE on the fit rows.
+        recipe: How every model trains.
+        controls: Of "matched", "separable" and "frozen". The first gives the main verdict.
+        tuning: Equal trials for every model, on inner folds.
+        noise_levels: Score each trained hybrid again at these strengths of `noise_channel`,
+            placed at `noise_position` ("all" or "end").
+        shot_counts: Score each trained hybrid again with so many shots per row.
+        alpha: The level of the tests.
+        margin: The difference in score within which two models count as equivalent.
+        test: "corrected-t" or "wilcoxon": the test that decides.
+        seed: The root of every random choice.
+        record_path: A folder to keep the record in, and to resume from.
+        n_jobs: Threads; by default one per core.
+        cluster: A Dask client or a scheduler's address.
+    """
+    hybrid = SerialHybrid() if hybrid is None else hybrid
+    if not isinstance(hybrid, nn.Module):
+        raise InputError(f"hybrid must be a Linen module, such as SerialHybrid(Circuit()), not {hybrid!r}.")
+    analysis = Comparison(alpha=alpha, margin=margin, test=test)
+    folds = Folds(n_splits, repeats=n_repeats, validation_folds=validation_folds)
+    if splits is not None and folds != Folds():
+        raise InputError(
+            "splits replaces n_splits, n_repeats and validation_folds; set them on the splitter."
+        )
+    sweeps: list[Sweep] = []
+    if noise_levels is not None:
+        sweeps.append(NoiseSweep(noise_levels, channel=noise_channel, position=noise_position))
+    elif Noise(channel=noise_channel, position=noise_position) != Noise():
+        _log.warning("The channel and position of noise have no effect without noise_levels (--noise).")
+    if shot_counts is not None:
+        sweeps.append(ShotSweep(shot_counts))
+    shared = Condition(hybrid, preprocess=preprocess, recipe=recipe, oversample=oversample)
+    experiment = Experiment(
+        datasets,
+        {"hybrid": replace(shared, sweeps=sweeps), **_controls(shared, controls)},
+        splits=folds if splits is None else splits,
+        n_seeds=n_seeds,
+        seed=seed,
+        tuning=tuning,
+        analysis=analysis,
+    )
+    return analysis.read(run(experiment, record_path, n_jobs=n_jobs, cluster=cluster))
+
+
+def _controls(hybrid: Condition, kinds: Sequence[str]) -> dict[str, Condition]:
+    conditions = {}
+    for kind in [kinds] if isinstance(kinds, str) else kinds:
+        check_choice("control", kind, _CONTROLS)
+        name, make = _CONTROLS[kind]
+        conditions[name] = replace(hybrid, learner=make(hybrid.learner))
+    return conditions

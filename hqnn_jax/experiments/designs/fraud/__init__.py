@@ -1,0 +1,1 @@
+"""The published credit-card fraud study."""

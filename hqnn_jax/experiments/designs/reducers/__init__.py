@@ -1,0 +1,1 @@
+"""The study of reducers before a VQC."""

@@ -1,0 +1,172 @@
+"""What `reducer_study` returns, and how it reads as sentences and tables."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hqnn_jax.experiments.analysis.result import Result, Table
+from hqnn_jax.experiments.designs.reducers.paired_tests import WILCOXON_ONLY
+
+METRICS = {
+    "mcc": "MCC",
+    "accuracy": "accuracy",
+    "f1": "F1",
+    "precision": "precision",
+    "recall": "recall",
+    "roc_auc": "ROC AUC",
+}
+_TEST_COLUMNS = {
+    "mean_difference": "difference",
+    "wilcoxon_p_adjusted": "Wilcoxon p",
+    "corrected_p_adjusted": "corrected p",
+    "supported_by": "supported by",
+}
+_COUNT_COLUMNS = {
+    "pairs_surviving": "pairs survive",
+    "pairs_wilcoxon_only": "Wilcoxon only",
+    "sweep_surviving": "sweep survives",
+    "sweep_wilcoxon_only": "Wilcoxon only",
+}
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReducerResult(Result):
+    """Reducers and learners on shared splits. Everything in it is plain data.
+
+    Attributes:
+        rows: One per reducer, learner and qubit count, with each metric's mean, spread and split scores.
+        friedman: One per metric: the test over the final comparison's conditions.
+        pairs: For each metric whose Friedman test rejects, the tests of every pair of those conditions.
+        sweep_tests: For each metric, the tests of each reducer against the reference at each qubit count.
+        alpha: The level of the tests.
+        tabled_metrics: The metrics whose tests `tables` lists.
+    """
+
+    friedman: list[Row]
+    pairs: list[Row]
+    sweep_tests: list[Row]
+    alpha: float
+    tabled_metrics: tuple[str, ...] = tuple(METRICS)
+
+    def to_dict(self) -> dict[str, Any]:
+        tests = {"friedman": self.friedman, "pairs": self.pairs, "sweep_tests": self.sweep_tests}
+        return super().to_dict() | tests
+
+    def to_text(self, width: int | None = None) -> str:
+        """The tables and the sentences. Of the hundreds of tests, it lists those of MCC."""
+        return Result.to_text(replace(self, tabled_metrics=("mcc",)), width)
+
+    def tables(self) -> list[Table]:
+        tables = [self._scores(), self._sweep(), self._gates()]
+        for metric in self.tabled_metrics:
+            pairs, swept = _of(metric, self.pairs), _of(metric, self.sweep_tests)
+            title = f"{METRICS[metric]} of a − b; p-values × {len(pairs)} (Bonferroni)"
+            tables.append(Table(f"pairs_{metric}", title, pairs, {"a": "a", "b": "b"} | _TEST_COLUMNS))
+            if swept:
+                title = (
+                    f"{METRICS[metric]} against {swept[0]['reference']}; p-values × {len(swept)} (Bonferroni)"
+                )
+                columns = {"n_qubits": "qubits", "reducer": "reducer"} | _TEST_COLUMNS
+                tables.append(Table(f"sweep_tests_{metric}", title, swept, columns))
+        return [table for table in tables if table.rows]
+
+    def sentences(self) -> list[str]:
+        sentences = [
+            f"{row['n_failed']} of the fits of {row['model']} failed ({row['failure']}), so it is in no test."
+            for row in self.rows
+            if row["n_failed"]
+        ]
+        sentences += self._final_sentences() + self._sweep_sentences()
+        if any(test["supported_by"] == WILCOXON_ONLY for test in [*self.pairs, *self.sweep_tests]):
+            sentences.append(
+                "The splits share training rows, which the Wilcoxon test ignores, so a difference that it "
+                "alone supports is not established."
+            )
+        if self.pairs or self.sweep_tests:
+            sentences.append("The tests of every metric are in `pairs` and `sweep_tests` (--json).")
+        return sentences
+
+    def _scores(self) -> Table:
+        rows, [data] = [row for row in self.rows if row["in_final"]], self.record.datasets.values()
+        title = (
+            f"{rows[0]['dataset']} at {rows[0]['n_qubits']} qubits: means over {rows[0]['n_splits']} splits, "
+            f"with the label {data.classes[1]!r} positive"
+        )
+        columns = {"reducer": "reducer", "learner": "learner", "mcc_mean": "MCC", "mcc_std": "sd"}
+        return Table("scores", title, rows, columns | {f"{key}_mean": text for key, text in METRICS.items()})
+
+    def _sweep(self) -> Table:
+        swept = [row for row in self.rows if row["in_sweep"]]
+        rows = sorted(swept, key=lambda row: row["n_qubits"])
+        columns = {"n_qubits": "qubits", "reducer": "reducer", "learner": "learner", "n_splits": "splits"}
+        columns |= {"mcc_mean": "MCC", "mcc_std": "sd", "exploratory": "exploratory"}
+        return Table("qubit_sweep", "Qubit sweep", rows, columns)
+
+    def _gates(self) -> Table:
+        rows = []
+        for gate in self.friedman:
+            counts: dict[str, int] = {}
+            for family, tests in [("pairs", self.pairs), ("sweep", self.sweep_tests)]:
+                if tests := _of(gate["metric"], tests):
+                    survivors, doubtful = _sorted_out(tests)
+                    counts |= {
+                        f"{family}_surviving": len(survivors),
+                        f"{family}_wilcoxon_only": len(doubtful),
+                    }
+            rows.append(gate | dict.fromkeys(_COUNT_COLUMNS) | counts)
+        columns = {"metric": "metric", "statistic": "Friedman χ²", "decisive_p_value": "p"}
+        title = "Differences that survive the corrected test, and those of Wilcoxon alone"
+        return Table("friedman", title, rows, columns | _COUNT_COLUMNS)
+
+    def _final_sentences(self) -> list[str]:
+        opening, pairs = f"At {self.rows[0]['n_qubits']} qubits", _of("mcc", self.pairs)
+        if not pairs and self.friedman[0]["n_conditions"] < 2:
+            return [f"{opening} too many fits failed for any test."]
+        if not pairs:
+            return [f"{opening} the Friedman test of MCC does not reject, so no pair was tested."]
+        short = {row["model"]: f"{row['reducer']} + {row['learner']}" for row in self.rows}
+        beaten = defaultdict(list)
+        for test in _sorted_out(pairs)[0]:
+            beaten[test["better"]].append(short[test["b" if test["better"] == test["a"] else "a"]])
+        return [f"{opening}, {_tally(pairs)}."] + [
+            f"{short[winner]} scores above {_joined(losers)}."
+            for winner, losers in sorted(beaten.items(), key=lambda item: -len(item[1]))
+        ]
+
+    def _sweep_sentences(self) -> list[str]:
+        tests, counts = _of("mcc", self.sweep_tests), defaultdict(list)
+        for test in _sorted_out(tests)[0]:
+            side = "above" if test["better"] == test["a"] else "below"
+            counts[f"{test['reducer']} scores {side} {test['reference']}"].append(test["n_qubits"])
+        sentences = [f"In the qubit sweep, {_tally(tests)}."] if tests else []
+        sentences += [f"{claim} at {_joined(qubits)} qubits." for claim, qubits in counts.items()]
+        if exploratory := {row["n_qubits"]: row["n_splits"] for row in self.rows if row["exploratory"]}:
+            sentences.append(
+                f"The scores at {_joined(list(exploratory))} qubits are exploratory: they cover the first "
+                f"{max(exploratory.values())} splits and are in no test."
+            )
+        return sentences
+
+
+def _of(metric: str, tests: list[Row]) -> list[Row]:
+    return [test for test in tests if test["metric"] == metric]
+
+
+def _sorted_out(tests: list[Row]) -> tuple[list[Row], list[Row]]:
+    """The differences that survive the corrected test, and those that only the Wilcoxon test supports."""
+    doubtful = [test for test in tests if test["supported_by"] == WILCOXON_ONLY]
+    return [test for test in tests if test["better"]], doubtful
+
+
+def _tally(tests: list[Row]) -> str:
+    survivors, doubtful = _sorted_out(tests)
+    more = f", and the Wilcoxon test alone supports {len(doubtful)} more" if doubtful else ""
+    return f"{len(survivors)} of {len(tests)} differences in MCC survive the corrected test{more}"
+
+
+def _joined(items: Sequence[object]) -> str:
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last

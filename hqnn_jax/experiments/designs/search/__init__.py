@@ -1,0 +1,1 @@
+"""A grid search over circuits and recipes, which diagnoses each configuration before it trains."""

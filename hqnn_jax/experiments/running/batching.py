@@ -1,0 +1,130 @@
+"""The one place where fits are batched: a function of one fit runs over lanes, and lanes over devices."""
+
+import math
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from hqnn_jax.experiments.running.memo import Memo
+from hqnn_jax.simulation.bounded_jit import BoundedJit
+from hqnn_jax.watching import task
+
+# function(model, shared, lane): `shared` is the same for all lanes, such as the pooled rows.
+LaneFunction = Callable[[Any, Any, Any], Any]
+Program = Callable[[Any, Any], Any]
+
+# PennyLane records gates in one queue for the whole process: a gate that one thread made while another
+# was tracing would land in the other's circuit. So threads take turns wherever PennyLane's Python runs.
+PENNYLANE_LOCK = threading.RLock()
+
+# The programs that one run holds at a time. A model needs three, and more for tuning and sweeps.
+MOST_PROGRAMS = 72
+
+_AXIS = "fits"
+_UNOPTIMISED = {"xla_backend_optimization_level": 0}
+_MOST_LANES_PER_DEVICE = 1024
+# XLA's own buffers are not in our estimates, so half of a device's memory is left to them.
+_USABLE_MEMORY = 0.5
+
+
+def choose_width(n_fits: int, bytes_per_fit: int) -> int:
+    """Fits per batch for this platform.
+
+    On a CPU, vmapped fits cost no less than looped ones and early stopping idles lanes, so a device gets one.
+    """
+    devices = jax.local_devices()
+    per_device = 1
+    if devices[0].platform != "cpu":
+        memory = (devices[0].memory_stats() or {}).get("bytes_limit", 0) * _USABLE_MEMORY
+        needed = math.ceil(n_fits / len(devices))
+        per_device = max(1, min(needed, int(memory // bytes_per_fit), _MOST_LANES_PER_DEVICE))
+    return per_device * min(len(devices), n_fits)
+
+
+class Lanes:
+    """Compiles and runs lane functions at one width, on as many local devices as divide it."""
+
+    def __init__(self, width: int, programs: Memo) -> None:
+        devices = jax.local_devices()
+        count = max(n for n in range(1, len(devices) + 1) if width % n == 0)
+        self.width = width
+        self._mesh = Mesh(np.array(devices[:count]), (_AXIS,)) if count > 1 else None
+        self._programs = programs
+
+    def single(self) -> "Lanes":
+        """One lane, which shares these programs."""
+        return Lanes(1, self._programs)
+
+    def stack(self, lanes: list[Any]) -> Any:
+        """One PyTree with a leading lane axis. Spare lanes repeat the last, so no new shape is compiled."""
+        filled = lanes + lanes[-1:] * (self.width - len(lanes))
+        return self._place(jax.tree.map(lambda *leaves: np.array(leaves), *filled), _AXIS)
+
+    def share(self, value: Any) -> Any:
+        """A PyTree that every lane reads."""
+        return self._place(value)
+
+    def compile(
+        self, model: Any, *calls: tuple[LaneFunction, Any, Any], brief: bool = False
+    ) -> list[Program]:
+        """The program for each (function, shared, lanes), for arguments of those shapes.
+
+        A `brief` program runs for so short a time that optimising its machine code would not pay.
+        """
+        options = _UNOPTIMISED if brief and jax.default_backend() == "cpu" else None
+        signatures = [(function, model, _shapes((shared, lanes))) for function, shared, lanes in calls]
+
+        def program(index: int) -> Program:
+            return self._programs.get(signatures[index], lambda: self._compile(model, *calls[index], options))
+
+        # Rather than wait for what another thread is compiling, take up what nobody has begun.
+        for index, signature in enumerate(signatures):
+            if signature not in self._programs:
+                program(index)
+        return [program(index) for index in range(len(calls))]
+
+    def _compile(self, model: Any, function: LaneFunction, shared: Any, lanes: Any, options: Any) -> Program:
+        with PENNYLANE_LOCK, task("compiling"):
+            lowered = _over_lanes.lower(function, model, self._mesh, shared, lanes)
+        with task("compiling"):
+            compiled = lowered.compile(options)
+        if "callback" not in lowered.as_text():
+            return compiled
+
+        def run_alone(shared: Any, lanes: Any) -> Any:
+            with PENNYLANE_LOCK:
+                return jax.block_until_ready(compiled(shared, lanes))
+
+        return run_alone
+
+    def _place(self, value: Any, *axes: str) -> Any:
+        sharding = None if self._mesh is None else NamedSharding(self._mesh, PartitionSpec(*axes))
+        return jax.device_put(value, sharding)
+
+
+def _shapes(arguments: Any) -> Any:
+    leaves, structure = jax.tree.flatten(arguments)
+    return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+
+
+@partial(BoundedJit, static_argnums=(0, 1, 2))
+def _over_lanes(function: LaneFunction, model: Any, mesh: Mesh | None, shared: Any, lanes: Any) -> Any:
+    def on_one_device(shared: Any, lanes: Any) -> Any:
+        if len(jax.tree.leaves(lanes)[0]) > 1:
+            return jax.vmap(partial(function, model, shared))(lanes)
+        # Under vmap, loops and branches run masked, which a single lane need not pay for.
+        result = function(model, shared, jax.tree.map(lambda leaf: leaf[0], lanes))
+        return jax.tree.map(lambda leaf: leaf[None], result)
+
+    if mesh is None:
+        return on_one_device(shared, lanes)
+    whole, divided = PartitionSpec(), PartitionSpec(_AXIS)
+    sharded = jax.shard_map(
+        on_one_device, mesh=mesh, in_specs=(whole, divided), out_specs=divided, check_vma=False
+    )
+    return sharded(shared, lanes)

@@ -1,0 +1,75 @@
+"""Running batches of fits on a Dask cluster."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from hqnn_jax.errors import InputError
+from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Workbench
+from hqnn_jax.records.record import FitKey
+
+try:
+    import distributed
+except ImportError as error:
+    raise InputError("A cluster needs Dask; install hqnn_jax with its `cluster` extra.") from error
+
+_CONNECT_SECONDS = 10
+
+
+class _Carrier(distributed.WorkerPlugin):
+    """Brings the experiment to each worker once. The scheduler keeps it, so it outlives any worker."""
+
+    def __init__(self, bench: Workbench) -> None:
+        self.bench = bench
+
+    def teardown(self, worker: Any) -> None:
+        self.bench.stop()
+
+
+def _run_on_worker(carrier: str, job: Job) -> Finished:
+    plugin: Any = distributed.get_worker().plugins[carrier]
+    return plugin.bench.run(job)
+
+
+@contextmanager
+def on_cluster(bench: Workbench, cluster: Any) -> Iterator[Runner]:
+    """Run jobs through a Dask client, or through a new one to a scheduler's address."""
+    name = f"hqnn-jax-{uuid.uuid4().hex}"
+    with ExitStack() as stack:
+        client = stack.enter_context(_connect(cluster)) if isinstance(cluster, str) else cluster
+        client.register_plugin(_Carrier(bench), name=name)
+        stack.callback(client.unregister_worker_plugin, name)
+
+        def run(jobs: Sequence[Job]) -> Iterator[Finished]:
+            # Earlier jobs go first, so that a worker meets the fits of one split together.
+            futures = [
+                client.submit(_run_on_worker, name, job, pure=False, priority=-index)
+                for index, job in enumerate(jobs)
+            ]
+            stack.callback(client.cancel, futures)
+            for future in distributed.as_completed(futures, loop=client.loop):
+                yield _result(future)
+                future.release()
+
+        yield run
+
+
+def _result(future: Any) -> Finished:
+    try:
+        # Dask hands back a mapping's keys as plain tuples.
+        return {FitKey(*key): fit for key, fit in future.result().items()}
+    except (distributed.KilledWorker, distributed.CancelledError) as error:
+        raise InputError(
+            f"The cluster gave up on a fit ({type(error).__name__}); check the scheduler and the workers' "
+            "memory, then run the same command again, which resumes a saved record."
+        ) from error
+
+
+def _connect(address: str) -> Any:
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address!r}; start one, and give its address as tcp://HOST:PORT."
+        ) from error

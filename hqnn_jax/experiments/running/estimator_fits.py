@@ -1,0 +1,82 @@
+"""One fit of a scikit-learn estimator, with the same treatment as a module gets."""
+
+import time
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from hqnn_jax.data import Dataset, sample_weights
+from hqnn_jax.errors import InputError
+from hqnn_jax.experiments.running.preparation import Prepared, fresh_copy
+from hqnn_jax.records.record import FitRecord
+from hqnn_jax.training import Recipe
+
+# Keeps the logit of a certain prediction finite, and its sigmoid distinct from 1.
+_LEAST_PROBABILITY = 1e-15
+
+
+def fit_estimator(learner: Any, recipe: Recipe, seed: int, dataset: Dataset, rows: Prepared) -> FitRecord:
+    """Fit on the fit rows, and score the validation and test rows as logits."""
+    started = time.perf_counter()
+    estimator = fresh_copy(learner, seed)
+    estimator.fit(*rows.fit, **_weighting(estimator, recipe, dataset, rows.fit[1]))
+    validation, test = (_outputs(estimator, dataset, x) for x in (rows.validation[0], rows.test_x))
+    return FitRecord(
+        "ok",
+        seed,
+        test_logits=test,
+        validation_logits=validation,
+        probabilistic=hasattr(estimator, "predict_proba"),
+        n_features=rows.n_features,
+        seconds=time.perf_counter() - started,
+    )
+
+
+def built_in_weights(learner: Any) -> Any:
+    """The class weights that an estimator applies by itself, or None."""
+    settings = learner.get_params() if hasattr(learner, "get_params") else {}
+    weights = next((v for k, v in settings.items() if k.rpartition("__")[2] == "class_weight" and v), None)
+    return "balanced" if isinstance(weights, str) else weights
+
+
+def _weighting(estimator: Any, recipe: Recipe, dataset: Dataset, y: np.ndarray) -> dict[str, np.ndarray]:
+    scheme = recipe.class_weight
+    if dataset.task == "regression" or scheme is None:
+        return {}
+    if isinstance(scheme, str):
+        return {_weight_keyword(estimator): sample_weights(y, scheme)}
+    # A class that is left out weighs 1, as it does for a module.
+    weights = np.ones(len(dataset.classes))
+    weights[: len(scheme)] = np.asarray(scheme)
+    return {_weight_keyword(estimator): weights[y]}
+
+
+def _weight_keyword(estimator: Any) -> str:
+    """The keyword of `fit` that carries a weight per row to the final learner."""
+    if isinstance(estimator, Pipeline):
+        if any(hasattr(step, "fit_resample") for _, step in estimator.steps):
+            raise InputError("class weights cannot follow rows that a pipeline resamples; use only one")
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_keyword(last)}"
+    if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
+        return _weight_keyword(estimator.estimator)
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(f"{type(estimator).__name__} takes no class weights; use oversample=True")
+    return "sample_weight"
+
+
+def _outputs(estimator: Any, dataset: Dataset, x: np.ndarray) -> np.ndarray:
+    if dataset.task == "regression":
+        return np.asarray(estimator.predict(x), np.float64).reshape(len(x))
+    n_classes = len(dataset.classes)
+    if hasattr(estimator, "predict_proba"):
+        logits = np.log(np.maximum(np.asarray(estimator.predict_proba(x), np.float64), _LEAST_PROBABILITY))
+    elif hasattr(estimator, "decision_function"):
+        logits = np.asarray(estimator.decision_function(x), np.float64)
+    else:
+        logits = np.eye(n_classes)[estimator.predict(x)]
+    if logits.ndim == 2 and logits.shape[1] != n_classes:
+        raise InputError(f"it scored {logits.shape[1]} classes, and the dataset has {n_classes}")
+    return logits[:, 1] - logits[:, 0] if dataset.task == "binary" and logits.ndim == 2 else logits

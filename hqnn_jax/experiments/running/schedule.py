@@ -1,0 +1,162 @@
+"""Which rows each fit gets and which fits run together. All of it is fixed before any training."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split, inspect_dataset
+from hqnn_jax.errors import InputError
+from hqnn_jax.experiments.running.unused_settings import setting_findings
+from hqnn_jax.experiments.spec.experiment import Experiment
+from hqnn_jax.findings import Report
+from hqnn_jax.records.record import DatasetRecord, FitKey, Record
+
+MAX_FITS = 1_000_000
+_SMOTE_NEIGHBOURS = 5
+# Few enough that their programs stay within `lanes.MOST_PROGRAMS`, so that none is compiled twice.
+_MODULES_PER_GROUP = 6
+
+Batch = tuple[FitKey, ...]
+
+
+class Capacity(NamedTuple):
+    """The most rows that any split of a dataset has. Padding to these lets all splits share a compilation."""
+
+    fit: int
+    validation: int
+    test: int
+
+    @property
+    def held_out(self) -> int:
+        return self.validation + self.test
+
+
+def check_size(experiment: Experiment) -> None:
+    """Refuse an experiment past `MAX_FITS` before anything is built for it."""
+    n_splits = getattr(experiment.splits, "n_splits", 1) * getattr(experiment.splits, "repeats", 1)
+    per_split = experiment.n_seeds
+    if experiment.tuning:
+        per_split += experiment.tuning.trials_per_model * experiment.tuning.inner_folds
+    n_fits = len(experiment.datasets) * len(experiment.conditions) * n_splits * per_split
+    if n_fits > MAX_FITS:
+        raise InputError(
+            f"This experiment needs {n_fits:,} fits and the limit is {MAX_FITS:,}; "
+            "use fewer seeds, repeats or conditions."
+        )
+
+
+def lay_out_dataset(experiment: Experiment, dataset: Dataset) -> DatasetRecord:
+    """Split a dataset, and refuse it if some split cannot be trained or scored."""
+    splits = [_compact(split) for split in experiment.splits.split(dataset, experiment.seed)]
+    if not splits:
+        raise InputError(f"{experiment.splits!r} gave no splits of {dataset.name!r}.")
+    oversampled = any(condition.oversample for condition in experiment.conditions.values())
+    for split in splits:
+        _check_split(dataset, split, oversampled)
+    inner = [_inner_splits(experiment, dataset, split) for split in splits]
+    for split in (split for folds in inner for split in folds):
+        _check_split(dataset, split, oversampled)
+    findings = Report((*dataset.notes, *inspect_dataset(dataset), *setting_findings(experiment, dataset)))
+    return DatasetRecord.of(dataset, findings, splits, inner)
+
+
+def capacity(data: DatasetRecord, oversample: bool) -> Capacity:
+    splits = [*data.splits, *(split for folds in data.inner_splits for split in folds)]
+
+    def fit_rows(split: Split) -> int:
+        if oversample and data.task != "regression":
+            return len(data.classes) * int(np.bincount(data.y[split.fit]).max())
+        return len(split.fit)
+
+    return Capacity(
+        max(map(fit_rows, splits)), max(len(s.validation) for s in splits), max(len(s.test) for s in splits)
+    )
+
+
+def splits_per_batch(record: Record) -> int:
+    """How many splits one batch of fits can draw on."""
+    return max(record.execution["fits_per_batch"] // record.n_seeds, 1)
+
+
+def batches(experiment: Experiment, record: Record, *, tuning: bool) -> Iterator[Batch]:
+    """The tuning fits or the outer fits, ordered so that few splits and programs are in memory at a time."""
+    groups: dict[int, list[str]] = {}
+    n_modules = 0
+    for name, condition in experiment.conditions.items():
+        n_modules += condition.is_module
+        groups.setdefault(max(n_modules - 1, 0) // _MODULES_PER_GROUP, []).append(name)
+    for names in groups.values():
+        yield from _split_by_split(experiment, record, names, tuning)
+
+
+def _split_by_split(
+    experiment: Experiment, record: Record, names: list[str], tuning: bool
+) -> Iterator[Batch]:
+    step, width = splits_per_batch(record), record.execution["fits_per_batch"]
+    for dataset, data in record.datasets.items():
+        for first in range(0, len(data.splits), step):
+            queues = []
+            for name in names:
+                condition = experiment.conditions[name]
+                splits = range(len(data.splits))[: condition.max_splits][first : first + step]
+                keys = [key for split in splits for key in _keys(record, dataset, name, split, tuning)]
+                queues.append(_chunks(keys, width if condition.is_module else 1))
+            # Conditions take turns, so that different threads compile different models at the start.
+            for turn in range(max(map(len, queues))):
+                yield from (queue[turn] for queue in queues if turn < len(queue))
+
+
+def _keys(record: Record, dataset: str, condition: str, split: int, tuning: bool) -> list[FitKey]:
+    if not tuning:
+        return [FitKey(dataset, condition, split, seed) for seed in range(record.n_seeds)]
+    shape = len(record.trials.get(condition, ())), len(record.datasets[dataset].inner_splits[split])
+    return [FitKey(dataset, condition, split, 0, trial, fold) for trial, fold in np.ndindex(shape)]
+
+
+def _chunks(keys: Sequence[FitKey], size: int) -> list[Batch]:
+    return [tuple(keys[start : start + size]) for start in range(0, len(keys), size)]
+
+
+def _compact(split: Split) -> Split:
+    return Split(*(np.asarray(rows, np.int32) for rows in split))
+
+
+def _inner_splits(experiment: Experiment, dataset: Dataset, outer: Split) -> list[Split]:
+    if experiment.tuning is None:
+        return []
+    count = experiment.tuning.inner_folds
+    validation_folds = getattr(experiment.splits, "validation_folds", 5)
+    rule = ForwardFolds if isinstance(experiment.splits, ForwardFolds) else Folds
+    training = np.union1d(outer.fit, outer.validation)
+    try:
+        inner = rule(count, validation_folds=validation_folds).split(dataset.take(training), experiment.seed)
+    except InputError as error:
+        raise InputError(
+            f"The inner folds of tuning do not fit in a split's training rows. {error}"
+        ) from None
+    return [Split(*(training[rows] for rows in split)) for split in inner]
+
+
+def _check_split(dataset: Dataset, split: Split, oversampled: bool) -> None:
+    used = np.concatenate(split)
+    in_range = min(map(len, split)) > 0 and used.min() >= 0 and used.max() < len(dataset.y)
+    if not in_range or np.bincount(used).max() > 1:
+        raise InputError(
+            f"A split of {dataset.name!r} needs fit, validation and test rows of that dataset, "
+            "with no row in two places; mend the splitter."
+        )
+    if dataset.task == "regression":
+        return
+    for part, rows in zip(Split._fields, split, strict=True):
+        counts = np.bincount(dataset.y[rows], minlength=len(dataset.classes))
+        needs_smote = part == "fit" and oversampled and counts.min() < counts.max()
+        least = _SMOTE_NEIGHBOURS + 1 if needs_smote else 1
+        if counts.min() < least:
+            rarest = int(counts.argmin())
+            remedy = "turn oversampling off (--no-oversample)" if counts.min() else "use fewer folds"
+            raise InputError(
+                f"Class {dataset.classes[rarest]!r} of {dataset.name!r} has {np.sum(dataset.y == rarest)} "
+                f"rows, which leaves {counts.min()} among the {part} rows of one split where "
+                f"{'SMOTE needs' if needs_smote else 'scoring needs'} {least}; add rows of it or {remedy}."
+            )

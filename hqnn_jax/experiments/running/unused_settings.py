@@ -1,0 +1,78 @@
+"""The settings of an experiment that will have no effect on a dataset. The run goes on, and says so."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from hqnn_jax.data import Dataset, Folds, HoldoutFolds
+from hqnn_jax.experiments.running.estimator_fits import built_in_weights
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment
+from hqnn_jax.findings import Finding
+from hqnn_jax.training.recipe import MODULE_SETTINGS
+from hqnn_jax.training.unused_settings import unused_by_any_learner, unused_settings
+
+_MOST_NAMES = 3
+
+
+def setting_findings(experiment: Experiment, dataset: Dataset) -> list[Finding]:
+    """One warning for each kind of unused setting, with the names of the conditions that have it."""
+    affected = defaultdict(list)
+    for name, condition in experiment.conditions.items():
+        for sentence in _of_condition(experiment, condition, dataset.task):
+            affected[sentence].append(name)
+    return [
+        *(Finding("UNUSED_SETTING", "warning", sentence) for sentence in _of_design(experiment, dataset)),
+        *(
+            Finding("UNUSED_SETTING", "warning", f"In {_listed(names)}: {sentence}", value=names)
+            for sentence, names in affected.items()
+        ),
+    ]
+
+
+def _of_design(experiment: Experiment, dataset: Dataset) -> Iterator[str]:
+    # A sample of the rows leaves their order to the splitter inside it.
+    splitter = getattr(experiment.splits, "splits", experiment.splits)
+    if dataset.times is not None and isinstance(splitter, Folds | HoldoutFolds):
+        yield (
+            "The time column has no effect, since these folds are random, so later rows train the models "
+            "that are tested on earlier ones; use ForwardFolds."
+        )
+    if (tuning := experiment.tuning) and tuning.trials_per_model < tuning.n_trials:
+        yield (
+            f"n_trials is {tuning.n_trials}, but every model gets {tuning.trials_per_model}, "
+            "the size of the smallest search space."
+        )
+
+
+def _of_condition(experiment: Experiment, condition: Condition, task: str) -> Iterator[str]:
+    recipe = condition.recipe
+    if not condition.is_module:
+        yield from _of_estimator(experiment, condition, task)
+        return
+    yield from unused_settings(recipe, task, oversample=condition.oversample)
+    backend: Any = getattr(condition.learner, "backend", None)
+    if recipe.uses_spsa and getattr(backend, "diff_method", "best") != "best":
+        yield "diff_method has no effect, since SPSA takes no gradient."
+
+
+def _of_estimator(experiment: Experiment, condition: Condition, task: str) -> Iterator[str]:
+    recipe = condition.recipe
+    yield from unused_by_any_learner(recipe, task, oversample=condition.oversample)
+    if experiment.tuning:
+        yield "Tuning varies the recipe of Linen modules only, so a scikit-learn estimator runs untuned."
+    if task != "regression" and recipe.class_weight and built_in_weights(condition.learner):
+        yield "The estimator has class weights of its own, and the recipe's multiply them; set only one."
+    # One recipe for all conditions is usual, and a value that some module uses has had its effect.
+    used = [other.recipe for other in experiment.conditions.values() if other.is_module]
+    unused = [
+        name
+        for name in MODULE_SETTINGS
+        if recipe.sets(name) and all(getattr(other, name) != getattr(recipe, name) for other in used)
+    ]
+    if unused:
+        yield f"A scikit-learn estimator does not use the recipe's {', '.join(unused)}."
+
+
+def _listed(names: list[str]) -> str:
+    shown, rest = ", ".join(map(repr, names[:_MOST_NAMES])), len(names) - _MOST_NAMES
+    return f"{shown} and {rest:,} more" if rest > 0 else shown

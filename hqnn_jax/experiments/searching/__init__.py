@@ -1,1 +1,0 @@
-"""A grid search over circuits and recipes, which diagnoses each configuration before it trains any."""

@@ -1,0 +1,136 @@
+"""What to run: datasets × conditions × splits × seeds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Protocol
+
+import flax.linen as nn
+
+from hqnn_jax.data import Dataset, Folds, Split, as_dataset
+from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.experiments.analysis.overview import Overview
+from hqnn_jax.experiments.analysis.result import Analysis
+from hqnn_jax.experiments.spec.sweeps import Sweep
+from hqnn_jax.experiments.spec.tuning import Tuning, check_lr_can_vary
+from hqnn_jax.models import classical_baseline
+from hqnn_jax.training import Recipe
+
+
+class Splitter(Protocol):
+    """Anything that divides a dataset's rows, as `Folds` does."""
+
+    def split(self, dataset: Dataset, seed: int) -> Sequence[Split]: ...
+
+
+@dataclass(frozen=True)
+class MatchedControl:
+    """A learner that becomes `classical_baseline(hybrid)` once a split's feature count is known."""
+
+    hybrid: nn.Module
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One way to learn: a preprocessing and a learner.
+
+    Args:
+        learner: A Linen module, a `MatchedControl` or a scikit-learn estimator.
+        preprocess: A scikit-learn transformer, fitted on the encoded and standardised fit rows.
+        recipe: How a module trains. An estimator takes its threshold rule and class weights from it.
+        oversample: Run SMOTE on the fit rows, after `preprocess`. Regression ignores it.
+        sweeps: Ways to score each trained hybrid again, under noise or with shots.
+        max_splits: Run on the first so many splits only.
+    """
+
+    learner: Any
+    _: KW_ONLY
+    preprocess: Any = None
+    recipe: Recipe = field(default_factory=Recipe)
+    oversample: bool = True
+    sweeps: Sequence[Sweep] = ()
+    max_splits: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sweeps", tuple(self.sweeps))
+        if isinstance(self.learner, type) or not (self.is_module or hasattr(self.learner, "fit")):
+            raise InputError(
+                f"A learner is a Linen module or a scikit-learn estimator, not {self.learner!r}; "
+                "pass an instance, such as SerialHybrid(Circuit())."
+            )
+        if self.preprocess is not None and not hasattr(self.preprocess, "fit_transform"):
+            raise InputError(f"preprocess must be a scikit-learn transformer, not {self.preprocess!r}.")
+        if not isinstance(self.recipe, Recipe):
+            raise InputError(f"recipe must be a Recipe, not {self.recipe!r}.")
+        if self.oversample not in (True, False, None):
+            raise InputError(f"oversample is True or False, not {self.oversample!r}.")
+        if self.sweeps and not hasattr(self.learner, "backend"):
+            raise InputError("A sweep needs a model with a `backend` field, such as SerialHybrid.")
+        if len({sweep.kind for sweep in self.sweeps}) < len(self.sweeps):
+            raise InputError("A condition takes one sweep of each kind; put all the levels in one.")
+        if self.max_splits is not None:
+            check_count("max_splits", self.max_splits)
+
+    @property
+    def is_module(self) -> bool:
+        """Whether JAX trains this learner."""
+        return isinstance(self.learner, nn.Module | MatchedControl)
+
+    def module_for(self, dataset: Dataset, n_features: int) -> nn.Module:
+        """The module to train, with one output per class where the dataset has more than two."""
+        matched = isinstance(self.learner, MatchedControl)
+        module = self.learner.hybrid if matched else self.learner
+        if dataset.task == "multiclass" and getattr(module, "n_outputs", None) == 1:
+            module = module.clone(n_outputs=len(dataset.classes))
+        return classical_baseline(module, n_features=n_features) if matched else module
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """Every condition, on every split of every dataset, with every seed.
+
+    Args:
+        datasets: {name: data}, each a `Dataset`, an (X, y) pair, a path or a built-in name.
+        conditions: {name: `Condition`}. A bare learner stands for `Condition(learner)`.
+        splits: How rows divide into fit, validation and test rows.
+        n_seeds: Initialisations per split.
+        seed: The root of every random choice.
+        tuning: Trials of recipe settings for every module, on inner folds.
+        analysis: How the record is read when it is reported.
+    """
+
+    datasets: Mapping[str, Any]
+    conditions: Mapping[str, Any]
+    _: KW_ONLY
+    splits: Splitter = field(default_factory=Folds)
+    n_seeds: int = 1
+    seed: int = 0
+    tuning: Tuning | None = None
+    analysis: Analysis = field(default_factory=Overview)
+
+    def __post_init__(self) -> None:
+        check_count("n_seeds", self.n_seeds)
+        check_count("seed", self.seed, least=0)
+        if self.seed >= 2**32:
+            raise InputError(f"seed must be below 2**32, not {self.seed}.")
+        if isinstance(self.splits, str) or not hasattr(self.splits, "split"):
+            raise InputError(f"splits must be a splitter such as Folds(10), not {self.splits!r}.")
+        if not isinstance(self.tuning, Tuning | None):
+            raise InputError(f"tuning must be a Tuning, not {self.tuning!r}.")
+        _check_names("conditions", self.conditions, '{"hybrid": Condition(model)}')
+        conditions = {
+            name: given if isinstance(given, Condition) else Condition(given)
+            for name, given in self.conditions.items()
+        }
+        object.__setattr__(self, "conditions", conditions)
+        for name, condition in conditions.items():
+            if self.tuning and condition.is_module and self.tuning.varies("lr", name):
+                check_lr_can_vary(repr(name), condition.recipe)
+        _check_names("datasets", self.datasets, '{"churn": (X, y)}')
+        datasets = {name: as_dataset(data, name=name) for name, data in self.datasets.items()}
+        object.__setattr__(self, "datasets", datasets)
+        self.analysis.check(self)
+
+
+def _check_names(kind: str, named: object, example: str) -> None:
+    if not isinstance(named, Mapping) or not named or not all(isinstance(name, str) for name in named):
+        raise InputError(f"{kind} must be a mapping with at least one name, such as {example}.")

@@ -1,1 +1,0 @@
-"""The reference studies. Each builds an experiment for the runner and reads its record."""

@@ -1,0 +1,1 @@
+"""What a run leaves: the record, its scores, and its folder. Loads no JAX."""

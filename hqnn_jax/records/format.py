@@ -1,0 +1,207 @@
+"""Version 1 of the stored record: what goes in JSON, and what in arrays."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hqnn_jax.data import Split
+from hqnn_jax.errors import InputError
+from hqnn_jax.findings import Finding, Report
+from hqnn_jax.records.record import DatasetRecord, FitKey, FitRecord, Record
+from hqnn_jax.records.scores import METRICS
+from hqnn_jax.storage import DamagedFileError, to_json
+
+FORMAT, FORMAT_VERSION = "hqnn_jax.record", 1
+
+_FIT_ARRAYS = ("test_logits", "validation_logits", "losses", "validation_scores")
+_DATASET_FACTS = ("task", "n_features", "sha256", "content_sha256", "source")
+_SWEPT = "swept/"
+_SUMMARY_METRICS = ("mcc", "pr_auc", "brier", "ece", "r2")
+
+Arrays = dict[str, np.ndarray]
+
+
+class MismatchError(ValueError):
+    """Two parts of a record do not agree."""
+
+
+def header(record: Record) -> dict[str, Any]:
+    """What every file of a record begins with, so that any one of them can vouch for the folder."""
+    return {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "id": record.id,
+        "execution": record.execution,
+        "environment": record.environment,
+    }
+
+
+def check_format(found: Any, path: Path) -> None:
+    kinds = {"id": str, "format_version": int, "execution": dict, "environment": dict}
+    is_ours = isinstance(found, dict) and found.get("format") == FORMAT
+    if is_ours and isinstance(found.get("format_version"), int) and found["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {found['format_version']} and this hqnn_jax reads "
+            f"version {FORMAT_VERSION}; upgrade hqnn_jax."
+        )
+    if not is_ours or not all(isinstance(found.get(name), kind) for name, kind in kinds.items()):
+        raise DamagedFileError(f"{path} is not part of an hqnn_jax record.")
+
+
+def check_index(index: Mapping[str, Any]) -> None:
+    """Raise unless record.json agrees with itself. Version 0.1.0 wrote no checksum."""
+    settings = index["settings"]
+    _require(index["conditions"] == list(settings["conditions"]), "it names its conditions in two ways")
+    _require(index["n_seeds"] == settings["n_seeds"], "it gives two numbers of seeds")
+    _require(settings.keys() >= {"splits", "seed", "tuning", "analysis"}, "a setting is missing")
+    _require(isinstance(index["seconds"], dict), "its times are missing")
+    for facts in index["datasets"].values():
+        _require(facts["task"] in METRICS and "content_sha256" in facts, "a dataset's task or hash is wrong")
+    if index["complete"]:
+        listed, planned = (
+            listed_fits(index),
+            list(itertools.islice(_planned_fits(index), len(index["fits"]) + 1)),
+        )
+        _require(len(listed) == len(planned) and {*listed} == {*planned}, "it does not list each fit once")
+    if "checksum" in index:
+        _require(index["checksum"] == _checksum(index), "its checksum does not match")
+
+
+def check_headers(index: Mapping[str, Any], archived: Mapping[str, Any]) -> None:
+    """Raise unless the index begins as rows.npz does, whose header has a checksum of its own."""
+    for name in ("precision", "fits_per_batch"):
+        _require(index["execution"][name] == archived["execution"][name], f"they differ in {name}")
+    then, now = index["environment"], archived["environment"]
+    same_form = then.keys() == now.keys() and then["packages"].keys() == now["packages"].keys()
+    _require(same_form, "they differ in the environment")
+
+
+def check_fit(fit: FitRecord, split: Split) -> None:
+    """Raise unless a fit that succeeded has one output for each of its rows."""
+    if not fit.failed:
+        n_outputs = {len(logits) for logits in (fit.test_logits, *fit.swept_logits.values())}
+        whole = n_outputs == {len(split.test)} and len(fit.validation_logits) == len(split.validation)
+        _require(whole, "it does not have one prediction for each row")
+
+
+def listed_fits(index: Mapping[str, Any]) -> list[FitKey]:
+    return [FitKey(**{name: entry[name] for name in FitKey._fields}) for entry in index["fits"]]
+
+
+def pack_index(record: Record, results: Mapping[str, Any] | None) -> dict[str, Any]:
+    """record.json. `results` is None until the run has finished."""
+    index = header(record) | {
+        "complete": results is not None,
+        "results": results,
+        "settings": record.settings,
+        "conditions": record.conditions,
+        "n_seeds": record.n_seeds,
+        "datasets": {name: _pack_dataset(data) for name, data in record.datasets.items()},
+        "trials": record.trials,
+        "tuning": [] if results is None else record.tuning_choices(),
+        "seconds": record.seconds,
+        "fits": [_summary(record, key) for key in record.fits],
+    }
+    return index | {"checksum": _checksum(index)}
+
+
+def unpack_record(manifest: Mapping[str, Any], rows: Arrays) -> Record:
+    """The record without its fits."""
+    datasets = {
+        name: _unpack_dataset(facts, rows, index)
+        for index, (name, facts) in enumerate(manifest["datasets"].items())
+    }
+    kept = ("settings", "n_seeds", "trials", "execution", "environment", "seconds", "id")
+    record = Record(
+        datasets=datasets, conditions=tuple(manifest["conditions"]), **{k: manifest[k] for k in kept}
+    )
+    _require(pack_rows(record).keys() == rows.keys(), "they differ in the number of splits")
+    return record
+
+
+def pack_rows(record: Record) -> Arrays:
+    """The arrays of rows.npz: labels, and the row indices of every split."""
+    arrays = {}
+    for index, data in enumerate(record.datasets.values()):
+        arrays[f"dataset{index}/y"] = data.y
+        for outer, split in enumerate(data.splits):
+            for inner, parts in [(None, split), *enumerate(data.inner_splits[outer])]:
+                arrays.update(zip(_split_names(index, outer, inner), parts, strict=True))
+    return arrays
+
+
+def pack_fit(fit: FitRecord) -> tuple[dict[str, Any], Arrays]:
+    arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS}
+    arrays |= {_SWEPT + label: logits for label, logits in fit.swept_logits.items()}
+    plain = [field.name for field in fields(fit) if field.name not in (*_FIT_ARRAYS, "swept_logits")]
+    return {name: getattr(fit, name) for name in plain if name != "traceback" or fit.traceback}, arrays
+
+
+def unpack_fit(facts: Mapping[str, Any], arrays: Arrays) -> FitRecord:
+    swept = {name.removeprefix(_SWEPT): values for name, values in arrays.items() if name.startswith(_SWEPT)}
+    threshold = np.nan if facts["threshold"] is None else facts["threshold"]
+    values = {**facts, "threshold": threshold, **{name: arrays[name] for name in _FIT_ARRAYS}}
+    return FitRecord(**values, swept_logits=swept)
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise MismatchError(otherwise)
+
+
+def _checksum(index: Mapping[str, Any]) -> str:
+    # The environment changes no score, and a user may wish to blank a part of it before publishing.
+    covered = {name: part for name, part in index.items() if name not in ("checksum", "environment")}
+    return hashlib.sha256(to_json(covered).encode()).hexdigest()
+
+
+def _planned_fits(index: Mapping[str, Any]) -> Iterator[FitKey]:
+    for (dataset, facts), name in itertools.product(index["datasets"].items(), index["conditions"]):
+        max_splits = index["settings"]["conditions"][name]["arguments"]["max_splits"]
+        for split in range(facts["n_splits"])[:max_splits]:
+            yield from (FitKey(dataset, name, split, seed) for seed in range(index["n_seeds"]))
+            for trial in range(len(index["trials"].get(name, ()))):
+                for fold in range(facts["n_inner_folds"]):
+                    yield FitKey(dataset, name, split, 0, trial, fold)
+
+
+def _summary(record: Record, key: FitKey) -> dict[str, Any]:
+    """For readers of the JSON; loading takes a fit from its own file."""
+    offered = METRICS[record.datasets[key.dataset].task]
+    scores = {name: record.fit_score(key, name) for name in _SUMMARY_METRICS if name in offered}
+    return key._asdict() | pack_fit(record.fits[key])[0] | {"scores": scores}
+
+
+def _pack_dataset(data: DatasetRecord) -> dict[str, Any]:
+    return {name: getattr(data, name) for name in _DATASET_FACTS} | {
+        "classes": data.classes,
+        "n_samples": len(data.y),
+        "n_splits": len(data.splits),
+        "n_inner_folds": len(data.inner_splits[0]),
+        "findings": [vars(finding) for finding in data.findings],
+    }
+
+
+def _unpack_dataset(facts: Mapping[str, Any], rows: Arrays, index: int) -> DatasetRecord:
+    def split(outer: int, inner: int | None = None) -> Split:
+        return Split(*(rows[name] for name in _split_names(index, outer, inner)))
+
+    outers = range(facts["n_splits"])
+    return DatasetRecord(
+        **{name: facts[name] for name in _DATASET_FACTS},
+        classes=tuple(facts["classes"]),
+        findings=Report(Finding(**finding) for finding in facts["findings"]),
+        y=rows[f"dataset{index}/y"],
+        splits=[split(outer) for outer in outers],
+        inner_splits=[[split(outer, inner) for inner in range(facts["n_inner_folds"])] for outer in outers],
+    )
+
+
+def _split_names(dataset: int, outer: int, inner: int | None) -> list[str]:
+    prefix = f"dataset{dataset}/split{outer}" + ("" if inner is None else f"/fold{inner}")
+    return [f"{prefix}/{part}" for part in Split._fields]

@@ -1,0 +1,204 @@
+"""What a run leaves behind. Every table, test and plot is a pure function of a record."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hqnn_jax.data import Dataset, Split
+from hqnn_jax.errors import check_choice
+from hqnn_jax.findings import Report
+from hqnn_jax.records.scores import get_metric, primary_metric, score
+
+
+class FitKey(NamedTuple):
+    """Names one fit. `trial` and `inner_fold` are set for the fits that tuning makes."""
+
+    dataset: str
+    condition: str
+    split: int
+    seed: int = 0
+    trial: int | None = None
+    inner_fold: int | None = None
+
+
+def _no_values() -> np.ndarray:
+    return np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class FitRecord:
+    """One condition on one split with one seed.
+
+    `status` is "ok", "diverged" or "error", with the `reason` for the last two. Logits follow the order
+    of the split's rows; for regression they are the predictions. `threshold` is a probability.
+    `traceback` says where a fit with the status "error" raised.
+    """
+
+    status: str
+    random_seed: int
+    reason: str = ""
+    test_logits: np.ndarray = field(default_factory=_no_values, repr=False)
+    validation_logits: np.ndarray = field(default_factory=_no_values, repr=False)
+    swept_logits: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    losses: np.ndarray = field(default_factory=_no_values, repr=False)
+    validation_scores: np.ndarray = field(default_factory=_no_values, repr=False)
+    threshold: float = np.nan
+    probabilistic: bool = True
+    epochs: int | None = None
+    best_epoch: int | None = None
+    n_features: int | None = None
+    n_parameters: int | None = None
+    n_live_parameters: int | None = None
+    circuits: Sequence[Mapping[str, Any]] = ()
+    seconds: float = 0.0
+    traceback: str = field(default="", repr=False)
+
+    @property
+    def failed(self) -> bool:
+        return self.status != "ok"
+
+
+@dataclass(frozen=True, eq=False)
+class DatasetRecord:
+    """What a record keeps of a dataset: its labels, splits and hashes, but none of its features."""
+
+    task: str
+    classes: tuple[Any, ...]
+    n_features: int
+    sha256: str
+    content_sha256: str
+    source: Mapping[str, Any] | None
+    findings: Report
+    y: np.ndarray = field(repr=False)
+    splits: Sequence[Split] = field(repr=False)
+    inner_splits: Sequence[Sequence[Split]] = field(repr=False)
+
+    @classmethod
+    def of(
+        cls, data: Dataset, findings: Report, splits: Sequence[Split], inner: Sequence[Sequence[Split]]
+    ) -> "DatasetRecord":
+        facts = data.task, data.classes, data.n_features, data.sha256, data.content_sha256, data.source
+        return cls(*facts, findings, data.y, splits, inner)
+
+    def split_of(self, key: FitKey) -> Split:
+        """The rows of a fit, be it an outer or a tuning fit."""
+        if key.inner_fold is None:
+            return self.splits[key.split]
+        return self.inner_splits[key.split][key.inner_fold]
+
+    @property
+    def test_train_ratio(self) -> float:
+        """Test rows over the real rows that were trained and validated on, as the corrected test needs."""
+        trained = sum(len(split.fit) + len(split.validation) for split in self.splits)
+        return sum(len(split.test) for split in self.splits) / trained
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    """The held-out predictions of every fit, with all that is needed to check and repeat them.
+
+    Attributes:
+        settings: The experiment as JSON-ready data.
+        trials: The settings that tuning tried, by condition.
+        execution: The precision and `fits_per_batch`, which a resume or a rerun keeps.
+        seconds: Where the time went.
+        changed_packages: {package: (then, now)} for versions that differ from those at loading.
+        id: The hash of the experiment, which every file of its folder carries.
+    """
+
+    settings: Mapping[str, Any]
+    datasets: Mapping[str, DatasetRecord]
+    conditions: tuple[str, ...]
+    n_seeds: int
+    trials: Mapping[str, Sequence[Mapping[str, Any]]]
+    execution: Mapping[str, Any]
+    environment: Mapping[str, Any]
+    fits: Mapping[FitKey, FitRecord] = field(default_factory=dict)
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    changed_packages: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
+    id: str = ""
+
+    def __repr__(self) -> str:
+        return f"Record({len(self.fits)} fits of {list(self.conditions)} on {list(self.datasets)})"
+
+    def scores(self, metric: str = "mcc") -> dict[str, np.ndarray]:
+        """{dataset: (conditions, splits, seeds)} test scores; NaN where a fit failed or was not asked for."""
+        return {
+            dataset: np.stack([self.condition_scores(dataset, name, metric) for name in self.conditions])
+            for dataset in self.datasets
+        }
+
+    def condition_scores(
+        self, dataset: str, condition: str, metric: str, *, swept: str | None = None
+    ) -> np.ndarray:
+        """(splits, seeds) test scores of a condition, or of one level of its sweep, such as "noise=0.01"."""
+        check_choice("dataset", dataset, self.datasets)
+        check_choice("condition", condition, self.conditions)
+        get_metric(self.datasets[dataset].task, metric)
+        scores = np.full((len(self.datasets[dataset].splits), self.n_seeds), np.nan)
+        for split, seed in np.ndindex(scores.shape):
+            scores[split, seed] = self.fit_score(FitKey(dataset, condition, split, seed), metric, swept)
+        return scores
+
+    def fits_of(self, dataset: str, condition: str) -> dict[FitKey, FitRecord]:
+        """The outer fits of one condition, by split and then seed."""
+        shape = len(self.datasets[dataset].splits), self.n_seeds
+        keys = (FitKey(dataset, condition, split, seed) for split, seed in np.ndindex(shape))
+        return {key: self.fits[key] for key in keys if key in self.fits}
+
+    def sweep_levels(self, condition: str) -> list[tuple[str, str, float]]:
+        """The label, kind and level of each re-scoring of a condition, mildest first within a kind."""
+        fits = (fit for key, fit in self.fits.items() if key.condition == condition and fit.swept_logits)
+        labels = next((fit.swept_logits for fit in fits), ())
+        levels = [(label, label.partition("=")[0], json.loads(label.partition("=")[2])) for label in labels]
+        return sorted(levels, key=lambda entry: (entry[1], -entry[2] if entry[1] == "shots" else entry[2]))
+
+    def trial_scores(self, dataset: str, condition: str, split: int) -> np.ndarray:
+        """Each trial's mean score over the inner folds; NaN for a trial with a failed fit."""
+        data = self.datasets[dataset]
+        scores = np.empty((len(self.trials[condition]), len(data.inner_splits[split])))
+        for trial, fold in np.ndindex(scores.shape):
+            key = FitKey(dataset, condition, split, 0, trial, fold)
+            scores[trial, fold] = self.fit_score(key, primary_metric(data.task))
+        return scores.mean(axis=1)
+
+    def chosen_settings(self, dataset: str, condition: str, split: int) -> Mapping[str, Any]:
+        """The first best trial. It is empty if the condition was not tuned or every trial failed."""
+        if condition not in self.trials:
+            return {}
+        scores = self.trial_scores(dataset, condition, split)
+        return {} if np.isnan(scores).all() else self.trials[condition][int(np.nanargmax(scores))]
+
+    def tuning_choices(self) -> list[dict[str, Any]]:
+        """For each tuned condition and outer split: how many trials ran, their scores and what won."""
+        tuned = dict.fromkeys(key[:3] for key in self.fits if key.trial is not None)
+        return [
+            dict(zip(("dataset", "model", "split"), place, strict=True))
+            | {
+                "n_trials": len(self.trials[place[1]]),
+                "trial_scores": self.trial_scores(*place).tolist(),
+                "chosen": self.chosen_settings(*place),
+            }
+            for place in tuned
+        ]
+
+    def fit_score(self, key: FitKey, metric: str, swept: str | None = None) -> float:
+        """The test score of one fit; NaN if it failed or was not asked for."""
+        fit, data = self.fits.get(key), self.datasets[key.dataset]
+        if fit is None or fit.failed:
+            return np.nan
+        if swept is not None:
+            check_choice("sweep level", swept, fit.swept_logits)
+        logits = fit.test_logits if swept is None else fit.swept_logits[swept]
+        if not np.isfinite(logits).all():
+            return np.nan
+        y = data.y[data.split_of(key).test]
+        return score(data.task, metric, y, logits, fit.threshold, fit.probabilistic)
+
+
+def sweep_label(kind: str, level: float) -> str:
+    """The name under which one level of a sweep is stored."""
+    return f"{kind}={level!r}"

@@ -1,0 +1,1 @@
+"""PennyLane's tapes in, and its measurements out."""

@@ -1,0 +1,1 @@
+"""The exact engines, and the algebra that they share."""

@@ -1,0 +1,169 @@
+"""The Pauli engine: push each observable backwards through the circuit as a sum of Pauli strings.
+
+CNOT and CZ only relabel strings, which is settled while tracing. A run of one-wire gates splits a
+string into a few *paths*, each weighted by an entry of the run's transfer matrix. On the leading product
+state a string's value is a product of Bloch components. Nothing is truncated.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hqnn_jax.simulation.arrays import HIGHEST, add_up
+from hqnn_jax.simulation.engines.algebra import clifford_matrix
+from hqnn_jax.simulation.engines.polynomials import Polynomials, packed
+from hqnn_jax.simulation.engines.runs import Run, RunMatrices, into_runs, pattern, possible_components
+from hqnn_jax.simulation.program import CLIFFORDS, Demand, Gate, Parameters, Program
+
+_MOST_FACTORS = 12
+
+
+class _Paths(NamedTuple):
+    """One entry per path. Factor 0 is the corner of a transfer matrix, which is always 1."""
+
+    word: np.ndarray
+    letters: np.ndarray
+    source: np.ndarray
+    sign: np.ndarray
+    factors: np.ndarray
+
+    def take(self, index: np.ndarray) -> "_Paths":
+        return _Paths(*(field[index] for field in self))
+
+
+class _Step(NamedTuple):
+    """new[target] += sign · old[source] · the product of the factors."""
+
+    source: np.ndarray
+    target: np.ndarray
+    sign: np.ndarray
+    factors: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class PauliEngine:
+    """`steps` give each string's weight, `levels` its value, and `word` the observable it belongs to."""
+
+    n_words: int
+    matrices: RunMatrices
+    steps: list[Polynomials]
+    levels: list[Polynomials]
+    word: np.ndarray
+
+    def demand(self) -> Demand:
+        shared = sum(step.n_factors for step in self.steps)
+        per_row = sum(level.n_factors for level in self.levels) + len(self.word)
+        per_row += self.matrices.runs_per_row * 4 * shared
+        return Demand(per_row / 2 + shared / 32, 3 * per_row + 16, 12 * shared)
+
+    def __call__(self, parameters: Parameters) -> Array:
+        if not len(self.word):
+            return jnp.zeros((self.n_words, 1))
+        bloch, matrices = self.matrices(parameters)
+        entries, values = matrices.reshape(-1, matrices.shape[-1]), bloch.reshape(-1, bloch.shape[-1])
+        weights = self.steps[0](entries)
+        for step in self.steps[1:]:
+            weights = step(entries, weights)
+        for level in self.levels:
+            values = level(values)
+        if weights.shape[1] == 1 and self.n_words <= 16:
+            by_word = (self.word == np.arange(self.n_words)[:, None]) * weights.T
+            return jnp.matmul(by_word, values, precision=HIGHEST)
+        return add_up(weights * values, self.word, self.n_words)
+
+
+def prepare(program: Program, most_paths: int) -> PauliEngine | None:
+    """The engine for a program, or None if it has other gates or more than `most_paths` paths."""
+    leading, sequence = into_runs(program)
+    if program.words is None or any(g.name not in CLIFFORDS for g in sequence if isinstance(g, Gate)):
+        return None
+    letters = np.zeros((len(program.words), program.n_wires), np.uint8)
+    for i, word in enumerate(program.words):
+        for wire, letter in word:
+            letters[i, wire] = letter
+    paths = _start(np.arange(len(letters)), letters)
+    runs: list[Run] = []
+    steps: list[_Step] = []
+    checked = len(letters)
+    for item in reversed(sequence):
+        if isinstance(item, Gate):
+            paths = _relabel(paths, item)
+            continue
+        if pattern(item).sum(axis=1)[paths.letters[:, item[0].wires[0]]].sum() > most_paths:
+            return None
+        paths = _branch(paths, item, 16 * len(runs))
+        runs.append(item)
+        full = paths.factors.shape[1] >= _MOST_FACTORS
+        if full or len(paths.sign) > max(2 * checked, 256):
+            step, merged = _merge(paths)
+            if full or 2 * len(merged.sign) <= len(paths.sign):
+                steps.append(step)
+                most_paths -= len(paths.sign)
+                paths = merged
+            checked = len(paths.sign)
+    possible = possible_components(leading)
+    step, strings = _merge(paths.take(possible[np.arange(program.n_wires), paths.letters].all(axis=1)))
+    polynomials = [
+        Polynomials(
+            int(s.target.max(initial=0)) + 1, s.target, s.sign, (s.factors, s.source[:, None])[: i + 1]
+        )
+        for i, s in enumerate(_without_dead_ends([*steps, step]))
+    ]
+    matrices = RunMatrices(program, leading, runs)
+    return PauliEngine(len(letters), matrices, polynomials, _levels(strings.letters), strings.word)
+
+
+def _levels(letters: np.ndarray) -> list[Polynomials]:
+    """The strings' products of Bloch components, as a tree in which equal stretches are multiplied once."""
+    parts, levels = np.where(letters, 4 * np.arange(letters.shape[1]) + letters, 0), []
+    while np.count_nonzero(parts, axis=1).max(initial=0) > 2:
+        pairs = np.pad(parts, [(0, 0), (0, parts.shape[1] % 2)]).reshape(-1, 2)
+        distinct, index = np.unique(np.vstack([[0, 0], pairs]) @ [1 << 32, 1], return_inverse=True)
+        levels.append(np.column_stack(np.divmod(distinct, 1 << 32)))
+        parts = index[1:].reshape(len(parts), -1)
+    return [Polynomials(len(f), np.arange(len(f)), np.ones(len(f)), (f,)) for f in [*levels, packed(parts)]]
+
+
+def _start(word: np.ndarray, letters: np.ndarray) -> _Paths:
+    count = len(word)
+    return _Paths(word, letters, np.arange(count), np.ones(count, np.int8), np.zeros((count, 1), np.int32))
+
+
+def _relabel(paths: _Paths, gate: Gate) -> _Paths:
+    matrix, (first, second) = clifford_matrix(gate.name), gate.wires
+    before = 4 * paths.letters[:, first] + paths.letters[:, second]
+    letters = paths.letters.copy()
+    letters[:, first], letters[:, second] = np.divmod(abs(matrix).argmax(axis=1)[before], 4)
+    return paths._replace(letters=letters, sign=paths.sign * matrix.sum(axis=1).astype(np.int8)[before])
+
+
+def _branch(paths: _Paths, run: Run, offset: int) -> _Paths:
+    (wire,) = run[0].wires
+    parent, earlier = np.nonzero(pattern(run)[paths.letters[:, wire]])
+    paths = paths.take(parent)
+    later = paths.letters[:, wire].astype(np.int32)
+    paths.letters[:, wire] = earlier
+    factor = np.where(later, offset + 4 * later + earlier, 0)
+    return paths._replace(factors=packed(np.column_stack([paths.factors, factor])))
+
+
+def _merge(paths: _Paths) -> tuple[_Step, _Paths]:
+    """Add up the paths that have reached the same string, and start afresh from those strings."""
+    keys = np.column_stack([paths.word.astype(">u4")[:, None].view(np.uint8), paths.letters])
+    _, first, target = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    order = np.argsort(target, kind="stable")
+    step = _Step(paths.source[order], target[order], paths.sign[order], packed(paths.factors[order]))
+    return step, _start(paths.word[first], paths.letters[first])
+
+
+def _without_dead_ends(steps: list[_Step]) -> list[_Step]:
+    """Drop the paths that lead only to strings whose value is zero by structure."""
+    for i in range(len(steps) - 1, 0, -1):
+        live, source = np.unique(steps[i].source, return_inverse=True)
+        steps[i] = steps[i]._replace(source=source)
+        earlier = _Step(*(field[np.isin(steps[i - 1].target, live)] for field in steps[i - 1]))
+        steps[i - 1] = earlier._replace(target=np.searchsorted(live, earlier.target))
+    return steps

@@ -1,0 +1,1 @@
+"""One fit as pure functions, for `jit` and `vmap`."""

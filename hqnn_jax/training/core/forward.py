@@ -1,0 +1,153 @@
+"""Calling any Linen module, and predicting in chunks so that memory does not grow with the rows."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.models import skipping_circuits
+from hqnn_jax.simulation.bounded_jit import BoundedJit
+from hqnn_jax.training.core.batches import Block, over_blocks, pick
+from hqnn_jax.training.core.compiling import is_small, jitted
+from hqnn_jax.training.core.padding import sees_padding
+from hqnn_jax.training.core.rows import Rows, as_numbers, float_type, pad
+
+CHUNK_SIZE = 256
+
+
+def mode(model: nn.Module, *, train: bool) -> dict[str, Any]:
+    """The `train` argument, for a module that takes one."""
+    return {"train": train} if "train" in inspect.signature(model.__call__).parameters else {}
+
+
+def random_streams(key: jax.Array | None) -> dict[str, jax.Array]:
+    """Linen's `rngs`. XLA drops them from a model that draws nothing."""
+    return {} if key is None else dict(zip(("dropout", "shots"), jax.random.split(key), strict=True))
+
+
+def as_logits(outputs: jax.Array) -> jax.Array:
+    """A module's outputs as (rows,) or (rows, K)."""
+    return outputs[:, 0] if outputs.ndim == 2 and outputs.shape[1] == 1 else outputs
+
+
+def initial_variables(model: nn.Module, key: jax.Array, x: jax.Array) -> dict[str, Any]:
+    """`model.init(key, x)`, without running any circuit."""
+    options = mode(model, train=False)
+    with skipping_circuits():
+        variables = dict(model.init(key, x, **options))
+    # Linen's layers make float32 parameters even where the user has switched float64 on.
+    return jax.tree.map(_in_working_precision, variables)
+
+
+def _in_working_precision(leaf: jax.Array) -> jax.Array:
+    return jnp.asarray(leaf, float_type()) if jnp.issubdtype(jnp.result_type(leaf), jnp.floating) else leaf
+
+
+@functools.lru_cache(maxsize=256)
+def needs_exact_rows(model: nn.Module, row_shape: tuple[int, ...], *, train: bool) -> bool:
+    """Whether the model must get no padding when it predicts or, with `train`, anywhere in a fit."""
+
+    def apply(variables: Any, x: jax.Array) -> Any:
+        options: dict[str, Any] = mode(model, train=train) | {"mutable": ["batch_stats"]}
+        return model.apply(variables, x, rngs=random_streams(jax.random.key(0)), **options)
+
+    row = jax.ShapeDtypeStruct((1, *row_shape), float)
+    variables = jax.eval_shape(lambda x: initial_variables(model, jax.random.key(0), x), row)
+    if sees_padding(apply, variables, row_shape):
+        return True
+    return train and needs_exact_rows(model, row_shape, train=False)
+
+
+def _apply(model: nn.Module, params: Any, x: jax.Array, key: jax.Array | None, **options: Any) -> jax.Array:
+    outputs: Any = model.apply(params, x, rngs=random_streams(key), **mode(model, train=False), **options)
+    return as_logits(outputs)
+
+
+# Jitted so that validation, testing and shape queries share one trace of the circuit.
+_shared_apply = BoundedJit(_apply, static_argnums=0)
+
+
+def _predictor(model: nn.Module, options: dict[str, Any]) -> Callable[..., jax.Array]:
+    if options:
+        return jax.jit(functools.partial(_apply, model, **options))
+    return functools.partial(_shared_apply, model)
+
+
+def row_logits(
+    model: nn.Module,
+    params: Any,
+    rows: Rows,
+    *,
+    key: jax.Array | None = None,
+    chunk_size: int = CHUNK_SIZE,
+    **call_kwargs: Any,
+) -> jax.Array:
+    """The logits of the window, (capacity,) or (capacity, K), with zeros past `count`. Traceable."""
+    predict = _predictor(model, call_kwargs)
+
+    def write_block(block: Block, logits: jax.Array) -> jax.Array:
+        x = rows.features(block.positions)
+
+        def write_chunk(index: jax.Array, logits: jax.Array) -> jax.Array:
+            number = block.first_batch + index
+            chunk = predict(params, pick(x, index), None if key is None else jax.random.fold_in(key, number))
+            chunk = jnp.where(pick(block.positions, index) < rows.count, chunk.T, 0).T
+            return jax.lax.dynamic_update_index_in_dim(logits, chunk, number, 0, allow_negative_indices=False)
+
+        return jax.lax.fori_loop(np.int32(0), block.n_batches, write_chunk, logits)
+
+    like = _chunk_like(predict, params, rows, key, chunk_size)
+    logits = jnp.zeros((-(-rows.capacity // chunk_size), *like.shape), like.dtype)
+    logits = over_blocks(rows, chunk_size, write_block, logits)
+    return logits.reshape(-1, *like.shape[1:])[: rows.capacity]
+
+
+def logits_like(model: nn.Module, params: Any, rows: Rows, key: jax.Array, chunk_size: int) -> Any:
+    """The shape and type of one chunk's logits, without computing them."""
+    return _chunk_like(_predictor(model, {}), params, rows, key, chunk_size)
+
+
+def _chunk_like(predict: Callable[..., jax.Array], params: Any, rows: Rows, key: Any, size: int) -> Any:
+    return jax.eval_shape(predict, params, jnp.zeros((size, *rows.x.shape[1:]), float_type()), key)
+
+
+def _block_logits(model: nn.Module, size: int, params: Any, rows: Rows, key: Any, options: Any) -> jax.Array:
+    return row_logits(model, params, rows, key=key, chunk_size=size, **options)
+
+
+def predict_logits(
+    model: nn.Module,
+    params: Any,
+    x: Any,
+    *,
+    key: jax.Array | None = None,
+    chunk_size: int = CHUNK_SIZE,
+    noise_level: float | None = None,
+) -> np.ndarray:
+    """The logits of any number of rows, `chunk_size` at a time.
+
+    Dropout is off. `key` draws the shots of a model that takes them, fresh for every row.
+    """
+    check_count("chunk_size", chunk_size)
+    x = as_numbers("x", x)
+    if x.ndim < 2 or len(x) == 0:
+        raise InputError(f"x has shape {x.shape}; pass a table of at least one row.")
+    options = {} if noise_level is None else {"noise_level": float(noise_level)}
+    params, block_size = jax.device_put(params), 16 * chunk_size
+    small = x.ndim == 2 and is_small(model, x.shape[1], len(x), chunk_size)
+    block_logits, blocks = jitted(_block_logits, small=small, n_static=2), []
+    exact = needs_exact_rows(model, x.shape[1:], train=False)
+    for index, first in enumerate(range(0, len(x), block_size)):
+        block = x[first : first + block_size].astype(float_type())
+        length = len(block) if exact else block_size
+        rows = Rows(pad(block, length), None, np.int32(0), np.int32(len(block)), length, exact)
+        block_key = None if key is None else jax.random.fold_in(key, index)
+        logits = block_logits(model, chunk_size, params, rows, block_key, options)
+        blocks.append(np.asarray(logits)[: len(block)])
+    return np.concatenate(blocks)

@@ -1,0 +1,139 @@
+"""Epochs with early stopping, for one seed and one fold. Traceable; the caller jits and batches them."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from hqnn_jax.training.core.batches import Block, over_blocks, pick
+from hqnn_jax.training.core.forward import CHUNK_SIZE, logits_like, row_logits
+from hqnn_jax.training.core.losses import count_classes, resolve_class_weights
+from hqnn_jax.training.core.monitor import validation_score
+from hqnn_jax.training.core.rows import Rows, bucket, float_type
+from hqnn_jax.training.core.shuffle import shuffled
+from hqnn_jax.training.core.update import State, all_finite, first_state, update
+from hqnn_jax.training.recipe import Recipe
+
+# Steps fold 0, 1, 2, … into the fit's key, and never come this far.
+_VALIDATION_STREAM = np.uint32(2**32 - 1)
+
+
+class Progress(NamedTuple):
+    """A fit after `epoch` epochs. `losses` and `scores` are NaN from there on.
+
+    `best_epoch` indexes them, and is −1 while no epoch has a score. `best_logits` are the validation
+    rows' logits at that epoch, or None if `start` was not given those rows.
+    """
+
+    state: State
+    epoch: jax.Array
+    done: jax.Array
+    diverged: jax.Array
+    best_params: Any
+    best_epoch: jax.Array
+    best_logits: jax.Array | None
+    losses: jax.Array
+    scores: jax.Array
+
+
+def start(
+    model: nn.Module, recipe: Recipe, key: jax.Array, fit_rows: Rows, validation_rows: Rows | None = None
+) -> Progress:
+    """A fit before its first epoch."""
+    state = first_state(model, recipe, key, fit_rows.features(jnp.zeros(1, jnp.int32)))
+    best_logits = None
+    if validation_rows is not None:
+        like = logits_like(model, state.params, validation_rows, key, chunk_size(recipe))
+        best_logits = jnp.full((validation_rows.capacity, *like.shape[1:]), jnp.nan, like.dtype)
+    no, history = jnp.zeros((), bool), jnp.full(recipe.max_epochs, jnp.nan, float_type())
+    return Progress(state, jnp.int32(0), no, no, state.params, jnp.int32(-1), best_logits, history, history)
+
+
+def advance(
+    model: nn.Module,
+    recipe: Recipe,
+    progress: Progress,
+    fit_rows: Rows,
+    validation_rows: Rows,
+    until_epoch: ArrayLike,
+) -> Progress:
+    """Train until the fit is done or has run `until_epoch` epochs. Where it pauses changes nothing."""
+    size = chunk_size(recipe)
+    class_weights = None
+    if recipe.class_weight is not None:
+        like = logits_like(model, progress.best_params, validation_rows, progress.state.key, size)
+        class_weights = resolve_class_weights(recipe, *fit_rows.all_labels(), count_classes(like))
+
+    def run_epoch(progress: Progress) -> Progress:
+        state, loss = _train_epoch(model, recipe, progress.state, fit_rows, progress.epoch, class_weights)
+        key = jax.random.fold_in(jax.random.fold_in(state.key, _VALIDATION_STREAM), progress.epoch)
+        logits = row_logits(model, state.params, validation_rows, key=key, chunk_size=size)
+        score = validation_score(recipe, logits, validation_rows, class_weights)
+        return _after_epoch(recipe, progress, state, loss, logits, score)
+
+    return jax.lax.while_loop(lambda now: ~now.done & (now.epoch < until_epoch), run_epoch, progress)
+
+
+def rows_per_step(recipe: Recipe, rows: Rows) -> int:
+    """The batch size, unless it was made huge to take all the rows at once."""
+    return min(recipe.batch_size, bucket(rows.capacity))
+
+
+def chunk_size(recipe: Recipe) -> int:
+    """Rows per forward pass outside training: never more than a batch, which is known to fit in memory."""
+    return min(recipe.batch_size, CHUNK_SIZE)
+
+
+def _train_epoch(
+    model: nn.Module, recipe: Recipe, state: State, rows: Rows, epoch: jax.Array, class_weights: Any
+) -> tuple[State, jax.Array]:
+    """One pass over the rows, and their mean loss. Padding in a short last batch is masked."""
+    size = rows_per_step(recipe, rows)
+
+    def train_block(block: Block, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        positions = shuffled(state.key, epoch, rows.count, block.positions)
+        x, y = rows.features(positions), rows.labels(positions)
+
+        def train_batch(index: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+            n_real = jnp.minimum(block.count - index * size, size)
+            batch = pick(x, index), pick(y, index)
+            state, loss = update(model, recipe, carry[0], *batch, n_real, class_weights)
+            return state, carry[1] + loss * n_real
+
+        return jax.lax.fori_loop(np.int32(0), block.n_batches, train_batch, carry)
+
+    trained, total = over_blocks(rows, size, train_block, (state, jnp.zeros((), float_type())))
+    return trained, total / rows.count
+
+
+def _after_epoch(
+    recipe: Recipe, progress: Progress, state: State, loss: jax.Array, logits: jax.Array, score: jax.Array
+) -> Progress:
+    diverged = ~all_finite((loss, state.params, logits))
+    score = jnp.where(diverged, jnp.nan, score).astype(progress.scores.dtype)
+    best = pick(progress.scores, progress.best_epoch)
+    beats_best = score < best if recipe.watches_loss else score > best
+    improved = jnp.where(progress.best_epoch < 0, jnp.isfinite(score), beats_best)
+    best_params, best_epoch, best_logits = jax.tree.map(
+        lambda new, old: jnp.where(improved, new, old),
+        (state.params, progress.epoch, None if progress.best_logits is None else logits),
+        (progress.best_params, progress.best_epoch, progress.best_logits),
+    )
+    patience = min(recipe.patience or recipe.max_epochs, recipe.max_epochs)
+    finished = (progress.epoch + 1 >= recipe.max_epochs) | (progress.epoch - best_epoch >= patience)
+    is_now = jnp.arange(recipe.max_epochs) == progress.epoch
+    return Progress(
+        state=state,
+        epoch=progress.epoch + 1,
+        done=finished | diverged,
+        # A fit that ends without one finite score has no parameters worth keeping either.
+        diverged=diverged | (finished & (best_epoch < 0)),
+        best_params=best_params,
+        best_epoch=best_epoch,
+        best_logits=best_logits,
+        losses=jnp.where(is_now, loss, progress.losses),
+        scores=jnp.where(is_now, score, progress.scores),
+    )

@@ -1,0 +1,100 @@
+"""One optimiser step."""
+
+import functools
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax.flatten_util import ravel_pytree
+
+from hqnn_jax.errors import InputError
+from hqnn_jax.simulation.bounded_jit import BoundedJit
+from hqnn_jax.training.core.forward import as_logits, initial_variables, mode, random_streams
+from hqnn_jax.training.core.losses import count_classes, resolve_class_weights, row_losses
+from hqnn_jax.training.core.rows import float_type
+from hqnn_jax.training.recipe import Recipe
+from hqnn_jax.training.spsa import SPSA, estimate_gradient
+
+
+class State(NamedTuple):
+    """Where training stands. `params` is the model's whole dict of variables, ready for `model.apply`."""
+
+    params: Any
+    optimizer_state: Any
+    key: jax.Array
+    n_steps: jax.Array
+
+
+class StepInfo(NamedTuple):
+    """The batch's mean loss before the step, and whether it or the new parameters are not finite."""
+
+    loss: jax.Array
+    diverged: jax.Array
+
+
+@functools.partial(BoundedJit, static_argnums=0)
+def init(model: nn.Module, recipe: Recipe, key: jax.Array, x: jax.Array) -> State:
+    """The state before the first step. Its parameters are those of `model.init(key, x)`."""
+    return first_state(model, recipe, key, jnp.asarray(x[:1], float_type()))
+
+
+@functools.partial(BoundedJit, static_argnums=0)
+def step(model: nn.Module, recipe: Recipe, state: State, batch: tuple[Any, Any]) -> tuple[State, StepInfo]:
+    """One step on the batch (x, y). A `class_weight` of "balanced" is counted from this batch alone."""
+    x, y = batch
+    state, loss = update(model, recipe, state, jnp.asarray(x, float_type()), y, len(x), None)
+    return state, StepInfo(loss, ~all_finite((loss, state.params)))
+
+
+def first_state(model: nn.Module, recipe: Recipe, key: jax.Array, x: jax.Array) -> State:
+    """`init`, not jitted."""
+    variables = initial_variables(model, key, x)
+    if "params" not in variables:
+        raise InputError(f"{type(model).__name__} has no trainable parameters; add a layer that has some.")
+    return State(variables, _optimizer(recipe).init(variables["params"]), key, jnp.zeros((), jnp.int32))
+
+
+def update(
+    model: nn.Module, recipe: Recipe, state: State, x: Any, y: Any, n_real: Any, class_weights: Any
+) -> tuple[State, jax.Array]:
+    """The next state and the mean loss of the first `n_real` rows. Only "params" are optimised."""
+    model_key, probe_key = jax.random.split(jax.random.fold_in(state.key, state.n_steps))
+    options: dict[str, Any] = mode(model, train=True) | {"mutable": ["batch_stats"]}
+    mask = jnp.arange(len(x)) < n_real
+    shares = mask.astype(x.dtype) / n_real
+
+    def objective(trainable: Any) -> tuple[jax.Array, Any]:
+        variables = {**state.params, "params": trainable}
+        outputs, statistics = model.apply(variables, x, rngs=random_streams(model_key), **options)
+        logits, weights = as_logits(outputs), class_weights
+        if weights is None:
+            weights = resolve_class_weights(recipe, y, mask, count_classes(logits))
+        return (shares * row_losses(recipe, logits, y, weights)).sum(), statistics
+
+    trainable = state.params["params"]
+    spsa = SPSA() if recipe.optimizer == "spsa" else recipe.optimizer
+    if isinstance(spsa, SPSA):
+        (loss, statistics), gradient = estimate_gradient(spsa, objective, trainable, probe_key, state.n_steps)
+    else:
+        (loss, statistics), gradient = jax.value_and_grad(objective, has_aux=True)(trainable)
+    changes, optimizer_state = _optimizer(recipe).update(gradient, state.optimizer_state, trainable)
+    variables = {**state.params, **statistics, "params": optax.apply_updates(trainable, changes)}
+    return State(variables, optimizer_state, state.key, state.n_steps + 1), loss
+
+
+def all_finite(tree: Any) -> jax.Array:
+    """Whether no leaf holds NaN or an infinity. One scaled sum compiles faster than a test of each."""
+    return jnp.isfinite((ravel_pytree(tree)[0] * 2.0**-40).sum())
+
+
+def _optimizer(recipe: Recipe) -> optax.GradientTransformation:
+    decay = optax.stateless_with_tree_map(lambda gradient, weight: gradient + recipe.weight_decay * weight)
+    chosen = recipe.optimizer
+    if isinstance(chosen, optax.GradientTransformation):
+        return optax.chain(decay, chosen)
+    if callable(chosen):
+        # Not flattened: a user's optimiser may treat parameters by name or by shape.
+        return optax.chain(decay, chosen(recipe.lr))
+    return optax.flatten(optax.chain(decay, optax.adam(recipe.lr)))

@@ -1,0 +1,64 @@
+import os
+import signal
+import socket
+
+import distributed
+import pytest
+
+from hqnn_jax import Condition, InputError, load_record, run
+from hqnn_jax.experiments.running import cluster as on_dask
+from hqnn_jax.experiments.running.worker import Workbench
+from tests.experiments.toys import HYBRID, RECIPE, assert_same_fits, experiment
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    # Without a dashboard the scheduler still serves HTTP, so that is bound to the loopback address too.
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def work():
+    conditions = {"hybrid": Condition(HYBRID, recipe=RECIPE), **experiment().conditions}
+    many = experiment(conditions=conditions, n_seeds=4)
+    return many, run(many)
+
+
+def test_a_cluster_gives_the_local_scores_and_gets_the_data_once(cluster, work, monkeypatch):
+    sent, reduce = [], Workbench.__reduce__
+    monkeypatch.setattr(Workbench, "__reduce__", lambda bench: sent.append(bench) or reduce(bench))
+    assert_same_fits(work[1], run(work[0], cluster=cluster.scheduler_address))
+    assert len(sent) == 1
+
+
+def test_killing_a_worker_in_mid_run_loses_nothing(cluster, work, tmp_path, monkeypatch):
+    killed = []
+    result = on_dask._result
+
+    def kill_a_busy_worker(future):
+        busy = [worker for worker, tasks in client.processing().items() if tasks]
+        if not killed and list(tmp_path.glob("fits/*.npz")) and busy:
+            killed.append(processes[busy[0]])
+            os.kill(killed[0], signal.SIGKILL)
+        return result(future)
+
+    monkeypatch.setattr(on_dask, "_result", kill_a_busy_worker)
+    with distributed.Client(cluster, set_as_default=False) as client:
+        processes = client.run(os.getpid)
+        run(work[0], tmp_path, cluster=client)
+    assert killed
+    assert_same_fits(work[1], load_record(tmp_path))
+
+
+def test_an_address_with_no_scheduler_gets_a_clear_message(monkeypatch):
+    monkeypatch.setattr(on_dask, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="No Dask scheduler answers"):
+            run(experiment(), cluster=f"tcp://127.0.0.1:{unused.getsockname()[1]}")
