@@ -1,5 +1,10 @@
 """The classes that a record or an experiment file may name. Nothing else is built on a file's word."""
 
+import importlib
+import pkgutil
+from collections.abc import Iterable
+from typing import Any
+
 from sklearn import (
     decomposition,
     dummy,
@@ -16,27 +21,18 @@ from sklearn import (
 )
 
 from hqnn_jax import data
+from hqnn_jax.experiments import designs
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview
-from hqnn_jax.experiments.designs.baselines.analysis import BaselineTable
-from hqnn_jax.experiments.designs.baselines.classifiers import CentroidClassifier, KernelRidgeClassifier
-from hqnn_jax.experiments.designs.fraud.analysis import FraudAnalysis
-from hqnn_jax.experiments.designs.reducers.analysis import ReducerAnalysis
-from hqnn_jax.experiments.designs.search.analysis import Configuration, SearchTable
 from hqnn_jax.experiments.designs.subsample import Subsample
 from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
-from hqnn_jax.models import SETTINGS_CLASSES
-from hqnn_jax.training import SPSA, Recipe
-
-_ANALYSES = (Comparison, Overview, BaselineTable, SearchTable, FraudAnalysis, ReducerAnalysis)
+from hqnn_jax.training.trained import saving
 
 _SCIKIT_LEARN = (
-    *(decomposition.PCA, decomposition.TruncatedSVD, pipeline.Pipeline),
+    *(decomposition.TruncatedSVD, pipeline.Pipeline, preprocessing.QuantileTransformer),
     *(feature_selection.SelectKBest, feature_selection.f_classif, feature_selection.f_regression),
-    *(preprocessing.MinMaxScaler, preprocessing.QuantileTransformer),
-    *(preprocessing.RobustScaler, preprocessing.StandardScaler),
     *(dummy.DummyClassifier, dummy.DummyRegressor, kernel_ridge.KernelRidge),
     *(ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
     *(ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor),
@@ -46,12 +42,16 @@ _SCIKIT_LEARN = (
     *(svm.SVC, svm.SVR, svm.LinearSVC, tree.DecisionTreeClassifier, tree.DecisionTreeRegressor),
 )
 
-KNOWN = (
-    *(Condition, MatchedControl, NoiseSweep, ShotSweep, Tuning, Recipe, SPSA),
-    *(data.Folds, data.ForwardFolds, data.HoldoutFolds),
-    *(data.AngleScaler, data.ForestImportanceReducer, data.ForestProximityReducer, data.PCAReducer),
-    *(CentroidClassifier, KernelRidgeClassifier, Subsample, Configuration),
-    *SETTINGS_CLASSES,
-    *_ANALYSES,
+_LOADABLE = (
+    *(Condition, MatchedControl, NoiseSweep, ShotSweep, Tuning, Comparison, Overview),
+    *(data.Folds, data.ForwardFolds, data.HoldoutFolds, data.ForestProximityReducer, Subsample),
+    *saving.LOADABLE,
     *_SCIKIT_LEARN,
 )
+
+
+def loadable_classes(custom: Iterable[Any] = ()) -> list[Any]:
+    """The classes above, those that each design lists as `LOADABLE`, and the user's own."""
+    found = pkgutil.iter_modules(designs.__path__, f"{designs.__name__}.")
+    modules = [importlib.import_module(module.name) for module in found]
+    return [*_LOADABLE, *(item for module in modules for item in getattr(module, "LOADABLE", ())), *custom]

@@ -9,25 +9,21 @@ from typing import Any
 
 from sklearn.pipeline import make_pipeline
 
+from hqnn_jax.controls import CONTROLS
 from hqnn_jax.data import Dataset, Folds, load_dataset
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview
-from hqnn_jax.experiments.catalog import KNOWN
-from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl
+from hqnn_jax.experiments.catalog import loadable_classes
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.experiments.spec.tuning import Tuning
-from hqnn_jax.models import frozen_control, published_shnn, separable_control
+from hqnn_jax.models import published_shnn
 from hqnn_jax.training import Recipe
 
-_TYPES: dict[str, Callable[..., Any]] = {item.__name__: item for item in (*KNOWN, published_shnn)}
 _SECTIONS = ("datasets", "conditions", "splits", "recipe", "tuning", "analysis", "n_seeds", "seed")
 # A table under one of these keys needs no `type`.
 _USUAL_TYPE = {"circuit": "Circuit", "backend": "Backend", "noise": "Noise", "optimizer": "SPSA"}
-_CONTROLS: dict[str, Callable[[Any], Any]] = {
-    "matched_to": MatchedControl,
-    "separable_of": separable_control,
-    "frozen_of": frozen_control,
-}
+_CONTROLS = {control.file_key: control for control in CONTROLS.values()}
 
 
 def load_experiment(path: str | os.PathLike[str]) -> Experiment:
@@ -88,7 +84,7 @@ def _condition(name: str, table: Any, recipe: dict[str, Any], earlier: Mapping[s
         if inherited or "learner" in options:
             raise InputError(f"{where} takes just one of learner, {', '.join(_CONTROLS)}.")
         hybrid = earlier[options.pop(key)]
-        inherited = vars(hybrid) | {"learner": _CONTROLS[key](hybrid.learner), "sweeps": ()}
+        inherited = vars(hybrid) | {"learner": _CONTROLS[key].make(hybrid.learner), "sweeps": ()}
         recipe = vars(hybrid.recipe)
     options["recipe"] = {"type": Recipe.__name__, **recipe, **own_recipe}
     if isinstance(options.get("learner"), str):
@@ -112,10 +108,9 @@ def _object(where: str, table: Any, usual_type: str | None) -> Any:
     name = options.pop("type", usual_type)
     if name is None:
         raise InputError(f'{where} needs a type, such as type = "SerialHybrid" or type = "PCA".')
-    check_choice(f"type of {where}", name, _TYPES)
-    return _call(
-        where, _TYPES[name], {key: _value(f"{where}.{key}", value) for key, value in options.items()}
-    )
+    types = {item.__name__: item for item in (*loadable_classes(), published_shnn)}
+    check_choice(f"type of {where}", name, types)
+    return _call(where, types[name], {key: _value(f"{where}.{key}", value) for key, value in options.items()})
 
 
 def _call(where: str, build: Callable[..., Any], options: Mapping[str, Any]) -> Any:

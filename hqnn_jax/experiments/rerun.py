@@ -11,7 +11,7 @@ import numpy as np
 from hqnn_jax.data import Dataset, as_dataset, load_dataset
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.result import Result
-from hqnn_jax.experiments.catalog import KNOWN
+from hqnn_jax.experiments.catalog import loadable_classes
 from hqnn_jax.experiments.running.runner import run
 from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.records.identity import SETTINGS, Identity, Parts, describe_experiment, refuse_or_warn
@@ -20,9 +20,12 @@ from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.settings import rebuild
 
 
-def read_result(record: Record) -> Result:
-    """The tables and verdicts of a record, computed afresh from its stored predictions."""
-    result: Result = _rebuilt("analysis", record.settings["analysis"], KNOWN).read(record)
+def read_result(record: Record, *, custom: Iterable[Any] = ()) -> Result:
+    """The tables and verdicts of a record, computed afresh from its stored predictions.
+
+    Pass an analysis class of your own again in `custom`, as nothing that a record names is imported.
+    """
+    result: Result = _rebuilt("analysis", record.settings["analysis"], loadable_classes(custom)).read(record)
     return result
 
 
@@ -53,7 +56,7 @@ def rerun_benchmark(
     given = datasets or {}
     for name in given:
         check_choice("dataset", name, record.datasets)
-    known = [*KNOWN, *custom]
+    known = loadable_classes(custom)
     experiment = Experiment(
         {name: _same_data(name, stored, given.get(name)) for name, stored in record.datasets.items()},
         {name: _rebuilt(name, condition, known) for name, condition in record.settings["conditions"].items()},

@@ -9,23 +9,18 @@ from typing import Any
 import flax.linen as nn
 
 from hqnn_jax.circuits import Noise
+from hqnn_jax.controls import CONTROLS, Control
 from hqnn_jax.data import Folds
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
 from hqnn_jax.experiments.running.runner import run
-from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl, Splitter
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment, Splitter
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep, Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning
-from hqnn_jax.models import SerialHybrid, frozen_control, separable_control
+from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe
 
-# Each control's name in the table, and how it is made from the hybrid.
-_CONTROLS: dict[str, tuple[str, Any]] = {
-    "matched": ("control", MatchedControl),
-    "separable": ("separable", separable_control),
-    "frozen": ("frozen", frozen_control),
-}
 _DEFAULT_RECIPE = Recipe()
 _log = logging.getLogger("hqnn_jax")
 
@@ -42,7 +37,7 @@ def run_benchmark(
     preprocess: Any = None,
     oversample: bool = True,
     recipe: Recipe = _DEFAULT_RECIPE,
-    controls: Sequence[str] = ("matched",),
+    controls: Sequence[str] | Mapping[str, Any] = ("matched",),
     tuning: Tuning | None = None,
     noise_levels: Sequence[float] | None = None,
     noise_channel: str = "depolarizing",
@@ -69,7 +64,8 @@ def run_benchmark(
         preprocess: A scikit-learn transformer for every model, fitted on the fit rows.
         oversample: Run SMOTE on the fit rows.
         recipe: How every model trains.
-        controls: Of "matched", "separable" and "frozen". The first gives the main verdict.
+        controls: Of "matched", "separable" and "frozen". Or {name: one of those, a learner, or a function
+            that makes a learner from the hybrid}. The first gives the main verdict.
         tuning: Equal trials for every model, on inner folds.
         noise_levels: Score each trained hybrid again at these strengths of `noise_channel`,
             placed at `noise_position` ("all" or "end").
@@ -111,10 +107,23 @@ def run_benchmark(
     return analysis.read(run(experiment, record_path, n_jobs=n_jobs, cluster=cluster))
 
 
-def _controls(hybrid: Condition, kinds: Sequence[str]) -> dict[str, Condition]:
-    conditions = {}
-    for kind in [kinds] if isinstance(kinds, str) else kinds:
-        check_choice("control", kind, _CONTROLS)
-        name, make = _CONTROLS[kind]
-        conditions[name] = replace(hybrid, learner=make(hybrid.learner))
-    return conditions
+def _controls(hybrid: Condition, asked: Sequence[str] | Mapping[str, Any]) -> dict[str, Condition]:
+    if not isinstance(asked, Mapping):
+        asked = {_named(kind).condition: kind for kind in ([asked] if isinstance(asked, str) else asked)}
+    if "hybrid" in asked:
+        raise InputError("A control cannot be called 'hybrid', which names the model on trial; rename it.")
+    return {name: replace(hybrid, learner=_learner(given, hybrid.learner)) for name, given in asked.items()}
+
+
+def _named(kind: Any) -> Control:
+    if not isinstance(kind, str):
+        raise InputError(f'Give your own control a name, as in controls={{"mine": ...}}; {kind!r} has none.')
+    check_choice("control", kind, CONTROLS)
+    return CONTROLS[kind]
+
+
+def _learner(given: Any, hybrid: nn.Module) -> Any:
+    if isinstance(given, str):
+        return _named(given).make(hybrid)
+    is_learner = isinstance(given, nn.Module) or hasattr(given, "fit") or not callable(given)
+    return given if is_learner else given(hybrid)

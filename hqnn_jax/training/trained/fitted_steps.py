@@ -3,17 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.decomposition import PCA
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from hqnn_jax.data import AngleScaler, ForestImportanceReducer, PCAReducer, TableEncoder
+from hqnn_jax.data import ForestImportanceReducer, TableEncoder
 from hqnn_jax.errors import InputError
 from hqnn_jax.settings import describe, rebuild
-
-TRANSFORMERS = (
-    *(AngleScaler, ForestImportanceReducer, PCAReducer),
-    *(MaxAbsScaler, MinMaxScaler, PCA, RobustScaler, StandardScaler),
-)
 
 
 def describe_step(transformer: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:

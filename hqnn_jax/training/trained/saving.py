@@ -11,7 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
+from hqnn_jax.data import AngleScaler, ForestImportanceReducer, PCAReducer
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
 from hqnn_jax.models import SETTINGS_CLASSES
@@ -20,14 +23,19 @@ from hqnn_jax.storage import DamagedFileError, read_archive, write_archive
 from hqnn_jax.training.core.update import initial_variables
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.spsa import SPSA
-from hqnn_jax.training.trained.fitted_steps import TRANSFORMERS, describe_step, rebuild_step
+from hqnn_jax.training.trained.fitted_steps import describe_step, rebuild_step
 from hqnn_jax.training.trained.model import History, TrainedModel
 
 FORMAT = "hqnn_jax.model"
 FORMAT_VERSION = 1
 
-_SCALERS = (TemperatureScaler, PlattScaler, MulticlassTemperatureScaler)
-_KNOWN = (*SETTINGS_CLASSES, *TRANSFORMERS, *_SCALERS, Recipe, SPSA, History)
+# The settings that a saved model may name. The catalogue of records and experiment files adds to them.
+LOADABLE = (
+    *(*SETTINGS_CLASSES, Recipe, SPSA),
+    *(AngleScaler, ForestImportanceReducer, PCAReducer),
+    *(MaxAbsScaler, MinMaxScaler, PCA, RobustScaler, StandardScaler),
+)
+_LEARNT = (History, MulticlassTemperatureScaler, PlattScaler, TemperatureScaler)
 # The fields of a TrainedModel that are stored as plain descriptions.
 _DESCRIBED = (
     *("model", "n_features", "classes", "threshold", "calibrator"),
@@ -71,7 +79,7 @@ def load_model(path: str | os.PathLike[str], *, custom: Iterable[Any] = ()) -> T
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
     _check_format(path, header)
     try:
-        trained = _rebuild(header, arrays, (*_KNOWN, *custom))
+        trained = _rebuild(header, arrays, (*LOADABLE, *_LEARNT, *custom))
         _ = trained.choices  # read now, so that damage is named here
     except InputError:
         raise
