@@ -9,7 +9,7 @@ import pandas as pd
 
 from hqnn_jax.data.columns.cells import Notation
 from hqnn_jax.data.columns.names import listed
-from hqnn_jax.data.columns.table import Table
+from hqnn_jax.data.columns.table import RawTable
 from hqnn_jax.data.downloads import Download, checked_copy, fetch
 from hqnn_jax.data.readers.files import read_file
 from hqnn_jax.data.readers.layout import Layout
@@ -93,7 +93,7 @@ BUILT_IN = {
 }
 
 
-def read_built_in(name: str, local_copy: Path | None) -> tuple[Table, str | None]:
+def read_built_in(name: str, local_copy: Path | None) -> tuple[RawTable, str | None]:
     """The cleaned table, and the hash of the published file if there is one."""
     entry = BUILT_IN[name]
     if isinstance(entry.origin, Download):
@@ -108,7 +108,9 @@ def read_built_in(name: str, local_copy: Path | None) -> tuple[Table, str | None
     if entry.drop:
         incomplete = f", then {len(cells) - len(kept):,} incomplete rows" if entry.complete_rows_only else ""
         message += f" Left out: {listed(entry.drop)}{incomplete}."
-    return Table(kept, target=entry.target, notes=[Finding("BUILT_IN", "info", message, value=name)]), sha256
+    return RawTable(
+        kept, target=entry.target, notes=[Finding("BUILT_IN", "info", message, value=name)]
+    ), sha256
 
 
 def _published(name: str, download: Download, local_copy: Path | None) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import pandas as pd
 from hqnn_jax.data.columns.cells import Notation, as_argument
 from hqnn_jax.data.columns.choices import Choices
 from hqnn_jax.data.columns.names import find_columns
-from hqnn_jax.data.columns.table import Table, table_of
+from hqnn_jax.data.columns.table import RawTable, table_of
 from hqnn_jax.data.readers.files import find_file, read_file
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.roles import readable_notes
@@ -74,11 +74,11 @@ def as_fitted(X: Any, fitted: Choices) -> Any:
     if not hasattr(X, "columns"):
         if table.cells.shape[1] != len(fitted.features):
             return X  # the encoder refuses it, and says why
-        table = Table(table.cells.set_axis(list(fitted.features), axis=1))
+        table = RawTable(table.cells.set_axis(list(fitted.features), axis=1))
     return _features(table, fitted, Notation(fitted.decimal, fitted.missing))[0]
 
 
-def _features(table: Table, fitted: Choices, notation: Notation) -> tuple[pd.DataFrame, list[Finding]]:
+def _features(table: RawTable, fitted: Choices, notation: Notation) -> tuple[pd.DataFrame, list[Finding]]:
     columns = list(table.cells.columns)
     if not fitted.features:
         return table.typed(columns, notation, categorical=[])
@@ -90,7 +90,7 @@ def _features(table: Table, fitted: Choices, notation: Notation) -> tuple[pd.Dat
     for name, column in zip(names, fitted.features.values(), strict=True):
         in_file = table.declared[name].values if name in table.declared else ()
         declared[name] = dataclasses.replace(column, values=(*column.values, *in_file))
-    features, notes = Table(table.cells, declared=declared).typed(names, notation, categorical=[])
+    features, notes = RawTable(table.cells, declared=declared).typed(names, notation, categorical=[])
     return features.set_axis(list(fitted.features), axis=1), notes
 
 

@@ -12,7 +12,7 @@ from hqnn_jax.data.columns.labels import read_labels
 from hqnn_jax.data.columns.names import find_columns, several
 from hqnn_jax.data.columns.ordering import join_groups, read_groups, read_times
 from hqnn_jax.data.columns.pooling import pooled_columns
-from hqnn_jax.data.columns.table import Table
+from hqnn_jax.data.columns.table import RawTable
 from hqnn_jax.data.dataset import Dataset, identical_rows
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding, Report
@@ -20,7 +20,7 @@ from hqnn_jax.findings import Finding, Report
 
 def assemble(
     name: str,
-    table: Table,
+    table: RawTable,
     notation: Notation,
     *,
     task: str,
@@ -82,7 +82,7 @@ def assemble(
     return with_duplicates_grouped(dataset) if keep_duplicates_together else dataset
 
 
-def readable_notes(table: Table, used: Collection[str | None]) -> list[Finding]:
+def readable_notes(table: RawTable, used: Collection[str | None]) -> list[Finding]:
     """The reader's notes. A column that it could not read stops the work only if it is `used`."""
     for note in table.notes:
         if note.severity == "error" and note.value in used:
@@ -98,7 +98,7 @@ def with_duplicates_grouped(dataset: Dataset) -> Dataset:
     )
 
 
-def _choose_target(table: Table, named: str | None, aside: set[str | None]) -> tuple[str, list[Finding]]:
+def _choose_target(table: RawTable, named: str | None, aside: set[str | None]) -> tuple[str, list[Finding]]:
     columns = list(table.cells.columns)
     if named is None and table.target is None:
         last = next((column for column in reversed(columns) if column not in aside), columns[-1])

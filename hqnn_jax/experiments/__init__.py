@@ -2,7 +2,7 @@
 
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
-from hqnn_jax.experiments.analysis.result import Result
+from hqnn_jax.experiments.analysis.result import Analysis, Contrast, Outcome, Result
 from hqnn_jax.experiments.designs.baselines.analysis import BaselineResult
 from hqnn_jax.experiments.designs.baselines.builder import baseline
 from hqnn_jax.experiments.designs.baselines.registry import get_baseline, list_baselines, register_baseline
@@ -21,23 +21,28 @@ from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.records.loading import load_record
 from hqnn_jax.records.record import FitKey, FitRecord, Record
+from hqnn_jax.tables import Table
 
 __all__ = [
+    "Analysis",
     "BaselineResult",
     "BenchmarkResult",
     "Comparison",
     "Condition",
+    "Contrast",
     "Experiment",
     "FitKey",
     "FitRecord",
     "FraudResult",
     "MatchedControl",
     "NoiseSweep",
+    "Outcome",
     "Record",
     "ReducerResult",
     "Result",
     "SearchResult",
     "ShotSweep",
+    "Table",
     "Tuning",
     "baseline",
     "fraud_study",

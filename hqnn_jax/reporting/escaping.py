@@ -4,6 +4,7 @@ import re
 
 from hqnn_jax.errors import printable
 
+_FORMULA = re.compile(r"\s*[=+\-@\t\r]")
 _MARKDOWN = str.maketrans(
     {char: f"\\{char}" for char in "\\`*_[]|$~"} | {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 )
@@ -28,8 +29,7 @@ def for_spreadsheet(text: str) -> str:
     >>> for_spreadsheet("=1+1"), for_spreadsheet("1+1")
     ("'=1+1", '1+1')
     """
-    text = one_line(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def for_markdown(text: str) -> str:

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from hqnn_jax.experiments.analysis.result import Table
-from hqnn_jax.reporting.escaping import for_latex, for_markdown, for_spreadsheet
+from hqnn_jax.reporting.escaping import for_latex, for_markdown, for_spreadsheet, one_line
 from hqnn_jax.storage import to_json
+from hqnn_jax.tables import Table
 
 # A table adds such keys to hold a second, formatted copy of a value.
 _DISPLAY_ONLY = "shown_"
@@ -26,7 +26,7 @@ def as_csv(table: Table) -> str:
     keys = [key for key in {key: 0 for row in table.rows for key in row} if not key.startswith(_DISPLAY_ONLY)]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(for_spreadsheet, keys))
+    writer.writerow(map(_csv_cell, keys))
     writer.writerows([_csv_cell(row.get(key)) for key in keys] for row in table.rows)
     return text.getvalue()
 
@@ -82,7 +82,7 @@ FORMATS = {
 
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, str):
-        return for_spreadsheet(value)
+        return for_spreadsheet(one_line(value))
     if isinstance(value, Mapping | list | tuple):
         return to_json(value)
     if isinstance(value, float):

@@ -20,7 +20,7 @@ from hqnn_jax.reporting.plots.predictions import (
 from hqnn_jax.reporting.plots.ranks import plot_critical_difference
 from hqnn_jax.reporting.plots.scores import MOST_BOXES, plot_efficiency, plot_fold_scores, plot_paired_scores
 from hqnn_jax.reporting.plots.sweeps import plot_noise_sweep, plot_qubit_sweep
-from hqnn_jax.reporting.selection import NothingToPlotError, leading_first
+from hqnn_jax.reporting.selection import NothingToPlotError
 
 _MOST_DATASETS = 4
 _SPREAD = "Means over folds, with one standard deviation."
@@ -72,7 +72,7 @@ def gallery(result: Result) -> Gallery:
         omissions.append(
             f"Only the first {_MOST_DATASETS} of {len(datasets)} datasets have plots of their own."
         )
-    if (n_conditions := len(leading_first(result))) > MOST_CURVES:
+    if (n_conditions := len(result.leading_conditions())) > MOST_CURVES:
         boxes = f", and the box plot the leading {MOST_BOXES}" if n_conditions > MOST_BOXES else ""
         omissions.append(f"Curves show the leading {MOST_CURVES} of {n_conditions} models{boxes}.")
     return Gallery(overall, by_dataset, omissions)

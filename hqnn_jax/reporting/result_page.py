@@ -1,27 +1,11 @@
 """The files of a result's report: the page, and each table in every format."""
 
-from hqnn_jax.experiments import (
-    BaselineResult,
-    BenchmarkResult,
-    FraudResult,
-    ReducerResult,
-    Result,
-    SearchResult,
-)
 from hqnn_jax.reporting import run_details
 from hqnn_jax.reporting.formats import FORMATS
 from hqnn_jax.reporting.gallery import gallery
 from hqnn_jax.reporting.page import render, shares
 from hqnn_jax.reporting.selection import Source, as_result
 from hqnn_jax.reporting.tables import evidence_tables
-
-_KINDS = {
-    BenchmarkResult: "Comparison",
-    BaselineResult: "Baselines",
-    SearchResult: "Grid search",
-    FraudResult: "Fraud study",
-    ReducerResult: "Reducer study",
-}
 
 
 def result_page(source: Source) -> tuple[str, dict[str, str]]:
@@ -31,8 +15,8 @@ def result_page(source: Source) -> tuple[str, dict[str, str]]:
     about = ", ".join(record.datasets) if len(record.datasets) <= 3 else f"{len(record.datasets)} datasets"
     page = render(
         "result.html",
-        title=f"{_KINDS.get(type(result), 'Experiment')}: {about}",
-        outcomes=_outcomes(result),
+        title=f"{result.title}: {about}",
+        outcomes=result.outcomes(),
         sentences=result.sentences(),
         tables=tables,
         formats=FORMATS.values(),
@@ -49,19 +33,3 @@ def result_page(source: Source) -> tuple[str, dict[str, str]]:
     return page, {
         table.name + form.suffix: form.write(table) for table in tables for form in FORMATS.values()
     }
-
-
-def _outcomes(result: Result) -> list[tuple[str, str]]:
-    """Each verdict in a word, and what it is about."""
-    if isinstance(result, BenchmarkResult):
-        hybrid, control = result.record.conditions[:2]
-        return [
-            (verdict["outcome"], f"{hybrid} against {control} on {dataset}")
-            for dataset, verdict in result.verdicts.items()
-        ]
-    if isinstance(result, BaselineResult) and result.verdict:
-        return [(result.verdict["outcome"], f"{result.model_name} against every baseline")]
-    if isinstance(result, SearchResult) and result.verdict:
-        best = result.rows[0]["configuration"]
-        return [("winner", best) if result.winner else ("no winner", f"the best mean is that of {best}")]
-    return []

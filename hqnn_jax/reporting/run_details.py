@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from hqnn_jax.experiments import Record, Result, SearchResult
+from hqnn_jax.experiments import Record, Result
 from hqnn_jax.findings import Finding
 
 _SEVERITIES = ("error", "warning", "info")
@@ -13,9 +13,7 @@ def warnings_of(result: Result) -> list[tuple[str, Finding]]:
     """What each is about, and the finding; the gravest first."""
     record = result.record
     found = [(name, finding) for name, data in record.datasets.items() for finding in data.findings]
-    found += _failures(record) + _changed_packages(record)
-    if isinstance(result, SearchResult):
-        found += _faults(result)
+    found += _failures(record) + _changed_packages(record) + result.findings()
     return sorted(found, key=lambda entry: _SEVERITIES.index(entry[1].severity))
 
 
@@ -89,19 +87,6 @@ def _changed_packages(record: Record) -> list[tuple[str, Finding]]:
         if changed:
             versions = ", ".join(f"{name} {now} in place of {then}" for name, (then, now) in changed.items())
             found.append(("packages", Finding("PACKAGES_CHANGED", "warning", f"{occasion} with {versions}.")))
-    return found
-
-
-def _faults(result: SearchResult) -> list[tuple[str, Finding]]:
-    """One entry per code, in the words of the best configuration that has it."""
-    by_code = defaultdict(list)
-    for row in result.rows:
-        for finding in row["findings"]:
-            by_code[finding["code"], finding["severity"]].append((row["configuration"], finding))
-    found = []
-    for (name, finding), *others in by_code.values():
-        more = f"{len(others):,} more of the configurations have this finding." if others else ""
-        found.append((name, Finding(**finding, remedy=more)))
     return found
 
 

@@ -6,18 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.experiments import (
-    BaselineResult,
-    FitKey,
-    FitRecord,
-    Record,
-    ReducerResult,
-    Result,
-    SearchResult,
-    read_result,
-)
+from hqnn_jax.experiments import FitKey, FitRecord, Record, Result, read_result
 from hqnn_jax.records.record import DatasetRecord
-from hqnn_jax.records.scores import get_metric, primary_metric
+from hqnn_jax.records.scores import get_metric
 from hqnn_jax.records.summaries import fold_scores
 
 Source = Result | Record
@@ -99,32 +90,15 @@ def select(
             raise InputError(f"The record has the datasets {list(record.datasets)}; name one with dataset=.")
     check_choice("dataset", dataset, record.datasets)
     if conditions is None:
-        conditions = leading_first(result)[:most]
+        conditions = result.leading_conditions()[:most]
     conditions = [conditions] if isinstance(conditions, str) else list(conditions)
     if not conditions:
         raise InputError(f"conditions is empty; name some of {list(record.conditions)}.")
     for name in conditions:
         check_choice("condition", name, record.conditions)
-    task = record.datasets[dataset].task
-    own_metric = result.metric if isinstance(result, BaselineResult | SearchResult) else primary_metric(task)
-    get_metric(task, metric or own_metric)
-    return Selection(result, dataset, conditions, metric or own_metric)
-
-
-def leading_first(result: Result) -> list[str]:
-    """The conditions that ran: the one on trial, and then the others, best first where they are ranked."""
-    leading: list[str | None] = []
-    if isinstance(result, BaselineResult):
-        leading = [result.model_name, *(row["model"] for row in result.rows)]
-    elif isinstance(result, SearchResult):
-        leading = [row["configuration"] for row in result.rows]
-    elif isinstance(result, ReducerResult):
-        final = [row for row in result.rows if row["in_final"]]
-        final.sort(key=lambda row: np.inf if row["n_failed"] else -row["mcc_mean"])
-        best_vqc = [row["model"] for row in final if row["learner"] == "vqc"][:1]
-        return list(dict.fromkeys([*best_vqc, *(row["model"] for row in final)]))
-    ran = result.record.conditions
-    return [name for name in dict.fromkeys([*leading, *ran]) if name is not None and name in ran]
+    metric = metric or result.metric_for(dataset)
+    get_metric(record.datasets[dataset].task, metric)
+    return Selection(result, dataset, conditions, metric)
 
 
 def metric_label(metric: str) -> str:

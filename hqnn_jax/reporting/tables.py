@@ -1,9 +1,7 @@
 """The tables that a report shows as evidence, and their export."""
 
-from hqnn_jax.errors import check_choice
-from hqnn_jax.experiments import BenchmarkResult, Result
-from hqnn_jax.experiments.analysis.result import Table
-from hqnn_jax.reporting.contrasts import contrasts
+from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.experiments import Result, Table
 from hqnn_jax.reporting.formats import FORMATS
 from hqnn_jax.reporting.selection import Source, as_result
 
@@ -18,28 +16,12 @@ def export_tables(source: Source, *, format: str = "csv") -> dict[str, str]:
 
 
 def evidence_tables(result: Result) -> list[Table]:
-    """The result's own tables, with those for which a terminal has no room."""
-    tables = result.tables()
-    if isinstance(result, BenchmarkResult):
-        tables.insert(1, _verdicts(result))
+    """The result's own tables, and what tuning chose."""
+    tables = list(result.report_tables())
     if choices := result.record.tuning_choices():
-        columns = _dataset_column(result) | {"model": "model", "split": "split", "n_trials": "trials"}
-        tables.append(Table("tuning", "What tuning chose", choices, columns | {"chosen": "chosen"}))
+        columns = {"dataset": "dataset"} if len(result.record.datasets) > 1 else {}
+        columns |= {"model": "model", "split": "split", "n_trials": "trials", "chosen": "chosen"}
+        tables.append(Table("tuning", "What tuning chose", choices, columns))
+    if len(set(names := [table.name for table in tables])) < len(names):
+        raise InputError(f"Each table of a result needs a name of its own, and these are {names}.")
     return tables
-
-
-def _verdicts(result: BenchmarkResult) -> Table:
-    rows = contrasts(result)
-    columns = _dataset_column(result) | {
-        "rival": "against",
-        "mean_difference": "difference",
-        "interval": f"{rows[0]['confidence'] * 100:g}% interval",
-        "p_value": "Holm p" if len(rows) > 1 else "p",
-        "detectable_difference": "detectable",
-        "outcome": "outcome",
-    }
-    return Table("verdicts", f"The lead of {rows[0]['model']}", rows, columns)
-
-
-def _dataset_column(result: Result) -> dict[str, str]:
-    return {"dataset": "dataset"} if len(result.record.datasets) > 1 else {}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hqnn_jax import InputError
-from hqnn_jax.experiments.analysis.result import Table
+from hqnn_jax.experiments import Table
 from hqnn_jax.reporting import export_tables
 from hqnn_jax.reporting.formats import as_csv, as_latex, as_markdown
 from tests.reporting.samples import comparison, fold_mcc

@@ -21,6 +21,7 @@ from hqnn_jax.cli.options import (
 from hqnn_jax.cli.output import print_findings, print_json, say
 from hqnn_jax.cli.running import keep_compiled_code
 from hqnn_jax.errors import InputError, check_choice, printable
+from hqnn_jax.reporting.escaping import for_spreadsheet
 from hqnn_jax.watching import progress
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from hqnn_jax.training import TrainedModel
 
 _USUAL_CALIBRATION = {"binary": "platt", "multiclass": "temperature", "regression": "none"}
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?")
 
 
@@ -178,6 +178,5 @@ def _as_csv(table: "pd.DataFrame") -> str:
 
 
 def _as_text(cell: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula and not _SIGNED_NUMBER.fullmatch(cell) else cell
+    """A label or an ID such as -5 is no formula, and stays as it was typed."""
+    return for_spreadsheet(cell) if isinstance(cell, str) and not _SIGNED_NUMBER.fullmatch(cell) else cell

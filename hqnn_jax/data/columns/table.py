@@ -14,7 +14,7 @@ from hqnn_jax.findings import Finding
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Raw `cells`, with what the format itself declares: its `categorical` columns and its `target`.
 
     `declared` says more of a column than `categorical` can. `found` is the layout that the reader found.
@@ -75,12 +75,12 @@ class Table:
         return tuple(value for value in values if value != tidy(value) or value.casefold() in MISSING)
 
 
-def table_of(X: Any) -> Table:
+def table_of(X: Any) -> RawTable:
     """An array, a DataFrame or a list of rows as a table."""
     if not isinstance(X, pd.DataFrame):
         X = _frame_of(X)
     cells = X.set_axis(column_names(X.columns), axis=1).reset_index(drop=True)
-    return Table(
+    return RawTable(
         cells, [name for name, kind in cells.dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
     )
 

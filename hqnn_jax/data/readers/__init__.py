@@ -1,1 +1,1 @@
-"""One reader for each file format. All give a `Table` of raw cells."""
+"""One reader for each file format. All give a `RawTable` of cells."""

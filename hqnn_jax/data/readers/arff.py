@@ -15,7 +15,7 @@ import pandas as pd
 from hqnn_jax.data.columns.cells import MISSING, MISSING_AMONG_NUMBERS, Notation, as_argument
 from hqnn_jax.data.columns.choices import Declared
 from hqnn_jax.data.columns.names import PLAIN_NUMBER, column_names, folded, listed, positions_of, quoted, tidy
-from hqnn_jax.data.columns.table import Table
+from hqnn_jax.data.columns.table import RawTable
 from hqnn_jax.data.readers.arff_header import Attribute, Header, fields, read_header, unquoted, words
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
@@ -31,7 +31,7 @@ def is_arff(head: list[str]) -> bool:
     return first.casefold().startswith(("@relation", "@attribute"))
 
 
-def read_arff(lines: Iterable[str], file: str, notation: Notation, as_text: list[str]) -> Table:
+def read_arff(lines: Iterable[str], file: str, notation: Notation, as_text: list[str]) -> RawTable:
     """The table in these lines. Nominal and string attributes are categories; KEEL's output is the target."""
     lines = iter(lines)
     header = read_header(lines, file)
@@ -47,7 +47,7 @@ def read_arff(lines: Iterable[str], file: str, notation: Notation, as_text: list
     if not columns[0].parts:
         raise InputError(f"{file} has column names but no rows of data.")
     named = dict(zip(names, columns, strict=True))
-    return Table(
+    return RawTable(
         pd.DataFrame({name: column.cells() for name, column in named.items()}, copy=False),
         target=header.outputs[-1] if header.outputs else None,
         notes=[*rows.notes(), *_role_notes(header, names), *_decimal_note(notation)],

@@ -10,7 +10,7 @@ import pandas as pd
 from hqnn_jax.data.columns.cells import Notation, split_amount
 from hqnn_jax.data.columns.choices import Choices
 from hqnn_jax.data.columns.names import column_names, positions_of, quoted
-from hqnn_jax.data.columns.table import Table
+from hqnn_jax.data.columns.table import RawTable
 from hqnn_jax.data.readers.engine import Workspace, read_rows, sniff_separator, workspace
 from hqnn_jax.data.readers.fitted_top import find_fitted_top, names_by_position
 from hqnn_jax.data.readers.layout import Layout, Top, find_top
@@ -25,7 +25,7 @@ _THOUSANDS_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 
 def read_delimited(
     lines: Iterable[str], file: str, layout: Layout, notation: Notation, as_text: list[str]
-) -> Table:
+) -> RawTable:
     """The table in these lines. The columns named in `as_text` stay text even if they hold numbers."""
     lines, fitted = blanked(lines, layout), layout.fitted
     head = first_lines(lines)
@@ -60,7 +60,7 @@ def read_delimited(
             cells, notes = cells.iloc[:-1], [*notes, Finding("TOTALS_SKIPPED", "warning", message)]
     skipped = 0 if top.header else top.above
     found = Choices(separator=separator, header=top.header is not None, skip_rows=skipped)
-    return Table(cells, notes=notes, found=found)
+    return RawTable(cells, notes=notes, found=found)
 
 
 def _find_layout(

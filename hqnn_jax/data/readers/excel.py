@@ -18,7 +18,7 @@ from openpyxl.utils.exceptions import InvalidFileException
 
 from hqnn_jax.data.columns.cells import Notation
 from hqnn_jax.data.columns.names import folded, listed
-from hqnn_jax.data.columns.table import Table
+from hqnn_jax.data.columns.table import RawTable
 from hqnn_jax.data.readers.delimited import read_delimited
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.errors import InputError, unknown_name
@@ -30,7 +30,7 @@ _TO_BE_CALCULATED = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
 _NO_RESULT = "#NO-RESULT!"  # with its address, stands for a formula until its column has a name
 
 
-def read_excel(path: Path, file: str, layout: Layout, notation: Notation, as_text: list[str]) -> Table:
+def read_excel(path: Path, file: str, layout: Layout, notation: Notation, as_text: list[str]) -> RawTable:
     """The named sheet, or else the only one that holds a table."""
     try:
         # openpyxl warns of styles and extensions that it drops, which no value depends on.

@@ -20,7 +20,7 @@ from typing import Any
 
 from hqnn_jax.data.columns.cells import Notation
 from hqnn_jax.data.columns.names import listed
-from hqnn_jax.data.columns.table import Table
+from hqnn_jax.data.columns.table import RawTable
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
@@ -64,7 +64,7 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def read_file(path: Path, layout: Layout, notation: Notation, *, as_text: list[str]) -> Table:
+def read_file(path: Path, layout: Layout, notation: Notation, *, as_text: list[str]) -> RawTable:
     """The raw cells of a file in any supported format, which its suffix tells."""
     file = repr(path.name)
     try:
@@ -82,7 +82,7 @@ def read_file(path: Path, layout: Layout, notation: Notation, *, as_text: list[s
 
 def _read(
     path: Path, suffix: str, file: str, layout: Layout, notation: Notation, as_text: list[str]
-) -> Table:
+) -> RawTable:
     # The readers are imported here since a built-in dataset or an array needs neither DuckDB nor openpyxl.
     if _UNSUPPORTED.fullmatch(suffix):
         raise InputError(f"{file} is a {suffix} file, which is not read; save it as CSV, Parquet or .xlsx.")
@@ -118,11 +118,11 @@ def _read(
     return _noting(table, encoding=layout.text_encoding)
 
 
-def _noting(table: Table, **found: Any) -> Table:
+def _noting(table: RawTable, **found: Any) -> RawTable:
     return dataclasses.replace(table, found=dataclasses.replace(table.found, **found))
 
 
-def _noting_unused(table: Table, layout: Layout, kind: str, options: list[str]) -> Table:
+def _noting_unused(table: RawTable, layout: Layout, kind: str, options: list[str]) -> RawTable:
     """A warning and no refusal, since a record may hold such an option and must still rerun."""
     flags = [f"--{name.replace('_', '-')}" for name in options if getattr(layout, name) is not None]
     notes = [

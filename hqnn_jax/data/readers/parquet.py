@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from hqnn_jax.data.columns.names import column_names
-from hqnn_jax.data.columns.table import Table
+from hqnn_jax.data.columns.table import RawTable
 from hqnn_jax.data.readers.engine import literally, workspace
 from hqnn_jax.errors import InputError
 
@@ -15,7 +15,7 @@ _ROWS = "read_parquet($path, hive_partitioning=false)"
 _PANDAS = "SELECT decode(value) FROM parquet_kv_metadata($path) WHERE key = 'pandas'::BLOB"
 
 
-def read_parquet(path: Path, file: str) -> Table:
+def read_parquet(path: Path, file: str) -> RawTable:
     """The table, with dates as the text that a CSV would hold."""
     with workspace() as (database, scratch):
         shutil.copyfile(path, scratch)
@@ -39,7 +39,7 @@ def read_parquet(path: Path, file: str) -> Table:
         name for (text,) in described for name in json.loads(text).get("index_columns", ()) if name in names
     ]
     order = [name for name in index if not name.startswith("__index_level_")]
-    return Table(cells.set_axis(names, axis=1)[order + [name for name in names if name not in index]])
+    return RawTable(cells.set_axis(names, axis=1)[order + [name for name in names if name not in index]])
 
 
 def _expression(position: int, kind: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.evaluation.checks import check_between
+from hqnn_jax.evaluation.printout import Printout
 from hqnn_jax.evaluation.significance.corrections import rejects
 from hqnn_jax.evaluation.significance.friedman import (
     FriedmanResult,
@@ -16,7 +17,6 @@ from hqnn_jax.evaluation.significance.friedman import (
     score_table,
 )
 from hqnn_jax.evaluation.significance.paired import CORRECTIONS, adjusted, paired_tests
-from hqnn_jax.evaluation.tables import Table
 
 _SHOWN = ("a", "b", "mean_difference", "rank_biserial", "p_value", "p_adjusted", "significant")
 
@@ -38,19 +38,19 @@ class PairwiseResult:
     correction: str
     alpha: float
 
-    def _table(self) -> Table:
+    def _table(self) -> Printout:
         title = (
             f"Friedman p = {self.friedman.decisive_p_value:.3g}; "
             f"Wilcoxon tests with the {self.correction.title()} correction at alpha = {self.alpha:g}"
         )
         notes = [] if self.rows else ["The Friedman test does not reject, so no pair was tested."]
-        return Table(title, _SHOWN, [[row[key] for key in _SHOWN] for row in self.rows], notes)
+        return Printout("pairs", title, self.rows, {key: key for key in _SHOWN}, notes)
 
     def __repr__(self) -> str:
-        return self._table().text()
+        return self._table().to_text()
 
     def _repr_html_(self) -> str:
-        return self._table().html()
+        return self._table()._repr_html_()
 
 
 def pairwise_wilcoxon(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hqnn_jax.errors import check_choice, unknown_name
-from hqnn_jax.evaluation.tables import Table
+from hqnn_jax.evaluation.printout import Printout
 
 LOWER_IS_BETTER = frozenset(
     {"log_loss", "brier", "selective_risk", "davies_bouldin"}
@@ -92,12 +92,15 @@ class Scores(Mapping[str, float]):
         remarks = {"primary": name == self.primary, "lower is better": name in LOWER_IS_BETTER}
         return ", ".join(remark for remark, applies in remarks.items() if applies)
 
-    def _table(self) -> Table:
-        rows = [(name, value, self._reading(name)) for name, value in self.items()]
-        return Table(f"{self.task}, n = {self.n_samples}", ("score", "value", "reading"), rows, self.notes)
+    def _table(self) -> Printout:
+        rows = [
+            {"score": name, "value": value, "reading": self._reading(name)} for name, value in self.items()
+        ]
+        columns = {key: key for key in ("score", "value", "reading")}
+        return Printout("scores", f"{self.task}, n = {self.n_samples}", rows, columns, self.notes)
 
     def __repr__(self) -> str:
-        return self._table().text()
+        return self._table().to_text()
 
     def _repr_html_(self) -> str:
-        return self._table().html()
+        return self._table()._repr_html_()

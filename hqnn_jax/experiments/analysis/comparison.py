@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from hqnn_jax import evaluation as ev
-from hqnn_jax.data import HoldoutFolds
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation.significance.paired import adjusted, paired_tests
 from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
+from hqnn_jax.experiments.analysis.ranking import check_folds
 from hqnn_jax.experiments.analysis.result import Analysis
 from hqnn_jax.experiments.analysis.verdict import Pair, Rule, judge
 from hqnn_jax.records.record import Record
@@ -34,8 +34,7 @@ class Comparison(Rule, Analysis):
                 "The Wilcoxon test takes repeated folds for new evidence and then rejects far too often; "
                 "use the corrected t-test, or one repeat."
             )
-        if isinstance(experiment.splits, HoldoutFolds):
-            raise InputError("HoldoutFolds share their test rows, so no test over folds holds; use Folds.")
+        check_folds(experiment.splits)
         if len({primary_metric(data.task) for data in experiment.datasets.values()}) > 1:
             raise InputError(
                 "Classification and regression have different scores; compare them in separate runs."

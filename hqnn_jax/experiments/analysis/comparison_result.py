@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hqnn_jax.experiments.analysis.result import Result, Table
-from hqnn_jax.records.scores import primary_metric
+from hqnn_jax.experiments.analysis.result import Contrast, Outcome, Result
+from hqnn_jax.tables import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,6 +18,8 @@ class BenchmarkResult(Result):
         sweeps: {dataset: {"noise" or "shots": {"better_noiseless", "lost_at", "rows"}}}.
     """
 
+    title = "Comparison"
+
     verdicts: dict[str, dict[str, Any]]
     cross_dataset: dict[str, Any] | None
     sweeps: dict[str, dict[str, Any]]
@@ -25,7 +27,7 @@ class BenchmarkResult(Result):
     @property
     def metric(self) -> str:
         """The score that was compared: "mcc", or "r2" for regression."""
-        return primary_metric(next(iter(self.record.datasets.values())).task)
+        return self.metric_for(next(iter(self.record.datasets)))
 
     def to_dict(self) -> dict[str, Any]:
         parts = {"verdicts": self.verdicts, "cross_dataset": self.cross_dataset, "sweeps": self.sweeps}
@@ -61,6 +63,37 @@ class BenchmarkResult(Result):
             about += [_survival(kind, sweep) for kind, sweep in self.sweeps.get(dataset, {}).items()]
             sentences += [f"[{dataset}] {text}" if len(self.verdicts) > 1 else text for text in about]
         return sentences + (_across(self.cross_dataset) if self.cross_dataset else [])
+
+    def outcomes(self) -> list[Outcome]:
+        hybrid, control = self.record.conditions[:2]
+        return [
+            Outcome(verdict["outcome"], f"{hybrid} against {control} on {dataset}")
+            for dataset, verdict in self.verdicts.items()
+        ]
+
+    def contrasts(self) -> list[Contrast]:
+        return [Contrast.from_dict(row) for row in self._verdict_rows()]
+
+    def report_tables(self) -> list[Table]:
+        rows, (scores, *others) = self._verdict_rows(), self.tables()
+        columns = self._dataset_column() | {
+            "rival": "against",
+            "mean_difference": "difference",
+            "interval": f"{rows[0]['confidence'] * 100:g}% interval",
+            "p_value": "Holm p" if len(rows) > 1 else "p",
+            "detectable_difference": "detectable",
+            "outcome": "outcome",
+        }
+        return [scores, Table("verdicts", f"The lead of {rows[0]['model']}", rows, columns), *others]
+
+    def _verdict_rows(self) -> list[dict[str, Any]]:
+        hybrid, control = self.record.conditions[:2]
+        return [
+            {"dataset": dataset, "model": hybrid, "rival": rival}
+            | {key: value for key, value in verdict.items() if key != "further_controls"}
+            for dataset, first in self.verdicts.items()
+            for rival, verdict in {control: first, **first["further_controls"]}.items()
+        ]
 
     def _scores(self) -> Table:
         first, metric = self.rows[0], self.metric

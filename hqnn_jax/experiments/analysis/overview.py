@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from hqnn_jax.experiments.analysis.result import Analysis, Result, Table
+from hqnn_jax.experiments.analysis.result import Analysis, Result
 from hqnn_jax.records.record import Record
 from hqnn_jax.records.scores import primary_metric
 from hqnn_jax.records.summaries import fit_facts, fold_scores, mean, spread
+from hqnn_jax.tables import Table
 
 
 class OverviewResult(Result):

@@ -1,61 +1,63 @@
-"""The shape that every analysis of a record shares: sentences first, then tables."""
+"""What every analysis of a record returns. The command line and the report know a result by this alone."""
 
-import io
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, NamedTuple, Self
 
-import numpy as np
 import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
 
 from hqnn_jax import notebook_html
 from hqnn_jax.errors import printable
+from hqnn_jax.findings import Finding
 from hqnn_jax.records.record import Record
+from hqnn_jax.records.scores import primary_metric
+from hqnn_jax.tables import Table
+
+
+class Outcome(NamedTuple):
+    """An answer in a word or two, and what it is about.
+
+    A report colours "better", "worse" and "equivalent". Another word takes the colour of the one in `like`.
+    """
+
+    word: str
+    about: str
+    like: str | None = None
 
 
 @dataclass(frozen=True)
-class Table:
-    """Rows for reading. `columns` maps the keys to show to their headings; an export takes every key."""
+class Contrast:
+    """The lead of a model over a rival, with its interval. A positive difference favours the model.
 
-    name: str
-    title: str
-    rows: Sequence[Mapping[str, Any]]
-    columns: Mapping[str, str]
+    `equivalence_interval` is the one that must lie within ± `margin` for the two to count as equivalent.
+    """
 
-    def cells(self) -> list[list[str]]:
-        """The shown columns of each row, as text."""
-        return [[format_cell(row.get(key)) for key in self.columns] for row in self.rows]
+    dataset: str
+    model: str
+    rival: str
+    mean_difference: float
+    interval: Sequence[float]
+    confidence: float
+    outcome: str | None = None
+    margin: float | None = None
+    equivalence_interval: Sequence[float] | None = None
+    n_failed: int = 0
 
-    def is_text(self, key: str) -> bool:
-        """Whether a column holds words, which align left, and not numbers."""
-        return any(isinstance(row.get(key), str) for row in self.rows)
-
-    def __rich__(self) -> RichTable:
-        table = RichTable(title=Text(printable(self.title)), title_justify="left", box=box.SIMPLE_HEAD)
-        table.pad_edge = table.show_edge = False
-        table.collapse_padding = True
-        table.min_width = min(len(self.title), 80)
-        for key, heading in self.columns.items():
-            justify: Any = "left" if self.is_text(key) else "right"
-            table.add_column(Text(printable(heading)), justify=justify, overflow="fold")
-        for row in self.cells():
-            table.add_row(*(Text(printable(cell)) for cell in row))
-        return table
-
-    def _repr_html_(self) -> str:
-        sides = ["left" if self.is_text(key) else "right" for key in self.columns]
-        table = notebook_html.table(list(self.columns.values()), self.cells(), sides)
-        return notebook_html.block(notebook_html.heading(self.title), table)
+    @classmethod
+    def from_dict(cls, facts: Mapping[str, Any], **names: str) -> Self:
+        """From a verdict's dict, and the `dataset`, `model` and `rival` that it does not name."""
+        known = {**facts, **names}
+        return cls(**{field.name: known[field.name] for field in fields(cls) if field.name in known})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """What an analysis read from a record. `rows` is a list of plain dicts."""
+    """What an analysis read from a record. `rows` is a list of plain dicts.
+
+    A new kind defines `tables`, and overrides whatever else it has to say.
+    """
+
+    title: ClassVar[str] = "Experiment"
 
     record: Record
     rows: list[dict[str, Any]]
@@ -68,6 +70,34 @@ class Result:
         """The conclusions, in plain words."""
         return []
 
+    def outcomes(self) -> list[Outcome]:
+        """The answers that head a report."""
+        return []
+
+    def contrasts(self) -> list[Contrast]:
+        """The differences that were judged or bounded."""
+        return []
+
+    def findings(self) -> list[tuple[str, Finding]]:
+        """Warnings beyond those on the data and on failed fits, each after what it is about."""
+        return []
+
+    def metric_for(self, dataset: str) -> str:
+        """The score that this result goes by."""
+        return primary_metric(self.record.datasets[dataset].task)
+
+    def leading_conditions(self) -> list[str]:
+        """The conditions to plot: the one on trial, and then the others, best first where they are ranked."""
+        return list(self.record.conditions)
+
+    def report_tables(self) -> list[Table]:
+        """`tables`, with those for which a terminal has no room."""
+        return self.tables()
+
+    def qubit_series(self) -> dict[str, list[dict[str, Any]]]:
+        """The lines of a qubit sweep. A point has `n_qubits`, its condition as `model`, and `exploratory`."""
+        return {}
+
     def to_dict(self) -> dict[str, Any]:
         """Everything that `--json` prints."""
         findings = {name: [vars(f) for f in data.findings] for name, data in self.record.datasets.items()}
@@ -79,12 +109,8 @@ class Result:
 
     def to_text(self, width: int | None = None) -> str:
         """The tables, folded to fit in `width` columns, and then the sentences."""
-        text = io.StringIO()
-        console = Console(file=text, width=width or 200, color_system=None, force_jupyter=False)
-        for table in self.tables():
-            console.print(table, "")
-        lines = [line.rstrip() for line in text.getvalue().splitlines()]
-        return "\n".join(lines + [printable(sentence) for sentence in self.sentences()]).rstrip()
+        tables = [table.to_text(width) + "\n" for table in self.tables()]
+        return "\n".join([*tables, *map(printable, self.sentences())]).rstrip()
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -102,19 +128,3 @@ class Analysis:
 
     def read(self, record: Record) -> Result:
         raise NotImplementedError
-
-
-def format_cell(value: Any) -> str:
-    """A value as tables show it: three decimals, and a dash for what is missing."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "–"
-    if isinstance(value, bool | np.bool_):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:.1e}" if 0 < abs(value) < 5e-4 else f"{value:.3f}"
-    if isinstance(value, Mapping):
-        return ", ".join(f"{key}={item}" for key, item in value.items())
-    if isinstance(value, list | tuple):
-        cells = [format_cell(item) for item in value]
-        return "–" if set(cells) == {"–"} else ", ".join(cells)
-    return str(value)

@@ -16,8 +16,6 @@ from hqnn_jax.records.summaries import mean
 
 TESTS = {"corrected-t": "corrected t-test", "wilcoxon": "Wilcoxon test"}
 
-Outcome = Literal["better", "worse", "equivalent", "inconclusive"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
@@ -60,7 +58,7 @@ class Pair:
 class Verdict:
     """An outcome, the reason for it as a clause, and the `evidence` that its public dict lists."""
 
-    outcome: Outcome
+    outcome: Literal["better", "worse", "equivalent", "inconclusive"]
     reason: str
     evidence: dict[str, Any]
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hqnn_jax.errors import check_choice
-from hqnn_jax.reporting.contrasts import Contrast, contrasts
+from hqnn_jax.experiments import Contrast
 from hqnn_jax.reporting.plots.canvas import (
     FAINT,
     FONT_SIZE,
@@ -28,40 +28,38 @@ def plot_differences(source: Source, *, dataset: str | None = None) -> Figure:
     result = as_result(source)
     if dataset is not None:
         check_choice("dataset", dataset, result.record.datasets)
-    rows = [row for row in contrasts(result) if dataset in (None, row["dataset"])]
-    if not any(np.isfinite(row["mean_difference"]) for row in rows):
+    rows = [row for row in result.contrasts() if dataset in (None, row.dataset)]
+    if not any(np.isfinite(row.mean_difference) for row in rows):
         raise NothingToPlotError(
             "This result holds no difference with an interval; run_benchmark, search, fraud_study and "
             "baseline with a model give one."
         )
     first, colour = rows[0], look(0).colour
-    figure, [axes] = canvas(f"The lead of {first['model']}")
+    figure, [axes] = canvas(f"The lead of {first.model}")
     entries: dict[str, Any] = {}
     for place, row in enumerate(rows):
-        [thin] = axes.plot(row["interval"], [place] * 2, color=colour, linewidth=1.3, marker="|")
-        entries[f"{row['confidence'] * 100:g}% interval"] = thin
-        if "margin" in row:
-            near = row["equivalence_interval"]
+        [thin] = axes.plot(row.interval, [place] * 2, color=colour, linewidth=1.3, marker="|")
+        entries[f"{row.confidence * 100:g}% interval"] = thin
+        if (near := row.equivalence_interval) is not None:
             [thick] = axes.plot(near, [place] * 2, color=colour, linewidth=4, solid_capstyle="butt")
-            entries[f"{(2 * row['confidence'] - 1) * 100:g}% interval"] = thick
-        axes.plot(row["mean_difference"], place, "o", color=INK, markerfacecolor="white", mew=1.3)
+            entries[f"{(2 * row.confidence - 1) * 100:g}% interval"] = thick
+        axes.plot(row.mean_difference, place, "o", color=INK, markerfacecolor="white", mew=1.3)
+        if row.outcome:
+            beside = axes.get_yaxis_transform()
+            outcome = row.outcome + (f"\n({row.n_failed} failed)" if row.n_failed else "")
+            axes.text(1.02, place, outcome, transform=beside, va="center", size=FONT_SIZE, color=INK)
     axes.axvline(0, color=INK, linewidth=0.8, zorder=1)
     name_rows(axes, _names(rows))
     axes.grid(False)
-    if "margin" in first:
-        margin = first["margin"]
+    if margin := first.margin:
         entries[f"margin ±{margin:g}"] = axes.axvspan(-margin, margin, color=FAINT, linewidth=0, zorder=0)
-        for place, row in enumerate(rows):
-            beside = axes.get_yaxis_transform()
-            outcome = row["outcome"] + (f"\n({row['n_failed']} failed)" if row["n_failed"] else "")
-            axes.text(1.02, place, outcome, transform=beside, va="center", size=FONT_SIZE, color=INK)
-    metric = metric_label(getattr(result, "metric", "mcc"))
+    metric = metric_label(result.metric_for(first.dataset))
     name_axes(axes, x=f"lead in {metric}")
     add_legend(figure, [(artist, name) for name, artist in entries.items()])
     return figure
 
 
 def _names(rows: list[Contrast]) -> list[str]:
-    if len({row["dataset"] for row in rows}) == 1:
-        return [f"over {row['rival']}" for row in rows]
-    return [f"{row['dataset']}: over {row['rival']}" for row in rows]
+    if len({row.dataset for row in rows}) == 1:
+        return [f"over {row.rival}" for row in rows]
+    return [f"{row.dataset}: over {row.rival}" for row in rows]

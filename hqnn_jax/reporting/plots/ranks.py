@@ -36,7 +36,7 @@ def plot_critical_difference(
             f"and there are {len(names)} on {len(means)}. Folds share rows, so they cannot stand in."
         )
     if alpha is None:
-        alpha = result.record.settings["analysis"]["arguments"].get("alpha", 0.05)
+        alpha = result.record.settings["analysis"].get("arguments", {}).get("alpha", 0.05)
     friedman = ev.friedman_test(means)
     ranks = friedman.average_ranks
     distance = ev.nemenyi_critical_difference(len(names), len(means), alpha=alpha)

@@ -1,6 +1,5 @@
 """Scores along a swept setting: noise, shots or qubits."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hqnn_jax.errors import check_choice
-from hqnn_jax.experiments import ReducerResult, Result, SearchResult
 from hqnn_jax.records.summaries import mean, spread
 from hqnn_jax.reporting.plots.canvas import FAINT, MOST_CURVES, Look, add_legend, canvas, look, name_axes
 from hqnn_jax.reporting.selection import NothingToPlotError, Source, as_result, select
@@ -65,7 +63,7 @@ def plot_qubit_sweep(source: Source, *, metric: str | None = None) -> Figure:
     A hollow marker is exploratory. Of a search it shows the lines of the six best configurations.
     """
     result = as_result(source)
-    series = _qubit_series(result)
+    series = result.qubit_series()
     counts = sorted({row["n_qubits"] for rows in series.values() for row in rows})
     if len(counts) < 2:
         raise NothingToPlotError(
@@ -96,23 +94,6 @@ def plot_qubit_sweep(source: Source, *, metric: str | None = None) -> Figure:
     name_axes(axes, "qubits", chosen.axis_label)
     add_legend(figure, entries + ([(hollow, "exploratory")] if hollow else []))
     return figure
-
-
-def _qubit_series(result: Result) -> dict[str, list[dict[str, Any]]]:
-    """The rows of each line, with the name of their condition as `model`."""
-    series = defaultdict(list)
-    if isinstance(result, ReducerResult):
-        for row in result.rows:
-            if row["in_sweep"]:
-                series[f"{row['reducer']} + {row['learner']}"].append(row)
-    elif isinstance(result, SearchResult) and "n_qubits" in result.axes:
-        others = [axis for axis in result.axes if axis != "n_qubits"]
-        varied = [axis for axis in others if len({str(row[axis]) for row in result.rows}) > 1]
-        for row in result.rows:
-            name = ", ".join(f"{axis}={row[axis]}" for axis in varied) or "hybrid"
-            if row["status"] == "ok" and (name in series or len(series) < MOST_CURVES):
-                series[name].append(row | {"model": row["configuration"]})
-    return series
 
 
 def _draw_means(axes: Axes, places: Sequence[float], folds: Sequence[Any], style: Look) -> Any:

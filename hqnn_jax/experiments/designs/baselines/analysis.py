@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hqnn_jax.experiments.analysis.ranking import Ranking, Row, check_rankable, unscored
-from hqnn_jax.experiments.analysis.result import Analysis, Result, Table
+from hqnn_jax.experiments.analysis.result import Analysis, Contrast, Outcome, Result
 from hqnn_jax.experiments.analysis.verdict import Rule, Verdict, judge
 from hqnn_jax.records.record import Record
+from hqnn_jax.tables import Table
 
 _USUAL_MARGIN = Rule().margin
 
@@ -24,6 +25,8 @@ class BaselineResult(Result):
         beats_classical: Whether its mean is ahead of every baseline's. It is no test.
         verdict: The `outcome`, its `sentence`, and under `against` the verdict against each baseline.
     """
+
+    title = "Baselines"
 
     metric: str
     model_name: str | None
@@ -67,6 +70,24 @@ class BaselineResult(Result):
                 f"Every model ran on a {kind} subsample: {ranking.n_rows:,} of {len(ranking.data.y):,} rows."
             )
         return sentences
+
+    def outcomes(self) -> list[Outcome]:
+        about = f"{self.model_name} against every baseline"
+        return [Outcome(self.verdict["outcome"], about)] if self.verdict else []
+
+    def contrasts(self) -> list[Contrast]:
+        [dataset], against = self.record.datasets, self.verdict["against"] if self.verdict else {}
+        return [
+            Contrast.from_dict(verdict, dataset=dataset, model=str(self.model_name), rival=rival)
+            for rival, verdict in against.items()
+        ]
+
+    def metric_for(self, dataset: str) -> str:
+        return self.metric
+
+    def leading_conditions(self) -> list[str]:
+        ran = [row["model"] for row in self.rows if row["model"] in self.record.conditions]
+        return sorted(ran, key=lambda name: name != self.model_name)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hqnn_jax.experiments.analysis.result import Result, Table
+from hqnn_jax.experiments.analysis.result import Contrast, Result
+from hqnn_jax.tables import Table
 
 # The credit-card table's rows, positives and features, and what the SHNN was published to score on it.
 _PUBLISHED_SHAPE = (284_807, 492, 29)
@@ -21,6 +22,8 @@ class FraudResult(Result):
         grid_end: The highest threshold of the grid rule.
         confidence: Of every interval.
     """
+
+    title = "Fraud study"
 
     differences: list[dict[str, Any]]
     grid_end: float
@@ -57,6 +60,15 @@ class FraudResult(Result):
             "their own."
         )
         return sentences + self._grid_end() + self._published()
+
+    def contrasts(self) -> list[Contrast]:
+        [dataset] = self.record.datasets
+        return [
+            Contrast.from_dict(
+                row, dataset=dataset, model="hybrid", rival=f"control ({row['threshold_rule']})"
+            )
+            for row in self.differences
+        ]
 
     def _grid_end(self) -> list[str]:
         thresholds = [p for row in self.rows if row["threshold_rule"] == "grid" for p in row["fit_threshold"]]

@@ -1,12 +1,14 @@
 """What `reducer_study` returns, and how it reads as sentences and tables."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hqnn_jax.experiments.analysis.result import Result, Table
+from hqnn_jax.experiments.analysis.result import Result
 from hqnn_jax.experiments.designs.reducers.paired_tests import WILCOXON_ONLY
+from hqnn_jax.tables import Table
 
 METRICS = {
     "mcc": "MCC",
@@ -44,6 +46,8 @@ class ReducerResult(Result):
         alpha: The level of the tests.
         tabled_metrics: The metrics whose tests `tables` lists.
     """
+
+    title = "Reducer study"
 
     friedman: list[Row]
     pairs: list[Row]
@@ -88,6 +92,20 @@ class ReducerResult(Result):
         if self.pairs or self.sweep_tests:
             sentences.append("The tests of every metric are in `pairs` and `sweep_tests` (--json).")
         return sentences
+
+    def leading_conditions(self) -> list[str]:
+        """Those of the final comparison: the best VQC, and then the others, best first."""
+        final = [row for row in self.rows if row["in_final"]]
+        final.sort(key=lambda row: math.inf if row["n_failed"] else -row["mcc_mean"])
+        best_vqc = [row["model"] for row in final if row["learner"] == "vqc"][:1]
+        return list(dict.fromkeys([*best_vqc, *(row["model"] for row in final)]))
+
+    def qubit_series(self) -> dict[str, list[Row]]:
+        series = defaultdict(list)
+        for row in self.rows:
+            if row["in_sweep"]:
+                series[f"{row['reducer']} + {row['learner']}"].append(row)
+        return series
 
     def _scores(self) -> Table:
         rows, [data] = [row for row in self.rows if row["in_final"]], self.record.datasets.values()

@@ -1,17 +1,21 @@
 """What `search` returns, and how it reads as sentences and tables."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.ranking import Ranking, Row
-from hqnn_jax.experiments.analysis.result import Result, Table
+from hqnn_jax.experiments.analysis.result import Contrast, Outcome, Result
 from hqnn_jax.experiments.spec.experiment import Condition
+from hqnn_jax.findings import Finding
 from hqnn_jax.models import SETTINGS_CLASSES
 from hqnn_jax.settings import rebuild
+from hqnn_jax.tables import Table
 from hqnn_jax.training import SPSA, Recipe
+
+_MOST_SERIES = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +31,8 @@ class SearchResult(Result):
         verdict: The best configuration against the `rival` that decides whether it is a winner.
         nested: The test scores of choosing on each split's validation rows, which selection does not inflate.
     """
+
+    title = "Grid search"
 
     metric: str
     axes: tuple[str, ...]
@@ -123,6 +129,45 @@ class SearchResult(Result):
             ranked = "Only one configuration has" if counts["ok"] else "No configuration has"
             return [opening, f"{ranked} a score, so there is no winner."]
         return [opening, self._conclusion(self.verdict), self._optimism(counts["ok"])]
+
+    def outcomes(self) -> list[Outcome]:
+        best = self.rows[0]["configuration"]
+        if self.winner:
+            return [Outcome("winner", best, like="better")]
+        return [Outcome("no winner", f"the best mean is that of {best}")] if self.verdict else []
+
+    def contrasts(self) -> list[Contrast]:
+        [dataset], best = self.record.datasets, self.rows[0]["configuration"]
+        return [Contrast.from_dict(self.verdict, dataset=dataset, model=best)] if self.verdict else []
+
+    def findings(self) -> list[tuple[str, Finding]]:
+        """One per code, in the words of the best configuration that has it."""
+        by_code = defaultdict(list)
+        for row in self.rows:
+            for finding in row["findings"]:
+                by_code[finding["code"], finding["severity"]].append((row["configuration"], finding))
+        found = []
+        for (name, finding), *others in by_code.values():
+            more = f"{len(others):,} more of the configurations have this finding." if others else ""
+            found.append((name, Finding(**finding, remedy=more)))
+        return found
+
+    def metric_for(self, dataset: str) -> str:
+        return self.metric
+
+    def leading_conditions(self) -> list[str]:
+        return [row["configuration"] for row in self.rows if row["configuration"] in self.record.conditions]
+
+    def qubit_series(self) -> dict[str, list[Row]]:
+        """The lines that hold the best configurations."""
+        others = [axis for axis in self.axes if axis != "n_qubits"]
+        varied = [axis for axis in others if len({str(row[axis]) for row in self.rows}) > 1]
+        series = defaultdict(list)
+        for row in self.rows:
+            if row["status"] == "ok" and "n_qubits" in self.axes:
+                name = ", ".join(f"{axis}={row[axis]}" for axis in varied) or "hybrid"
+                series[name].append(row | {"model": row["configuration"], "exploratory": False})
+        return dict(list(series.items())[:_MOST_SERIES])
 
     def _shown(self, row: Row) -> Row:
         shown = {f"shown_{axis}": "none" if row[axis] is None else str(row[axis]) for axis in self.axes}
