@@ -169,6 +169,11 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def names(text: str | None) -> list[str] | None:
+    """The values of an option such as --controls matched,frozen."""
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
 def numbers(flag: str, text: str | None, kind: type[Number]) -> list[Number] | None:
     """The values of an option such as --noise 0.01,0.05."""
     try:

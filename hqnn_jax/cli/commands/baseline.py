@@ -4,7 +4,16 @@ import functools
 import sys
 from typing import Annotated
 
-from hqnn_jax.cli.options import Data, DataOptions, ModelOptions, RecipeOptions, RunOptions, Seed, option
+from hqnn_jax.cli.options import (
+    Data,
+    DataOptions,
+    ModelOptions,
+    RecipeOptions,
+    RunOptions,
+    Seed,
+    names,
+    option,
+)
 from hqnn_jax.cli.output import say
 from hqnn_jax.cli.running import run_and_print
 
@@ -49,7 +58,7 @@ def baseline(
         model=design.build() if hybrid else None,
         cv=splits,
         metric=metric,
-        include=None if include is None else [name.strip() for name in include.split(",")],
+        include=names(include),
         max_samples=max_samples,
         recipe=recipe.build(),
         oversample=recipe.oversample,

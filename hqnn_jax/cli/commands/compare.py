@@ -5,13 +5,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hqnn_jax.cli.options import DataOptions, ModelOptions, RecipeOptions, RunOptions, Seed, numbers, option
+from hqnn_jax.cli.options import (
+    DataOptions,
+    ModelOptions,
+    RecipeOptions,
+    RunOptions,
+    Seed,
+    names,
+    numbers,
+    option,
+)
 from hqnn_jax.cli.running import run_and_print
+from hqnn_jax.controls import CONTROLS
 
 if TYPE_CHECKING:
     from hqnn_jax.data import Dataset
 
 _in_design = functools.partial(option, panel="Comparison")
+_OF_CONTROLS = f"Of {', '.join([*CONTROLS][:-1])} and {[*CONTROLS][-1]}."
 
 
 def compare(
@@ -25,7 +36,7 @@ def compare(
     folds: Annotated[int, _in_design("Outer folds.", metavar="N")] = 10,
     repeats: Annotated[int, _in_design("Passes over the folds, each shuffled anew.", metavar="N")] = 1,
     seeds: Annotated[int, _in_design("Initialisations per fold.", metavar="N")] = 1,
-    controls: Annotated[str, _in_design("Of matched, separable and frozen.", metavar="NAME,...")] = "matched",
+    controls: Annotated[str, _in_design(_OF_CONTROLS, metavar="NAME,...")] = "matched",
     noise: Annotated[str | None, _in_design("Score again at these noise strengths.", metavar="P,...")] = None,
     noise_position: Annotated[str, _in_design("all (after every gate) or end.", metavar="NAME")] = "all",
     shots: Annotated[str | None, _in_design("Score again with so many shots.", metavar="N,...")] = None,
@@ -52,7 +63,7 @@ def compare(
         n_seeds=seeds,
         oversample=recipe.oversample,
         recipe=recipe.build(),
-        controls=[name.strip() for name in controls.split(",")],
+        controls=names(controls) or [],
         noise_levels=noise_levels,
         noise_position=noise_position,
         shot_counts=shot_counts,

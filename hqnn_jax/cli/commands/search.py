@@ -14,6 +14,7 @@ from hqnn_jax.cli.options import (
     RunOptions,
     Seed,
     given,
+    names,
     numbers,
     option,
 )
@@ -54,15 +55,15 @@ class AxisOptions:
         return given(
             n_qubits=numbers("--qubits", self.qubits, int),
             n_layers=numbers("--layers", self.layers, int),
-            encoding=_names(self.circuit_encoding),
-            entangler=_names(self.entangler),
-            readout=_names(self.readout),
+            encoding=names(self.circuit_encoding),
+            entangler=names(self.entangler),
+            readout=names(self.readout),
             lr=numbers("--lr", self.lr, float),
             batch_size=numbers("--batch-size", self.batch_size, int),
             max_epochs=numbers("--epochs", self.epochs, int),
-            class_weight=_names(self.class_weight),
+            class_weight=names(self.class_weight),
             focal_gamma=numbers("--focal-gamma", self.focal_gamma, float),
-            diff_method=_names(self.diff_method),
+            diff_method=names(self.diff_method),
             shots=_shots(self.shots),
         )
 
@@ -101,7 +102,7 @@ def search(
         dataset,
         cv=splits,
         metric=metric,
-        prune=_names(prune) or [],
+        prune=names(prune) or [],
         max_configs=max_configs,
         dry_run=dry_run,
         model=ModelOptions(model=model, device=device).build(),
@@ -117,11 +118,7 @@ def search(
     run_and_print(searching, dataclasses.replace(running, out=None) if dry_run else running)
 
 
-def _names(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",")]
-
-
 def _shots(text: str | None) -> list[int | None] | None:
-    if (names := _names(text)) is None:
+    if (items := names(text)) is None:
         return None
-    return [None if name.lower() == "none" else (numbers("--shots", name, int) or [])[0] for name in names]
+    return [None if item.lower() == "none" else (numbers("--shots", item, int) or [])[0] for item in items]

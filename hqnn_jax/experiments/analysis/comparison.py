@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hqnn_jax import evaluation as ev
+from hqnn_jax.controls import phrase_for
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation.significance.paired import adjusted, paired_tests
 from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
@@ -152,9 +153,7 @@ def _pair(record: Record, dataset: str, control: str, swept: str | None) -> Pair
         data.test_train_ratio,
         n_failed=sum(fit_facts(record, dataset, name)["n_failed"] for name in (hybrid, control)),
         name="the hybrid" if hybrid == "hybrid" else hybrid,
-        rival_name={"control": "its control", **{n: f"the {n} control" for n in ("separable", "frozen")}}.get(
-            control, control
-        ),
+        rival_name=phrase_for(control),
         metric="MCC" if metric == "mcc" else metric,
     )
 

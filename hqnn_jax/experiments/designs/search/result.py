@@ -8,12 +8,12 @@ from typing import Any
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.ranking import Ranking, Row
 from hqnn_jax.experiments.analysis.result import Contrast, Outcome, Result
+from hqnn_jax.experiments.catalog import loadable_classes
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.findings import Finding
-from hqnn_jax.models import SETTINGS_CLASSES
 from hqnn_jax.settings import rebuild
 from hqnn_jax.tables import Table
-from hqnn_jax.training import SPSA, Recipe
+from hqnn_jax.training import Recipe
 
 _MOST_SERIES = 6
 
@@ -199,7 +199,7 @@ class SearchResult(Result):
     def _best_condition(self, custom: Iterable[Any]) -> Condition:
         if self.best is None:
             raise InputError("No configuration has a score, so there is no best one; see the rows' status.")
-        name, known = self.best["configuration"], [Condition, Recipe, SPSA, *SETTINGS_CLASSES, *custom]
+        name, known = self.best["configuration"], loadable_classes(custom)
         return self._conditions.get(name) or rebuild(self.record.settings["conditions"][name], known)
 
 
