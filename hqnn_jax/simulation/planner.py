@@ -1,10 +1,10 @@
 """Choose the cheapest exact engine for a program from its gates alone, and run it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache, partial
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +15,11 @@ from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.simulation.engines import chain, mixed, pauli, statevector
 from hqnn_jax.simulation.program import Demand, Parameters, Program
 
-ENGINES = ("pauli", "chain", "statevector", "mixed")
 GRADIENTS = ("backprop", "adjoint")
 MEMORY_LIMIT = 8 * 2**30
 
 # Past this size a batch is split into chunks, and a state vector's gradient stops storing states.
 _COMFORTABLE_BYTES = 2**29
-_MOST_PATHS = 400_000
-_MOST_EDGES = 10_000_000
 _MOST_INDEX_BITS = 30
 # Past this width a dense engine's cost overflows a float.
 _MOST_DENSE_WIRES = 400
@@ -33,6 +30,58 @@ class Engine(Protocol):
 
     def __call__(self, parameters: Parameters) -> Array:
         """The readouts, with a last axis of length 1 or of the batch."""
+
+
+class Budget(NamedTuple):
+    """How many paths or edges a sparse engine may explore: per nanosecond of its best rival, and at most."""
+
+    per_nanosecond: float
+    most: int
+
+    def beside(self, rivals: Iterable[Engine]) -> int:
+        allowed = (max(rival.demand().nanoseconds * self.per_nanosecond, 64) for rival in rivals)
+        return int(min([self.most, *allowed]))
+
+
+@dataclass(frozen=True)
+class EngineKind:
+    """All that the planner knows of one engine.
+
+    Args:
+        prepare: The engine for a program, and for a budget if it has one. None if it cannot run it.
+        refusal: Why `prepare` may give None.
+        budget: A sparse engine's limit, which lets it give way once it is sure to lose.
+        bits_per_wire: A dense engine holds 2 ** (this × wires) numbers. A sparse one has 0.
+        worth_trying: Whether "auto" considers it for a program.
+        with_adjoint: The same engine with the adjoint gradient, if it has one.
+    """
+
+    prepare: Callable[..., Engine | None]
+    refusal: str = "cannot run this circuit"
+    budget: Budget | None = None
+    bits_per_wire: int = 0
+    worth_trying: Callable[[Program], bool] = lambda program: True
+    with_adjoint: Callable[[Any], Engine] | None = None
+
+
+_NEEDS_SHALLOW = (
+    "cannot run this circuit: it needs a shallow one, read out by Pauli observables, "
+    "with no state preparation and no matrix or channel on several wires"
+)
+# They are tried from the last to the first, so that the dense ones set the budgets of the sparse ones.
+ENGINES = {
+    "pauli": EngineKind(pauli.prepare, _NEEDS_SHALLOW, budget=Budget(0.5, 400_000)),
+    "chain": EngineKind(chain.prepare, _NEEDS_SHALLOW, budget=Budget(40, 10_000_000)),
+    "statevector": EngineKind(
+        statevector.prepare,
+        "cannot apply a noise channel",
+        bits_per_wire=1,
+        worth_trying=lambda program: not program.noisy,
+        with_adjoint=lambda engine: replace(engine, adjoint=True),
+    ),
+    "mixed": EngineKind(mixed.prepare, bits_per_wire=2, worth_trying=lambda program: program.noisy),
+}
+_ADJOINT_ENGINE = next(name for name, kind in ENGINES.items() if kind.with_adjoint)
 
 
 @dataclass(frozen=True)
@@ -47,8 +96,8 @@ class Options:
         check_choice("engine", self.engine, ["auto", *ENGINES])
         check_choice("gradient", self.gradient, ["auto", *GRADIENTS])
         check_count("memory_limit", self.memory_limit)
-        if self.gradient == "adjoint" and self.engine not in ("auto", "statevector"):
-            raise InputError(f"The adjoint gradient needs the statevector engine, not {self.engine!r}.")
+        if self.gradient == "adjoint" and self.engine not in ("auto", _ADJOINT_ENGINE):
+            raise InputError(f"The adjoint gradient needs the {_ADJOINT_ENGINE} engine, not {self.engine!r}.")
 
 
 @dataclass(frozen=True)
@@ -99,53 +148,46 @@ def _run(
 
 
 @lru_cache(maxsize=128)
-def _candidates(program: Program, name: str, itemsize: int) -> dict[str, Engine]:
-    """The engines that can run a program. The sparse ones give way once they are sure to lose.
+def _candidates(program: Program, names: tuple[str, ...], itemsize: int) -> dict[str, Engine]:
+    """Those of the named engines that can run a program.
 
     Each `itemsize` gets its own, as JAX remembers a NumPy array in the precision it was first traced in.
     """
-    found: dict[str, Engine | None] = {}
-    dense = program.n_wires <= _MOST_DENSE_WIRES
-    if dense and name in ("auto", "statevector"):
-        found["statevector"] = statevector.prepare(program)
-    if dense and (name == "mixed" or (name == "auto" and program.noisy)):
-        found["mixed"] = mixed.prepare(program)
+    found: dict[str, Engine] = {}
+    for name in names:
+        kind = ENGINES[name]
+        budget = [kind.budget.beside(found.values())] if kind.budget else []
+        if not _too_wide(kind, program) and (engine := kind.prepare(program, *budget)):
+            found[name] = engine
+    return found
 
-    def budget(per_nanosecond: float, most: int) -> int:
-        times = [engine.demand().nanoseconds for engine in found.values() if engine]
-        return int(min([most, *(max(time * per_nanosecond, 64) for time in times)]))
 
-    if name in ("auto", "chain"):
-        found["chain"] = chain.prepare(program, budget(40, _MOST_EDGES))
-    if name in ("auto", "pauli"):
-        found["pauli"] = pauli.prepare(program, budget(0.5, _MOST_PATHS))
-    return {name: engine for name, engine in found.items() if engine}
+def _too_wide(kind: EngineKind, program: Program) -> bool:
+    return kind.bits_per_wire > 0 and program.n_wires > _MOST_DENSE_WIRES
 
 
 @lru_cache(maxsize=256)
 def _choose(program: Program, rows: int, options: Options, itemsize: int) -> tuple[Plan, Engine]:
-    name = "statevector" if options.gradient == "adjoint" else options.engine
-    candidates = _candidates(program, name, itemsize)
-    if not candidates and program.n_wires > _MOST_DENSE_WIRES and name not in ("pauli", "chain"):
-        name, base = ("mixed", 4) if program.noisy or name == "mixed" else ("statevector", 2)
-        one_state = Plan(name, "backprop", itemsize * base**program.n_wires, program.n_wires, 1)
-        raise InputError(_too_large(one_state, program, options))
+    asked = _ADJOINT_ENGINE if options.gradient == "adjoint" else options.engine
+    worthwhile = (name for name in reversed(ENGINES) if ENGINES[name].worth_trying(program))
+    names = tuple(worthwhile) if asked == "auto" else (asked,)
+    candidates = _candidates(program, names, itemsize)
     if not candidates:
-        raise InputError(_unsuitable(name, options))
+        raise InputError(_unsuitable(names[0], program, options, itemsize))
     refused = []
     for name, engine in sorted(candidates.items(), key=lambda item: item[1].demand().nanoseconds):
         comfortable = min(_COMFORTABLE_BYTES, options.memory_limit)
-        gradient = "backprop"
-        if isinstance(engine, statevector.StateVectorEngine) and options.gradient != "backprop":
+        kind, gradient = ENGINES[name], "backprop"
+        if kind.with_adjoint and options.gradient != "backprop":
             roomy = _bytes(engine.demand(), rows, itemsize) <= comfortable
             if options.gradient == "adjoint" or not roomy:
-                gradient, engine = "adjoint", replace(engine, adjoint=True)
+                gradient, engine = "adjoint", kind.with_adjoint(engine)
         demand = engine.demand()
         spare = max(comfortable // itemsize - demand.numbers_shared, demand.numbers_shared // 8)
         n_chunks = -(-rows // max(spare // demand.numbers_per_row, 1))
         chunk = -(-rows // max(n_chunks, 1))
         chosen = Plan(name, gradient, _bytes(demand, chunk, itemsize), program.n_wires, chunk)
-        index_bits = {"statevector": 1, "mixed": 2}.get(name, 0) * program.n_wires
+        index_bits = kind.bits_per_wire * program.n_wires
         if chosen.memory_bytes <= options.memory_limit and index_bits <= _MOST_INDEX_BITS:
             return chosen, engine
         refused.append(chosen)
@@ -156,15 +198,14 @@ def _bytes(demand: Demand, rows: int, itemsize: int) -> int:
     return itemsize * (demand.numbers_shared + rows * demand.numbers_per_row)
 
 
-def _unsuitable(name: str, options: Options) -> str:
+def _unsuitable(name: str, program: Program, options: Options, itemsize: int) -> str:
+    kind = ENGINES[name]
+    if _too_wide(kind, program):
+        one_state = itemsize * 2 ** (kind.bits_per_wire * program.n_wires)
+        return _too_large(Plan(name, "backprop", one_state, program.n_wires, 1), program, options)
     if options.gradient == "adjoint":
         return "The adjoint gradient cannot undo a noise channel; use gradient='auto'."
-    if name == "statevector":
-        return "The statevector engine cannot apply a noise channel; use engine='auto'."
-    return (
-        f"The {name} engine cannot run this circuit: it needs a shallow one, read out by Pauli observables, "
-        "with no state preparation and no matrix or channel on several wires; use engine='auto'."
-    )
+    return f"The {name} engine {kind.refusal}; use engine='auto'."
 
 
 def _too_large(best: Plan, program: Program, options: Options) -> str:
