@@ -14,7 +14,7 @@ _HOMES = {
     "Tuning": "experiments",
     "baseline": "experiments",
     "load_dataset": "data",
-    "load_record": "experiments",
+    "load_record": "records.loading",
     "progress": "watching",
     "rerun_benchmark": "experiments",
     "run": "experiments",

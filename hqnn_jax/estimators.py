@@ -18,8 +18,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from hqnn_jax.circuits import Circuit
-from hqnn_jax.data import TableEncoder, stratified_split
+from hqnn_jax.data import TableEncoder
 from hqnn_jax.data.checks.inspection import inspect_frame
+from hqnn_jax.data.splitting.validation import hold_out
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.models import VQC, SerialHybrid
 from hqnn_jax.training import Recipe, TrainedModel, train_model
@@ -31,39 +32,24 @@ _CIRCUIT_SETTINGS = ("n_qubits", "n_layers", "encoding", "entangler", "readout")
 _RECIPE_SETTINGS = ("lr", "batch_size", "max_epochs", "patience", "weight_decay")
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class _HybridEstimator(BaseEstimator):
     """What the two estimators share: checking input, holding out validation rows, and training."""
 
-    def __init__(
-        self,
-        model: nn.Module | None = None,
-        *,
-        n_qubits: int = 4,
-        n_layers: int = 2,
-        encoding: Any = "angle",
-        entangler: Any = "ring",
-        readout: str = "all",
-        lr: float = 0.01,
-        batch_size: int = 32,
-        max_epochs: int = 200,
-        patience: int | None = 20,
-        weight_decay: float = 0.0,
-        validation_fraction: float = 0.2,
-        random_state: Any = 0,
-    ) -> None:
-        self.model = model
-        self.n_qubits = n_qubits
-        self.n_layers = n_layers
-        self.encoding = encoding
-        self.entangler = entangler
-        self.readout = readout
-        self.lr = lr
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.weight_decay = weight_decay
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
+    model: nn.Module | None = None
+    _: dataclasses.KW_ONLY
+    n_qubits: int = 4
+    n_layers: int = 2
+    encoding: Any = "angle"
+    entangler: Any = "ring"
+    readout: str = "all"
+    lr: float = 0.01
+    batch_size: int = 32
+    max_epochs: int = 200
+    patience: int | None = 20
+    weight_decay: float = 0.0
+    validation_fraction: float = 0.2
+    random_state: Any = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -116,7 +102,7 @@ class _HybridEstimator(BaseEstimator):
         model = self._network(n_classes if n_classes > 2 else 1)
         recipe = Recipe(**{name: getattr(self, name) for name in _RECIPE_SETTINGS}, **settings)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        parts = _hold_out(y if n_classes else np.zeros(len(y), int), self.validation_fraction, seed)
+        parts = _training_parts(y if n_classes else np.zeros(len(y), int), self.validation_fraction, seed)
         fit_data, validation_data = ((_safe_indexing(X, rows), y[rows]) for rows in parts)
         # A VQC's features are angles already, which scaling would spoil.
         encoder = TableEncoder(scale=not isinstance(model, VQC))
@@ -164,6 +150,7 @@ class HybridRegressorEstimator(RegressorMixin, _HybridEstimator):
         return self.trained_model_.predict(self._checked_rows(X, reset=False))
 
 
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
     """A hybrid model for any labels and any number of classes. It shares the regressor's settings.
 
@@ -181,48 +168,11 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
         calibrator_: The fitted scaler, or None.
     """
 
-    def __init__(
-        self,
-        model: nn.Module | None = None,
-        *,
-        n_qubits: int = 4,
-        n_layers: int = 2,
-        encoding: Any = "angle",
-        entangler: Any = "ring",
-        readout: str = "all",
-        lr: float = 0.01,
-        batch_size: int = 32,
-        max_epochs: int = 200,
-        patience: int | None = 20,
-        weight_decay: float = 0.0,
-        validation_fraction: float = 0.2,
-        random_state: Any = 0,
-        loss: Any = "cross_entropy",
-        monitor: str = "loss",
-        class_weight: str | Mapping[Any, float] | None = None,
-        threshold: str | float = "optimal",
-        calibration: str | None = None,
-    ) -> None:
-        super().__init__(
-            model,
-            n_qubits=n_qubits,
-            n_layers=n_layers,
-            encoding=encoding,
-            entangler=entangler,
-            readout=readout,
-            lr=lr,
-            batch_size=batch_size,
-            max_epochs=max_epochs,
-            patience=patience,
-            weight_decay=weight_decay,
-            validation_fraction=validation_fraction,
-            random_state=random_state,
-        )
-        self.loss = loss
-        self.monitor = monitor
-        self.class_weight = class_weight
-        self.threshold = threshold
-        self.calibration = calibration
+    loss: Any = "cross_entropy"
+    monitor: str = "loss"
+    class_weight: str | Mapping[Any, float] | None = None
+    threshold: str | float = "optimal"
+    calibration: str | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train from scratch."""
@@ -286,9 +236,10 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
         return float(trained.probabilities(np.array([logit]))[0, 1])
 
 
-def _hold_out(strata: np.ndarray, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _training_parts(strata: np.ndarray, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Fit and validation rows. With under two classes to spare a row, all the rows serve as both."""
     counts = np.bincount(strata)
     if (counts > 1).sum() < min(2, len(counts)):
         return np.arange(len(strata)), np.arange(len(strata))
-    return stratified_split(strata, fraction, seed)
+    held_out = hold_out(strata, fraction, seed)
+    return np.flatnonzero(~held_out), np.flatnonzero(held_out)

@@ -3,19 +3,14 @@
 import json
 import os
 import platform
-from importlib import metadata
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from hqnn_jax.errors import InputError
+from hqnn_jax.settings.versions import package_versions
 from hqnn_jax.storage import to_json
-
-_PACKAGES = (
-    *("hqnn-jax", "jax", "jaxlib", "flax", "optax", "pennylane", "pennylane-lightning"),
-    *("numpy", "scipy", "scikit-learn", "imbalanced-learn", "pandas"),
-)
 
 
 class Fingerprint(dict[str, Any]):
@@ -45,16 +40,9 @@ def fingerprint(seed: int | None = None, **extra: Any) -> Fingerprint:
         "accelerator": jax.devices()[0].device_kind,
         "n_devices": jax.device_count(),
         "precision": jnp.result_type(float).name,
-        "packages": {name: _version(name) for name in _PACKAGES},
+        "packages": package_versions(),
         "seed": seed,
     }
     if taken := sorted(found.keys() & extra.keys()):
         raise InputError(f"The fingerprint has its own entry {taken[0]!r}; give yours another name.")
     return Fingerprint(json.loads(to_json(found | extra)))
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None

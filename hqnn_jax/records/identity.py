@@ -10,7 +10,7 @@ import inspect
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,15 +21,19 @@ from hqnn_jax.settings.description import describe, without_content
 from hqnn_jax.settings.differences import Difference, compare
 from hqnn_jax.storage import to_json
 
-if TYPE_CHECKING:
-    from hqnn_jax.experiments.spec.experiment import Experiment
-
 _log = logging.getLogger("hqnn_jax")
 
 SETTINGS = ("splits", "n_seeds", "seed", "tuning", "analysis")
 # Version 0.1.0 hashed the source of whatever came from none of these.
 _VERSIONED = ("hqnn_jax", "sklearn", "imblearn", "flax", "optax", "jax", "pennylane", "numpy", "builtins")
 _MOST_NAMED = 5
+
+
+class HasConditions(Protocol):
+    """An experiment: its conditions, and an attribute for each of `SETTINGS`."""
+
+    @property
+    def conditions(self) -> Mapping[str, Any]: ...
 
 
 class Parts(NamedTuple):
@@ -62,7 +66,7 @@ class Parts(NamedTuple):
 
 
 def describe_experiment(
-    experiment: "Experiment", meet: Callable[[Any], None] = lambda item: None
+    experiment: HasConditions, meet: Callable[[Any], None] = lambda item: None
 ) -> dict[str, Any]:
     """Every setting but the data, ready for JSON."""
     conditions = {name: describe(condition, meet) for name, condition in experiment.conditions.items()}
@@ -72,7 +76,7 @@ def describe_experiment(
 class Identity:
     """An experiment, to be compared with a recorded one."""
 
-    def __init__(self, experiment: "Experiment", parts: Parts) -> None:
+    def __init__(self, experiment: HasConditions, parts: Parts) -> None:
         self._experiment, self.parts = experiment, parts
 
     def with_id(self, recorded: str) -> Parts | None:

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hqnn_jax.diagnostics import fingerprint
 from hqnn_jax.errors import InputError
 from hqnn_jax.records import format as stored
 from hqnn_jax.records.record import FitKey, FitRecord, Record
+from hqnn_jax.settings.versions import package_versions
 from hqnn_jax.storage import DamagedFileError, read_archive
 
 INDEX, ROWS, FITS = "record.json", "rows.npz", "fits"
@@ -32,7 +32,7 @@ def load_record(path: str | os.PathLike[str]) -> Record:
         index = read_index(folder)
         if not index["complete"]:
             raise InputError(f"The run in {folder} did not finish; run the same command again to resume it.")
-        record = read_layout(folder, index)
+        record = read_without_fits(folder, index)
         fits = {key: read_fit(folder, record, key)[0] for key in stored.listed_fits(index)}
     except DamagedFileError as error:
         raise InputError(f"{error} {_REPAIR}") from error
@@ -43,7 +43,7 @@ def load_record(path: str | os.PathLike[str]) -> Record:
 
 def changed_packages(environment: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
     """{package: (then, now)} for each version that differs from this process's."""
-    now = fingerprint()["packages"]
+    now = package_versions()
     return {
         name: (then, now.get(name)) for name, then in environment["packages"].items() if then != now.get(name)
     }
@@ -64,7 +64,7 @@ def read_index(folder: Path) -> dict[str, Any]:
     return dict(index)
 
 
-def read_layout(folder: Path, index: Mapping[str, Any]) -> Record:
+def read_without_fits(folder: Path, index: Mapping[str, Any]) -> Record:
     """The record without its fits, if the index and the rows agree."""
     header, rows = read_own(folder / ROWS, None)
     if header["id"] != index["id"]:

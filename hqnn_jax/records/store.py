@@ -56,7 +56,7 @@ class Store:
             write_archive(self._folder / ROWS, stored.header(self.record), rows)
         try:
             index = files.read_index(self._folder)
-            found_parts = Parts.of(files.read_layout(self._folder, index))
+            found_parts = Parts.of(files.read_without_fits(self._folder, index))
             if found_parts[:2] != Parts.of(self.record)[:2] or index["trials"] != self.record.trials:
                 raise DamagedFileError(f"{self._folder / INDEX} is damaged or was changed.")
             self._finished = index["complete"]

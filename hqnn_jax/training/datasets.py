@@ -6,14 +6,14 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from hqnn_jax.data import Dataset, TableEncoder, stratified_split
-from hqnn_jax.data.splitting.grouping import deal_groups, most_typical_fold
+from hqnn_jax.data import Dataset, TableEncoder
+from hqnn_jax.data.splitting.validation import hold_out, lacking, strata_of
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.train import train_model
 from hqnn_jax.training.trained.model import TrainedModel
 
-_VALIDATION_FOLDS = 5
+_VALIDATION_SHARE = 0.2
 
 
 def train_on_dataset(
@@ -55,24 +55,13 @@ def train_on_dataset(
 
 
 def validation_mask(dataset: Dataset, seed: int) -> np.ndarray:
-    """The latest rows where there are times, whole groups where there are groups, or a stratified draw."""
-    strata = np.zeros(dataset.n_samples, int) if dataset.task == "regression" else dataset.y
-    if dataset.times is not None:
-        if dataset.groups is not None:
-            raise InputError("The latest rows cannot also keep groups whole; use --time or groups, not both.")
-        return dataset.times > np.quantile(dataset.times, 1 - 1 / _VALIDATION_FOLDS, method="lower")
-    if dataset.groups is not None:
-        folds = deal_groups(dataset.groups, strata, _VALIDATION_FOLDS, np.random.RandomState(seed % 2**32))
-        return folds == most_typical_fold(folds, strata, _VALIDATION_FOLDS)
-    return np.isin(np.arange(dataset.n_samples), stratified_split(strata, 1 / _VALIDATION_FOLDS, seed)[1])
+    return hold_out(strata_of(dataset), _VALIDATION_SHARE, seed, groups=dataset.groups, times=dataset.times)
 
 
 def _check_parts(dataset: Dataset, held_out: np.ndarray) -> None:
     for part, rows in (("fit", ~held_out), ("validation", held_out)):
-        absent = np.setdiff1d(np.arange(len(dataset.classes)), dataset.y[rows])
-        if len(absent) or not rows.any():
-            lacking = f"no row of class {dataset.classes[absent[0]]!r}" if len(absent) else "no rows"
+        if missing := lacking(dataset, rows):
             raise InputError(
-                f"{dataset.name!r} would have {lacking} among its {part} rows; add rows, from more groups "
+                f"{dataset.name!r} would have {missing} among its {part} rows; add rows, from more groups "
                 "or periods if it has them."
             )

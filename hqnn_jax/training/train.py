@@ -9,10 +9,9 @@ from typing import Any
 import flax.linen as nn
 import jax
 import numpy as np
-from sklearn.base import clone
 
 from hqnn_jax import watching
-from hqnn_jax.data import oversample_fold
+from hqnn_jax.data.preprocessing.preparation import Part, apply_steps, fit_steps, prepare_targets
 from hqnn_jax.errors import InputError
 from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.training.core import loop
@@ -21,12 +20,11 @@ from hqnn_jax.training.core.fitting import rows_for
 from hqnn_jax.training.core.losses import check_labels
 from hqnn_jax.training.core.monitor import best_threshold
 from hqnn_jax.training.core.rows import Rows, as_numbers, as_pair, check_finite
+from hqnn_jax.training.epochs import run_epochs
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.trained.calibrating import calibrated, check_calibration, validation_temperature
-from hqnn_jax.training.trained.model import History, TrainedModel, as_table, transformed
+from hqnn_jax.training.trained.model import History, TrainedModel, as_table
 from hqnn_jax.training.unused_settings import unused_settings
-
-Part = tuple[np.ndarray, np.ndarray]
 
 
 def train_model(
@@ -45,7 +43,8 @@ def train_model(
 
     Args:
         fit_data, validation_data: Pairs (X, y). Labels are class codes from 0, or real numbers.
-        preprocess: A scikit-learn transformer, a pipeline or a list of them. Copies learn from the fit rows.
+        preprocess: A scikit-learn transformer, a pipeline or a list of them. Copies learn from the fit rows,
+            and `key` seeds those that have no `random_state` of their own.
         oversample: Apply SMOTE to the fit rows, after preprocessing.
         calibration: "temperature" or "platt", fitted on the validation rows. It changes no label.
         scale_target: Standardise a regression's target; `predict` undoes it.
@@ -54,41 +53,36 @@ def train_model(
     """
     (fit_X, fit_y), (validation_X, validation_y) = as_pair(fit_data), as_pair(validation_data)
     fit_y, validation_y = as_numbers("y", fit_y), as_numbers("y", validation_y)
-    steps, fit_x = _fit_preprocessing(preprocess, fit_X, fit_y)
-    fit, validation = (fit_x, fit_y), (transformed(steps, validation_X), validation_y)
+    seed = int(jax.random.key_data(key)[-1])
+    steps, fit_x = fit_steps(_listed_steps(preprocess), fit_X, fit_y, seed=seed)
+    fit, validation = (as_table(fit_x), fit_y), (as_table(apply_steps(steps, validation_X)), validation_y)
     n_classes = _check_task(model, recipe, fit, validation)
     check_calibration(calibration, n_classes)
     task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     for sentence in unused_settings(recipe, task, oversample=oversample):
         warnings.warn(sentence, stacklevel=2)
-    offset, scale = 0.0, 1.0
-    if scale_target and not n_classes:
-        offset, scale = float(fit_y.mean()), float(fit_y.std()) or 1.0
-        fit, validation = ((x, (y - offset) / scale) for x, y in (fit, validation))
-    if oversample and n_classes:
-        fit = oversample_fold(fit_x, fit_y.astype(int), seed=int(jax.random.key_data(key)[-1]))
+    fit, validation, target = prepare_targets(
+        fit,
+        validation,
+        oversample=oversample and task != "regression",
+        scale_target=scale_target and task == "regression",
+        seed=seed,
+    )
 
-    progress = _run_epochs(model, recipe, key, *rows_for(model, recipe, fit, validation))
+    progress = _train(model, recipe, key, *rows_for(model, recipe, fit, validation))
     trained = TrainedModel(
         model=model,
         params=progress.best_params,
         n_features=fit_x.shape[1],
         classes=tuple(range(n_classes)),
         threshold=math.nan,
-        target_offset=offset,
-        target_scale=scale,
+        target_offset=target.offset,
+        target_scale=target.scale,
         chunk_size=loop.chunk_size(recipe),
         recipe=recipe,
     )
     trained = _with_validation_results(trained, recipe, progress, validation, calibration)
     return dataclasses.replace(trained, preprocess=steps)
-
-
-def _fit_preprocessing(preprocess: Any, X: Any, y: np.ndarray) -> tuple[tuple[Any, ...], np.ndarray]:
-    steps = tuple(map(clone, _listed_steps(preprocess)))
-    for transformer in steps:
-        X = transformer.fit_transform(X, y)
-    return steps, as_table(X)
 
 
 def _listed_steps(preprocess: Any) -> list[Any]:
@@ -122,8 +116,8 @@ def _check_task(model: nn.Module, recipe: Recipe, fit: Part, validation: Part) -
     return n_classes
 
 
-def _run_epochs(model: nn.Module, recipe: Recipe, key: jax.Array, fit: Rows, validation: Rows) -> Any:
-    """Epoch by epoch, so that progress shows and Ctrl-C is heard. Pausing changes no number."""
+def _train(model: nn.Module, recipe: Recipe, key: jax.Array, fit: Rows, validation: Rows) -> Any:
+    """Epoch by epoch, so that each one shows in the progress."""
     n_visits = int(fit.count) * recipe.max_epochs
     small = is_small(model, fit.x.shape[1], n_visits, loop.rows_per_step(recipe, fit))
     advance = jitted(loop.advance, small=small)
@@ -134,12 +128,16 @@ def _run_epochs(model: nn.Module, recipe: Recipe, key: jax.Array, fit: Rows, val
         rows = jax.device_put((fit, validation))
         progress = advance(model, recipe, progress, *rows, 0)
     with watching.task("training", recipe.max_epochs) as epochs:
-        for epoch in range(recipe.max_epochs):
-            progress = advance(model, recipe, progress, *rows, epoch + 1)
-            watching.log(loss=np.asarray(progress.losses)[epoch], score=np.asarray(progress.scores)[epoch])
+
+        def one_epoch(progress: loop.Progress, until: int) -> loop.Progress:
+            progress = advance(model, recipe, progress, *rows, until)
+            watching.log(
+                loss=np.asarray(progress.losses)[until - 1], score=np.asarray(progress.scores)[until - 1]
+            )
             epochs.advance()
-            if progress.done:
-                break
+            return progress
+
+        progress = run_epochs(one_epoch, progress)
     return jax.device_get(progress._replace(state=None))
 
 

@@ -7,8 +7,12 @@ from sklearn.linear_model import LogisticRegression
 
 from hqnn_jax import Condition, Experiment, Folds
 from hqnn_jax.circuits import Circuit
-from hqnn_jax.experiments.running.worker import Workbench
+from hqnn_jax.experiments.running.runner import empty_record
+from hqnn_jax.experiments.running.schedule import split_datasets
+from hqnn_jax.experiments.running.worker import Worker
+from hqnn_jax.experiments.spec.experiment import tuning_trials
 from hqnn_jax.models import MLP, SerialHybrid
+from hqnn_jax.records.identity import describe_experiment
 from hqnn_jax.training import Recipe
 
 HYBRID = SerialHybrid(Circuit(2, 1))
@@ -50,6 +54,12 @@ def assert_same_fits(first, second):
 
 def watch_training(monkeypatch):
     """A list that gains the key of every fit that is trained from now on."""
-    trained, run = [], Workbench.run
-    monkeypatch.setattr(Workbench, "run", lambda self, job: trained.extend(job) or run(self, job))
+    trained, run = [], Worker.run
+    monkeypatch.setattr(Worker, "run", lambda self, job: trained.extend(job) or run(self, job))
     return trained
+
+
+def without_fits(experiment):
+    return empty_record(
+        describe_experiment(experiment), split_datasets(experiment), tuning_trials(experiment)
+    )

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from hqnn_jax import Condition, Folds, InputError, Tuning, load_record, rerun_benchmark, run
 from hqnn_jax.experiments import FitRecord
-from hqnn_jax.experiments.running.worker import Workbench
+from hqnn_jax.experiments.running.worker import Worker
 from hqnn_jax.training import Recipe
 from tests.experiments.toys import NETWORK, RECIPE, assert_same_fits, experiment, table, watch_training
 
@@ -125,14 +125,14 @@ def test_a_trial_that_wins_when_tried_again_retrains_the_outer_fits(tmp_path, mo
         splits=Folds(2),
         tuning=Tuning(2, {"lr": [1e-9, 0.05]}, inner_folds=2),
     )
-    working = Workbench.run
+    working = Worker.run
 
     def second_trial_raises(self, job):
         failing = {key: FitRecord("error", 0, "no memory", traceback="line 1") for key in job if key.trial}
         return failing or working(self, job)
 
     with monkeypatch.context() as broken:
-        broken.setattr(Workbench, "run", second_trial_raises)
+        broken.setattr(Worker, "run", second_trial_raises)
         run(tuned, tmp_path)
     first = load_record(tmp_path)
     assert {fit.traceback for fit in first.fits.values() if fit.failed} == {"line 1"}

@@ -10,7 +10,8 @@ import pandas as pd
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 from hqnn_jax.data.dataset import Dataset
-from hqnn_jax.data.splitting.grouping import deal_groups, most_typical_fold
+from hqnn_jax.data.splitting.grouping import deal_groups
+from hqnn_jax.data.splitting.validation import hold_out_groups, lacking, strata_of
 from hqnn_jax.errors import InputError, check_count
 
 
@@ -55,7 +56,7 @@ class Folds:
         return _checked(dataset, splits)
 
     def _check_size(self, dataset: Dataset) -> None:
-        count, subject = _scarcest(dataset, dataset.y)
+        count, subject = _scarcest(dataset)
         if count < self.n_splits:
             fewer = f"use at most {count} folds (--folds) or " if count > self.validation_folds + 1 else ""
             remedy = (
@@ -138,7 +139,7 @@ class HoldoutFolds:
 
     def split(self, dataset: Dataset, seed: int = 0) -> list[Split]:
         """Every split."""
-        count, subject = _scarcest(dataset, dataset.y)
+        count, subject = _scarcest(dataset)
         if count * self.test_size < 1 or count - math.ceil(count * self.test_size) < self.n_splits:
             raise InputError(
                 f"{subject}, too few for a test share of {self.test_size:g} and {self.n_splits} folds; "
@@ -165,19 +166,21 @@ def _random_state(seed: int | list[int]) -> np.random.RandomState:
     return np.random.RandomState(seed if isinstance(seed, list) else seed % 2**32)
 
 
-def _strata(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    return np.zeros(len(rows), dtype=int) if dataset.task == "regression" else dataset.y[rows]
+def _groups(dataset: Dataset, rows: np.ndarray, n_folds: int) -> np.ndarray | None:
+    if dataset.groups is None:
+        return None
+    if (count := len(pd.unique(dataset.groups[rows]))) < n_folds:
+        raise InputError(
+            f"{dataset.name!r} leaves only {count} groups to fill {n_folds} folds, counting the inner "
+            "ones; use fewer folds (--folds) or fewer validation_folds."
+        )
+    return dataset.groups[rows]
 
 
 def _fold_of(dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random.RandomState) -> np.ndarray:
-    strata = _strata(dataset, rows)
-    if dataset.groups is not None:
-        if (count := len(pd.unique(dataset.groups[rows]))) < n_folds:
-            raise InputError(
-                f"{dataset.name!r} leaves only {count} groups to fill {n_folds} folds, counting the inner "
-                "ones; use fewer folds (--folds) or fewer validation_folds."
-            )
-        return deal_groups(dataset.groups[rows], strata, n_folds, random)
+    strata = strata_of(dataset)[rows]
+    if (groups := _groups(dataset, rows, n_folds)) is not None:
+        return deal_groups(groups, strata, n_folds, random)
     splitter = KFold if dataset.task == "regression" else StratifiedKFold
     folds = np.empty(len(rows), dtype=int)
     for fold, (_, held) in enumerate(
@@ -190,14 +193,16 @@ def _fold_of(dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random
 def _hold_out(
     dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
-    folds = _fold_of(dataset, rows, n_folds, random)
-    held = folds == (
-        0 if dataset.groups is None else most_typical_fold(folds, _strata(dataset, rows), n_folds)
-    )
+    if (groups := _groups(dataset, rows, n_folds)) is not None:
+        held = hold_out_groups(strata_of(dataset)[rows], groups, n_folds, random)
+    else:
+        # One of scikit-learn's folds, so that users can make the same split without this package.
+        held = _fold_of(dataset, rows, n_folds, random) == 0
     return rows[~held], rows[held]
 
 
-def _scarcest(dataset: Dataset, y: np.ndarray) -> tuple[int, str]:
+def _scarcest(dataset: Dataset) -> tuple[int, str]:
+    y = dataset.y
     if dataset.task == "regression":
         return len(y), f"{dataset.name!r} has only {len(y)} rows"
     counts = np.bincount(y, minlength=len(dataset.classes))
@@ -210,12 +215,10 @@ def _checked(dataset: Dataset, splits: list[Split]) -> list[Split]:
     """Groups and times can starve a part even where the class counts suffice."""
     for number, split in enumerate(splits, start=1):
         for part, rows in split._asdict().items():
-            if _scarcest(dataset, dataset.y[rows])[0] == 0:
-                absent = np.setdiff1d(np.arange(len(dataset.classes)), dataset.y[rows])
-                lacking = f"no row of class {dataset.classes[absent[0]]!r}" if len(absent) else "no rows"
+            if missing := lacking(dataset, rows):
                 cause = "too few periods" if dataset.groups is None else "too few groups"
                 raise InputError(
-                    f"Split {number} of {dataset.name!r} would have {lacking} among its {part} rows, as "
+                    f"Split {number} of {dataset.name!r} would have {missing} among its {part} rows, as "
                     f"they fall in {cause}; use fewer folds (--folds) or add rows."
                 )
     return splits

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from sklearn.dummy import DummyClassifier
-
 from hqnn_jax.data import Dataset, Folds, as_dataset, load_dataset
 from hqnn_jax.data.columns.labels import TASKS
 from hqnn_jax.errors import InputError, check_choice
@@ -14,20 +12,20 @@ from hqnn_jax.experiments.analysis.overview import Overview
 from hqnn_jax.experiments.analysis.ranking import check_folds
 from hqnn_jax.experiments.analysis.result import Analysis
 from hqnn_jax.experiments.designs.subsample import Subsample
-from hqnn_jax.experiments.running.runner import lay_out
-from hqnn_jax.experiments.running.schedule import capacity
-from hqnn_jax.experiments.running.worker import Workbench, reason_of
-from hqnn_jax.experiments.spec.experiment import Condition, Experiment
+from hqnn_jax.experiments.running.checks import check_condition, reason_of
+from hqnn_jax.experiments.running.runner import empty_record
+from hqnn_jax.experiments.running.schedule import capacity, check_size, split_dataset
+from hqnn_jax.experiments.running.setup import RunSetup
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment, check_seeds
+from hqnn_jax.records.record import Record
 from hqnn_jax.records.scores import get_metric
+from hqnn_jax.settings import describe
 from hqnn_jax.training import Recipe
 from hqnn_jax.training.recipe import MONITORS
 
 
-class Contest:
-    """One dataset, its splits and a metric, on which any number of conditions can be ranked.
-
-    `blank` is a record with the splits and no fit.
-    """
+class RankedRun:
+    """One dataset, its splits and a metric, on which any number of conditions can be ranked."""
 
     def __init__(
         self,
@@ -40,21 +38,25 @@ class Contest:
         seed: int,
         max_samples: int | None = None,
     ) -> None:
-        self.dataset, self._n_seeds, self._seed = dataset, n_seeds, seed
+        self.dataset, self.n_seeds = dataset, n_seeds
         self.metric = metric or ("r2" if dataset.task == "regression" else "balanced_accuracy")
-        self.needs_probabilities = get_metric(dataset.task, self.metric).takes in (
-            "probabilities",
-            "log_odds",
-        )
-        self._splits = _splitter(cv) if max_samples is None else Subsample(_splitter(cv), max_samples)
+        takes = get_metric(dataset.task, self.metric).takes
+        self.needs_probabilities = takes in ("probabilities", "log_odds")
+        splitter = _splitter(cv) if max_samples is None else Subsample(_splitter(cv), max_samples)
         if not isinstance(oversample, bool):
             raise InputError(f"oversample is True or False, not {oversample!r}.")
-        anyone = {"anyone": Condition(DummyClassifier(), oversample=oversample)}
-        self.blank = replace(lay_out(self.experiment(anyone, Overview())), conditions=())
+        check_seeds(seed, n_seeds)
+        check_size(splitter, n_seeds)
+        self.data = split_dataset(dataset, splitter, seed, oversampled=oversample)
+        self._shared: dict[str, Any] = {"splits": splitter, "n_seeds": n_seeds, "seed": seed, "tuning": None}
 
     def experiment(self, conditions: Mapping[str, Condition], analysis: Analysis) -> Experiment:
-        shared: dict[str, Any] = {"splits": self._splits, "n_seeds": self._n_seeds, "seed": self._seed}
-        return Experiment({self.dataset.name: self.dataset}, conditions, **shared, analysis=analysis)
+        return Experiment({self.dataset.name: self.dataset}, conditions, **self._shared, analysis=analysis)
+
+    def record_without_fits(self, analysis: Analysis) -> Record:
+        """For a dry run, or where no condition is left to train."""
+        settings = {name: describe(value) for name, value in {**self._shared, "analysis": analysis}.items()}
+        return empty_record({"conditions": {}, **settings}, {self.dataset.name: self.data}, {})
 
     def recipe(self, recipe: Recipe | None) -> Recipe:
         """The recipe, with a default monitor replaced by the metric, since it also picks the threshold."""
@@ -68,16 +70,16 @@ class Contest:
         return replace(recipe, monitor=monitor) if monitor in MONITORS else recipe
 
     def most_fit_rows(self, oversample: bool) -> int:
-        return capacity(self.blank.datasets[self.dataset.name], oversample).fit
+        return capacity(self.data, oversample).fit
 
     def refusals(self, conditions: Mapping[str, Condition]) -> dict[str, str]:
         """Why the runner would refuse each condition that it would. Nothing is compiled."""
         if not conditions:
             return {}
-        bench, reasons = Workbench(self.experiment(conditions, Overview()), self.blank), {}
+        setup, reasons = RunSetup(self.experiment(conditions, Overview()), {self.dataset.name: self.data}), {}
         for name in conditions:
             try:
-                bench.check(self.dataset.name, name)
+                check_condition(setup, self.dataset.name, name)
             except Exception as error:
                 reasons[name] = reason_of(error)
         return reasons

@@ -1,4 +1,4 @@
-"""The one place where fits are batched: a function of one fit runs over lanes, and lanes over devices."""
+"""The one place where fits are batched: a function of one fit is mapped over fits and devices."""
 
 import math
 import threading
@@ -12,10 +12,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.simulation.bounded_jit import BoundedJit
+from hqnn_jax.training.core.traces import calls_python, equations
 from hqnn_jax.watching import task
 
-# function(model, shared, lane): `shared` is the same for all lanes, such as the pooled rows.
-LaneFunction = Callable[[Any, Any, Any], Any]
+# function(model, shared, fit): `shared` is the same for all fits, such as the pooled rows.
+FitFunction = Callable[[Any, Any, Any], Any]
 Program = Callable[[Any, Any], Any]
 
 # PennyLane records gates in one queue for the whole process: a gate that one thread made while another
@@ -27,7 +28,7 @@ MOST_PROGRAMS = 72
 
 _AXIS = "fits"
 _UNOPTIMISED = {"xla_backend_optimization_level": 0}
-_MOST_LANES_PER_DEVICE = 1024
+_MOST_FITS_PER_DEVICE = 1024
 # XLA's own buffers are not in our estimates, so half of a device's memory is left to them.
 _USABLE_MEMORY = 0.5
 
@@ -35,19 +36,20 @@ _USABLE_MEMORY = 0.5
 def choose_width(n_fits: int, bytes_per_fit: int) -> int:
     """Fits per batch for this platform.
 
-    On a CPU, vmapped fits cost no less than looped ones and early stopping idles lanes, so a device gets one.
+    A CPU device gets one. There vmapped fits cost no less than looped ones, and a fit that stops early
+    waits for the others in its batch.
     """
     devices = jax.local_devices()
     per_device = 1
     if devices[0].platform != "cpu":
         memory = (devices[0].memory_stats() or {}).get("bytes_limit", 0) * _USABLE_MEMORY
         needed = math.ceil(n_fits / len(devices))
-        per_device = max(1, min(needed, int(memory // bytes_per_fit), _MOST_LANES_PER_DEVICE))
+        per_device = max(1, min(needed, int(memory // bytes_per_fit), _MOST_FITS_PER_DEVICE))
     return per_device * min(len(devices), n_fits)
 
 
-class Lanes:
-    """Compiles and runs lane functions at one width, on as many local devices as divide it."""
+class Batcher:
+    """Compiles functions of one fit for `width` fits, on as many local devices as divide that number."""
 
     def __init__(self, width: int, programs: Memo) -> None:
         devices = jax.local_devices()
@@ -56,28 +58,26 @@ class Lanes:
         self._mesh = Mesh(np.array(devices[:count]), (_AXIS,)) if count > 1 else None
         self._programs = programs
 
-    def single(self) -> "Lanes":
-        """One lane, which shares these programs."""
-        return Lanes(1, self._programs)
+    def single(self) -> "Batcher":
+        """A width of one, which shares these programs."""
+        return Batcher(1, self._programs)
 
-    def stack(self, lanes: list[Any]) -> Any:
-        """One PyTree with a leading lane axis. Spare lanes repeat the last, so no new shape is compiled."""
-        filled = lanes + lanes[-1:] * (self.width - len(lanes))
+    def stack(self, fits: list[Any]) -> Any:
+        """One PyTree with a leading axis of fits. A short batch repeats its last, to keep the shape."""
+        filled = fits + fits[-1:] * (self.width - len(fits))
         return self._place(jax.tree.map(lambda *leaves: np.array(leaves), *filled), _AXIS)
 
     def share(self, value: Any) -> Any:
-        """A PyTree that every lane reads."""
+        """A PyTree that every fit reads."""
         return self._place(value)
 
-    def compile(
-        self, model: Any, *calls: tuple[LaneFunction, Any, Any], brief: bool = False
-    ) -> list[Program]:
-        """The program for each (function, shared, lanes), for arguments of those shapes.
+    def compile(self, model: Any, *calls: tuple[FitFunction, Any, Any], brief: bool = False) -> list[Program]:
+        """The program for each (function, shared, fits), for arguments of those shapes.
 
         A `brief` program runs for so short a time that optimising its machine code would not pay.
         """
         options = _UNOPTIMISED if brief and jax.default_backend() == "cpu" else None
-        signatures = [(function, model, _shapes((shared, lanes))) for function, shared, lanes in calls]
+        signatures = [(function, model, _shapes((shared, fits))) for function, shared, fits in calls]
 
         def program(index: int) -> Program:
             return self._programs.get(signatures[index], lambda: self._compile(model, *calls[index], options))
@@ -88,17 +88,18 @@ class Lanes:
                 program(index)
         return [program(index) for index in range(len(calls))]
 
-    def _compile(self, model: Any, function: LaneFunction, shared: Any, lanes: Any, options: Any) -> Program:
+    def _compile(self, model: Any, function: FitFunction, shared: Any, fits: Any, options: Any) -> Program:
         with PENNYLANE_LOCK, task("compiling"):
-            lowered = _over_lanes.lower(function, model, self._mesh, shared, lanes)
+            traced = _over_fits.trace(function, model, self._mesh, shared, fits)
+            lowered = traced.lower()
         with task("compiling"):
             compiled = lowered.compile(options)
-        if "callback" not in lowered.as_text():
+        if not any(map(calls_python, equations(traced.jaxpr.jaxpr))):
             return compiled
 
-        def run_alone(shared: Any, lanes: Any) -> Any:
+        def run_alone(shared: Any, fits: Any) -> Any:
             with PENNYLANE_LOCK:
-                return jax.block_until_ready(compiled(shared, lanes))
+                return jax.block_until_ready(compiled(shared, fits))
 
         return run_alone
 
@@ -113,18 +114,18 @@ def _shapes(arguments: Any) -> Any:
 
 
 @partial(BoundedJit, static_argnums=(0, 1, 2))
-def _over_lanes(function: LaneFunction, model: Any, mesh: Mesh | None, shared: Any, lanes: Any) -> Any:
-    def on_one_device(shared: Any, lanes: Any) -> Any:
-        if len(jax.tree.leaves(lanes)[0]) > 1:
-            return jax.vmap(partial(function, model, shared))(lanes)
-        # Under vmap, loops and branches run masked, which a single lane need not pay for.
-        result = function(model, shared, jax.tree.map(lambda leaf: leaf[0], lanes))
+def _over_fits(function: FitFunction, model: Any, mesh: Mesh | None, shared: Any, fits: Any) -> Any:
+    def on_one_device(shared: Any, fits: Any) -> Any:
+        if len(jax.tree.leaves(fits)[0]) > 1:
+            return jax.vmap(partial(function, model, shared))(fits)
+        # Under vmap, loops and branches run masked, which a single fit need not pay for.
+        result = function(model, shared, jax.tree.map(lambda leaf: leaf[0], fits))
         return jax.tree.map(lambda leaf: leaf[None], result)
 
     if mesh is None:
-        return on_one_device(shared, lanes)
+        return on_one_device(shared, fits)
     whole, divided = PartitionSpec(), PartitionSpec(_AXIS)
     sharded = jax.shard_map(
         on_one_device, mesh=mesh, in_specs=(whole, divided), out_specs=divided, check_vma=False
     )
-    return sharded(shared, lanes)
+    return sharded(shared, fits)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Workbench
+from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
 from hqnn_jax.records.record import FitKey
 
 try:
@@ -20,25 +20,25 @@ _CONNECT_SECONDS = 10
 class _Carrier(distributed.WorkerPlugin):
     """Brings the experiment to each worker once. The scheduler keeps it, so it outlives any worker."""
 
-    def __init__(self, bench: Workbench) -> None:
-        self.bench = bench
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
 
     def teardown(self, worker: Any) -> None:
-        self.bench.stop()
+        self.worker.stop()
 
 
 def _run_on_worker(carrier: str, job: Job) -> Finished:
     plugin: Any = distributed.get_worker().plugins[carrier]
-    return plugin.bench.run(job)
+    return plugin.worker.run(job)
 
 
 @contextmanager
-def on_cluster(bench: Workbench, cluster: Any) -> Iterator[Runner]:
+def on_cluster(worker: Worker, cluster: Any) -> Iterator[Runner]:
     """Run jobs through a Dask client, or through a new one to a scheduler's address."""
     name = f"hqnn-jax-{uuid.uuid4().hex}"
     with ExitStack() as stack:
         client = stack.enter_context(_connect(cluster)) if isinstance(cluster, str) else cluster
-        client.register_plugin(_Carrier(bench), name=name)
+        client.register_plugin(_Carrier(worker), name=name)
         stack.callback(client.unregister_worker_plugin, name)
 
         def run(jobs: Sequence[Job]) -> Iterator[Finished]:

@@ -8,8 +8,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hqnn_jax.data import Dataset, sample_weights
+from hqnn_jax.data.preprocessing.preparation import fresh_copy
 from hqnn_jax.errors import InputError
-from hqnn_jax.experiments.running.preparation import Prepared, fresh_copy
+from hqnn_jax.experiments.running.split_rows import FitSetup
 from hqnn_jax.records.record import FitRecord
 from hqnn_jax.training import Recipe
 
@@ -17,8 +18,9 @@ from hqnn_jax.training import Recipe
 _LEAST_PROBABILITY = 1e-15
 
 
-def fit_estimator(learner: Any, recipe: Recipe, seed: int, dataset: Dataset, rows: Prepared) -> FitRecord:
+def fit_estimator(learner: Any, fit: FitSetup, dataset: Dataset) -> FitRecord:
     """Fit on the fit rows, and score the validation and test rows as logits."""
+    recipe, seed, rows = fit
     started = time.perf_counter()
     estimator = fresh_copy(learner, seed)
     estimator.fit(*rows.fit, **_weighting(estimator, recipe, dataset, rows.fit[1]))

@@ -11,34 +11,26 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hqnn_jax.experiments.running.batching import PENNYLANE_LOCK, Lanes, Program
-from hqnn_jax.experiments.running.preparation import Prepared
+from hqnn_jax.experiments.running.batching import PENNYLANE_LOCK, Batcher, Program
 from hqnn_jax.experiments.running.schedule import Capacity
+from hqnn_jax.experiments.running.split_rows import FitSetup, Prepared
 from hqnn_jax.experiments.spec.sweeps import Variant
 from hqnn_jax.records.record import FitRecord
 from hqnn_jax.training import Recipe, Rows
 from hqnn_jax.training.core import loop
 from hqnn_jax.training.core.forward import needs_exact_rows
 from hqnn_jax.training.core.rows import float_type
+from hqnn_jax.training.epochs import run_epochs
 
-# Training comes back to Python this often, so that Ctrl-C is heard. Where it pauses changes no number.
 _SECONDS_BETWEEN_PAUSES = 0.5
 # Training folds step numbers and the last number into a fit's key, and never this one.
 _SCORING_STREAM = np.uint32(2**32 - 2)
 
 
-class Lane(NamedTuple):
-    """What sets one fit apart from the others of its batch."""
-
-    recipe: Recipe
-    seed: int
-    rows: Prepared
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class _Pool:
-    """Each split's fit, validation and test rows, held once however many lanes read them.
+    """Each split's fit, validation and test rows, held once however many fits read them.
 
     An `exact` pool holds one split, whose sizes are the capacity.
     """
@@ -50,7 +42,7 @@ class _Pool:
 
 
 class _Place(NamedTuple):
-    """A lane on the device: its settings, and where its rows lie in the pool."""
+    """A fit on the device: its settings, and where its rows lie in the pool."""
 
     recipe: Recipe
     seed: Any
@@ -62,19 +54,19 @@ class _Place(NamedTuple):
 
 def fit_modules(
     model: Any,
-    fits: Sequence[Lane],
+    fits: Sequence[FitSetup],
     variants: Mapping[str, Variant],
     *,
-    lanes: Lanes,
+    batcher: Batcher,
     capacity: Capacity,
     stopping: threading.Event,
 ) -> list[FitRecord]:
     """Train fits whose shapes and static settings agree, and score their held-out rows."""
     models, row_shape = [model, *(variant for variant, _ in variants.values())], (fits[0].rows.n_features,)
     if not _any_needs_exact_rows(tuple(models), row_shape):
-        return _fit_together(model, fits, variants, lanes, capacity, stopping)
-    # One at a time: in a batch, spare lanes and fits that have stopped would go on sending jobs.
-    return [_fit_together(model, [fit], variants, lanes.single(), None, stopping)[0] for fit in fits]
+        return _fit_together(model, fits, variants, batcher, capacity, stopping)
+    # One at a time: in a batch, spare places and fits that have stopped would go on sending jobs.
+    return [_fit_together(model, [fit], variants, batcher.single(), None, stopping)[0] for fit in fits]
 
 
 # Cached here too, so that a thread waits for the lock only once for each model.
@@ -86,57 +78,54 @@ def _any_needs_exact_rows(models: tuple[Any, ...], row_shape: tuple[int, ...]) -
 
 def _fit_together(
     model: Any,
-    fits: Sequence[Lane],
+    fits: Sequence[FitSetup],
     variants: Mapping[str, Variant],
-    lanes: Lanes,
+    batcher: Batcher,
     capacity: Capacity | None,
     stopping: threading.Event,
 ) -> list[FitRecord]:
     """One batch of fits. Without a `capacity` it is one fit, whose rows are not padded."""
     pool, places = _pool(fits, capacity)
-    pool, places = lanes.share(pool), lanes.stack(places)
-    [start] = lanes.compile(model, (_start, pool, places), brief=True)
+    pool, places = batcher.share(pool), batcher.stack(places)
+    [start] = batcher.compile(model, (_start, pool, places), brief=True)
     progress = start(pool, places)
-    advance, score = lanes.compile(
+    advance, score = batcher.compile(
         model,
-        (_advance, (pool, lanes.share(np.int32(0))), (places, progress)),
+        (_advance, (pool, batcher.share(np.int32(0))), (places, progress)),
         (_score, (pool, None), (places, progress.best_params)),
     )
     started = time.perf_counter()
-    progress = _train(advance, lanes, pool, places, progress, stopping)
+    progress = _train(advance, batcher, pool, places, progress, stopping)
     trained = places, progress.best_params
     logits = np.asarray(score((pool, None), trained))
     seconds = (time.perf_counter() - started) / len(fits)
 
     swept = {}
     for label, (variant, level) in variants.items():
-        shared = pool, None if level is None else lanes.share(float_type().type(level))
-        swept[label] = np.asarray(lanes.compile(variant, (_score, shared, trained))[0](shared, trained))
+        shared = pool, None if level is None else batcher.share(float_type().type(level))
+        swept[label] = np.asarray(batcher.compile(variant, (_score, shared, trained))[0](shared, trained))
     history = jax.device_get(progress._replace(state=None, best_params=None))
     return [
-        _read_lane(fit, _lane_of((history, logits, swept), index), seconds) for index, fit in enumerate(fits)
+        _read_fit(fit, _fit_at((history, logits, swept), index), seconds) for index, fit in enumerate(fits)
     ]
 
 
-def _lane_of(batch: Any, index: int) -> Any:
+def _fit_at(batch: Any, index: int) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], batch)
 
 
 def _train(
-    advance: Program, lanes: Lanes, pool: _Pool, places: _Place, progress: Any, stopping: threading.Event
+    advance: Program, batcher: Batcher, pool: _Pool, places: _Place, progress: Any, stopping: threading.Event
 ) -> Any:
-    until, stride = 0, 1
-    while not np.asarray(progress.done).all():
+    def unless_stopped(progress: loop.Progress, until: int) -> loop.Progress:
         if stopping.is_set():
             raise CancelledError
-        started, until = time.perf_counter(), until + stride
-        progress = jax.block_until_ready(advance((pool, lanes.share(np.int32(until))), (places, progress)))
-        affordable = stride * _SECONDS_BETWEEN_PAUSES / (time.perf_counter() - started)
-        stride = int(np.clip(affordable, 1, 1000))
-    return progress
+        return advance((pool, batcher.share(np.int32(until))), (places, progress))
+
+    return run_epochs(unless_stopped, progress, seconds_between_pauses=_SECONDS_BETWEEN_PAUSES)
 
 
-def _pool(fits: Sequence[Lane], capacity: Capacity | None) -> tuple[_Pool, list[_Place]]:
+def _pool(fits: Sequence[FitSetup], capacity: Capacity | None) -> tuple[_Pool, list[_Place]]:
     splits = list({id(fit.rows): fit.rows for fit in fits}.values())
     exact, capacity = capacity is None, capacity or _sizes(splits[0])
     span = sum(capacity)
@@ -169,7 +158,7 @@ def _sizes(rows: Prepared) -> Capacity:
 
 
 def _windows(pool: _Pool, place: _Place) -> tuple[Rows, Rows, Rows]:
-    """A lane's fit rows, validation rows, and the rows to score after training.
+    """A fit's fit rows, validation rows, and the rows to score after training.
 
     Those are the validation and test rows together. An exact fit keeps its best epoch's validation
     logits, so there they are the test rows alone.
@@ -191,13 +180,13 @@ def _start(model: Any, pool: _Pool, place: _Place) -> loop.Progress:
     return loop.start(model, place.recipe, jax.random.key(place.seed), fit_rows, kept)
 
 
-def _advance(model: Any, shared: Any, lane: Any) -> loop.Progress:
-    (pool, until_epoch), (place, progress) = shared, lane
+def _advance(model: Any, shared: Any, fit: Any) -> loop.Progress:
+    (pool, until_epoch), (place, progress) = shared, fit
     return loop.advance(model, place.recipe, progress, *_windows(pool, place)[:2], until_epoch)
 
 
-def _score(model: Any, shared: Any, lane: Any) -> jax.Array:
-    (pool, noise_level), (place, params) = shared, lane
+def _score(model: Any, shared: Any, fit: Any) -> jax.Array:
+    (pool, noise_level), (place, params) = shared, fit
     key = jax.random.fold_in(jax.random.key(place.seed), _SCORING_STREAM)
     options = {} if noise_level is None else {"noise_level": noise_level}
     held_out = _windows(pool, place)[2]
@@ -206,7 +195,7 @@ def _score(model: Any, shared: Any, lane: Any) -> jax.Array:
     )
 
 
-def _read_lane(fit: Lane, outputs: Any, seconds: float) -> FitRecord:
+def _read_fit(fit: FitSetup, outputs: Any, seconds: float) -> FitRecord:
     history, logits, swept = outputs
     epochs, n_validation = int(history.epoch), len(fit.rows.validation[1])
     validation_logits, first_test = history.best_logits, 0

@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -18,11 +18,13 @@ from hqnn_jax.diagnostics import fingerprint
 from hqnn_jax.errors import InputError, check_count, printable
 from hqnn_jax.experiments.running import schedule
 from hqnn_jax.experiments.running.batching import choose_width
+from hqnn_jax.experiments.running.checks import check_condition
+from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.running.warning_filters import steady_warning_filters
-from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Workbench
-from hqnn_jax.experiments.spec.experiment import Experiment
+from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
+from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
 from hqnn_jax.records.identity import Identity, Parts, describe_experiment
-from hqnn_jax.records.record import FitKey, Record
+from hqnn_jax.records.record import DatasetRecord, FitKey, Record
 from hqnn_jax.records.store import Store, open_store
 from hqnn_jax.watching import task
 
@@ -65,52 +67,56 @@ def run(
     # Fits fill the cores, so a BLAS with threads of its own would only make rounding depend on the machine.
     with pools.limit(limits=1), ExitStack() as stack:
         with task("checking"):
-            record = lay_out(experiment)
-            bench = Workbench(experiment, record)
-            needs = [bench.check(dataset, name) for dataset in record.datasets for name in record.conditions]
-            width = fits_per_batch or choose_width(_fits_per_condition(record), max(1, *needs))
-            record = replace(record, execution={**record.execution, "fits_per_batch": int(width)})
+            setup, record = _prepare(experiment, fits_per_batch)
         store = None
         if path is not None:
             store = stack.enter_context(open_store(path, record, Identity(experiment, Parts.of(record))))
             record = store.record
             if fits_per_batch not in (None, kept := record.execution["fits_per_batch"]):
                 _log.warning("A resumed run keeps fits_per_batch=%d, so that its rounding stays.", kept)
-        bench.adopt(record)
-        runner = stack.enter_context(_runner(bench, n_jobs, cluster, pools))
+        setup.keep_splits(schedule.splits_per_batch(record))
+        worker = Worker(setup, record.execution["fits_per_batch"], record.execution["precision"])
+        runner = stack.enter_context(_runner(worker, n_jobs, cluster, pools))
         _announce_findings(record)
-        trained = 0
-        for tuning in (True, False):
-            fits, count = _run_stage(experiment, record, runner, store, tuning)
-            record, trained = replace(record, fits={**record.fits, **fits}), trained + count
-        if trained or not record.seconds:
+        record, n_trials_trained = _run_stage(experiment, record, runner, store, tuning=True)
+        record, n_trained = _run_stage(experiment, record, runner, store, tuning=False)
+        if n_trials_trained or n_trained or not record.seconds:
             record = replace(record, seconds=_seconds(record, time.perf_counter() - started))
         if store is not None:
             store.finish(record, experiment.analysis.read(record).to_dict())
     return record
 
 
-def lay_out(experiment: Experiment) -> Record:
-    """The record before its first fit: splits, trials and settings."""
-    schedule.check_size(experiment)
-    modules = [name for name, condition in experiment.conditions.items() if condition.is_module]
-    environment = fingerprint(experiment.seed)
-    execution = {"precision": environment["precision"], "fits_per_batch": 1}
+def empty_record(
+    settings: Mapping[str, Any],
+    datasets: Mapping[str, DatasetRecord],
+    trials: Mapping[str, Sequence[Mapping[str, Any]]],
+    fits_per_batch: int = 1,
+) -> Record:
+    """The record before its first fit."""
+    environment = fingerprint(settings["seed"])
+    execution = {"precision": environment["precision"], "fits_per_batch": int(fits_per_batch)}
     options = {name: getattr(jax.config, name) for name in _JAX_OPTIONS}
     if changed := {name: value for name, value in options.items() if value != _JAX_OPTIONS[name]}:
         execution["jax_options"] = changed
-    record = Record(
-        settings=describe_experiment(experiment),
-        datasets={
-            name: schedule.lay_out_dataset(experiment, data) for name, data in experiment.datasets.items()
-        },
-        conditions=tuple(experiment.conditions),
-        n_seeds=int(experiment.n_seeds),
-        trials=experiment.tuning.trials(modules, experiment.seed) if experiment.tuning else {},
-        execution=execution,
-        environment=environment,
-    )
+    conditions, n_seeds = tuple(settings["conditions"]), settings["n_seeds"]
+    record = Record(settings, datasets, conditions, n_seeds, trials, execution, environment)
     return replace(record, id=Parts.of(record).sha256())
+
+
+def _prepare(experiment: Experiment, fits_per_batch: int | None) -> tuple[RunSetup, Record]:
+    """Fix the splits, the trials and the size of a batch, and refuse what cannot run."""
+    datasets, trials = schedule.split_datasets(experiment), tuning_trials(experiment)
+    # Described before the checks call the user's objects, which may change them.
+    settings, setup = describe_experiment(experiment), RunSetup(experiment, datasets)
+    needs = [
+        check_condition(setup, dataset, name, trials.get(name, ()))
+        for dataset in datasets
+        for name in experiment.conditions
+    ]
+    n_fits = max(len(data.splits) for data in datasets.values()) * experiment.n_seeds
+    width = fits_per_batch or choose_width(n_fits, max(1, *needs))
+    return setup, empty_record(settings, datasets, trials, width)
 
 
 def _announce_findings(record: Record) -> None:
@@ -121,18 +127,14 @@ def _announce_findings(record: Record) -> None:
             _log.log(level, "%s", printable(f"{name}: {finding.message} {finding.remedy}".rstrip()))
 
 
-def _fits_per_condition(record: Record) -> int:
-    return max(len(data.splits) for data in record.datasets.values()) * record.n_seeds
-
-
 def _run_stage(
-    experiment: Experiment, record: Record, runner: Runner, store: Store | None, tuning: bool
-) -> tuple[Finished, int]:
-    """The tuning fits or the outer fits, in their fixed order, and how many of them were trained now."""
+    experiment: Experiment, record: Record, runner: Runner, store: Store | None, *, tuning: bool
+) -> tuple[Record, int]:
+    """The record with its tuning fits or its outer fits added, and how many of them were trained now."""
     batches = list(schedule.batches(experiment, record, tuning=tuning))
     keys = [key for batch in batches for key in batch]
     if not keys:
-        return {}, 0
+        return record, 0
     tuned = _tuned_settings(record, keys)
     fits: Finished = {key: fit for key in keys if store and (fit := store.load(key, tuned[key]))}
     if n_saved := len(fits):
@@ -146,7 +148,8 @@ def _run_stage(
                     store.save(key, finished[key], tuned[key])
                 fits[key] = finished[key]
                 counted.advance()
-    return {key: fits[key] for key in keys}, len(keys) - n_saved
+    in_order = {key: fits[key] for key in keys}
+    return replace(record, fits={**record.fits, **in_order}), len(keys) - n_saved
 
 
 def _tuned_settings(record: Record, keys: Sequence[FitKey]) -> Job:
@@ -166,27 +169,27 @@ def _seconds(record: Record, elapsed: float) -> dict[str, float]:
     }
 
 
-def _runner(bench: Workbench, n_jobs: int, cluster: Any, pools: ThreadpoolController) -> Any:
+def _runner(worker: Worker, n_jobs: int, cluster: Any, pools: ThreadpoolController) -> Any:
     if cluster is None:
-        return _on_threads(bench, n_jobs, pools)
+        return _on_threads(worker, n_jobs, pools)
     from hqnn_jax.experiments.running.cluster import on_cluster
 
-    return on_cluster(bench, cluster)
+    return on_cluster(worker, cluster)
 
 
 @contextmanager
-def _on_threads(bench: Workbench, n_jobs: int, pools: ThreadpoolController) -> Iterator[Runner]:
+def _on_threads(worker: Worker, n_jobs: int, pools: ThreadpoolController) -> Iterator[Runner]:
     """JAX and scikit-learn release the GIL, so threads fill the cores and share rows and compiled code."""
     # OpenMP's limit holds per thread.
     threads = ThreadPoolExecutor(n_jobs, initializer=lambda: pools.limit(limits=1, user_api="openmp"))
 
     def run_jobs(jobs: Sequence[Job]) -> Iterator[Finished]:
-        for future in as_completed([threads.submit(bench.run, job) for job in jobs]):
+        for future in as_completed([threads.submit(worker.run, job) for job in jobs]):
             yield future.result()
 
     try:
         with steady_warning_filters():
             yield run_jobs
     finally:
-        bench.stop()
+        worker.stop()
         threads.shutdown(wait=False, cancel_futures=True)

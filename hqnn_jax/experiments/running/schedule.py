@@ -7,14 +7,14 @@ import numpy as np
 
 from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split, inspect_dataset
 from hqnn_jax.errors import InputError
-from hqnn_jax.experiments.running.unused_settings import setting_findings
-from hqnn_jax.experiments.spec.experiment import Experiment
-from hqnn_jax.findings import Report
+from hqnn_jax.experiments.running.unused_settings import setting_findings, splitter_findings
+from hqnn_jax.experiments.spec.experiment import Experiment, Splitter
+from hqnn_jax.findings import Finding, Report
 from hqnn_jax.records.record import DatasetRecord, FitKey, Record
 
 MAX_FITS = 1_000_000
 _SMOTE_NEIGHBOURS = 5
-# Few enough that their programs stay within `lanes.MOST_PROGRAMS`, so that none is compiled twice.
+# Few enough that their programs stay within `batching.MOST_PROGRAMS`, so that none is compiled twice.
 _MODULES_PER_GROUP = 6
 
 Batch = tuple[FitKey, ...]
@@ -32,13 +32,27 @@ class Capacity(NamedTuple):
         return self.validation + self.test
 
 
-def check_size(experiment: Experiment) -> None:
+def split_datasets(experiment: Experiment) -> dict[str, DatasetRecord]:
+    """The splits of each dataset, with the inner folds of tuning."""
+    tuning, conditions = experiment.tuning, experiment.conditions.values()
+    per_split = experiment.n_seeds + (tuning.trials_per_model * tuning.inner_folds if tuning else 0)
+    check_size(experiment.splits, len(experiment.datasets) * len(conditions) * per_split)
+    return {
+        name: split_dataset(
+            dataset,
+            experiment.splits,
+            experiment.seed,
+            oversampled=any(condition.oversample for condition in conditions),
+            inner_folds=tuning.inner_folds if tuning else 0,
+            findings=setting_findings(experiment, dataset),
+        )
+        for name, dataset in experiment.datasets.items()
+    }
+
+
+def check_size(splitter: Splitter, fits_per_split: int) -> None:
     """Refuse an experiment past `MAX_FITS` before anything is built for it."""
-    n_splits = getattr(experiment.splits, "n_splits", 1) * getattr(experiment.splits, "repeats", 1)
-    per_split = experiment.n_seeds
-    if experiment.tuning:
-        per_split += experiment.tuning.trials_per_model * experiment.tuning.inner_folds
-    n_fits = len(experiment.datasets) * len(experiment.conditions) * n_splits * per_split
+    n_fits = getattr(splitter, "n_splits", 1) * getattr(splitter, "repeats", 1) * fits_per_split
     if n_fits > MAX_FITS:
         raise InputError(
             f"This experiment needs {n_fits:,} fits and the limit is {MAX_FITS:,}; "
@@ -46,31 +60,41 @@ def check_size(experiment: Experiment) -> None:
         )
 
 
-def lay_out_dataset(experiment: Experiment, dataset: Dataset) -> DatasetRecord:
+def split_dataset(
+    dataset: Dataset,
+    splitter: Splitter,
+    seed: int,
+    *,
+    oversampled: bool,
+    inner_folds: int = 0,
+    findings: Sequence[Finding] = (),
+) -> DatasetRecord:
     """Split a dataset, and refuse it if some split cannot be trained or scored."""
-    splits = [_compact(split) for split in experiment.splits.split(dataset, experiment.seed)]
+    splits = [_compact(split) for split in splitter.split(dataset, seed)]
     if not splits:
-        raise InputError(f"{experiment.splits!r} gave no splits of {dataset.name!r}.")
-    oversampled = any(condition.oversample for condition in experiment.conditions.values())
+        raise InputError(f"{splitter!r} gave no splits of {dataset.name!r}.")
     for split in splits:
         _check_split(dataset, split, oversampled)
-    inner = [_inner_splits(experiment, dataset, split) for split in splits]
+    inner = [_inner_splits(dataset, splitter, seed, split, inner_folds) for split in splits]
     for split in (split for folds in inner for split in folds):
         _check_split(dataset, split, oversampled)
-    findings = Report((*dataset.notes, *inspect_dataset(dataset), *setting_findings(experiment, dataset)))
-    return DatasetRecord.of(dataset, findings, splits, inner)
+    found = (*dataset.notes, *inspect_dataset(dataset), *splitter_findings(splitter, dataset), *findings)
+    return DatasetRecord.of(dataset, Report(found), splits, inner)
+
+
+def count_fit_rows(data: DatasetRecord, split: Split, oversample: bool) -> int:
+    """The rows that a model trains on, those that SMOTE adds included."""
+    if oversample and data.task != "regression":
+        return len(data.classes) * int(np.bincount(data.y[split.fit]).max())
+    return len(split.fit)
 
 
 def capacity(data: DatasetRecord, oversample: bool) -> Capacity:
     splits = [*data.splits, *(split for folds in data.inner_splits for split in folds)]
-
-    def fit_rows(split: Split) -> int:
-        if oversample and data.task != "regression":
-            return len(data.classes) * int(np.bincount(data.y[split.fit]).max())
-        return len(split.fit)
-
     return Capacity(
-        max(map(fit_rows, splits)), max(len(s.validation) for s in splits), max(len(s.test) for s in splits)
+        max(count_fit_rows(data, split, oversample) for split in splits),
+        max(len(split.validation) for split in splits),
+        max(len(split.test) for split in splits),
     )
 
 
@@ -122,15 +146,14 @@ def _compact(split: Split) -> Split:
     return Split(*(np.asarray(rows, np.int32) for rows in split))
 
 
-def _inner_splits(experiment: Experiment, dataset: Dataset, outer: Split) -> list[Split]:
-    if experiment.tuning is None:
+def _inner_splits(dataset: Dataset, splitter: Splitter, seed: int, outer: Split, count: int) -> list[Split]:
+    if not count:
         return []
-    count = experiment.tuning.inner_folds
-    validation_folds = getattr(experiment.splits, "validation_folds", 5)
-    rule = ForwardFolds if isinstance(experiment.splits, ForwardFolds) else Folds
+    validation_folds = getattr(splitter, "validation_folds", 5)
+    rule = ForwardFolds if isinstance(splitter, ForwardFolds) else Folds
     training = np.union1d(outer.fit, outer.validation)
     try:
-        inner = rule(count, validation_folds=validation_folds).split(dataset.take(training), experiment.seed)
+        inner = rule(count, validation_folds=validation_folds).split(dataset.take(training), seed)
     except InputError as error:
         raise InputError(
             f"The inner folds of tuning do not fit in a split's training rows. {error}"
@@ -144,7 +167,7 @@ def _check_split(dataset: Dataset, split: Split, oversampled: bool) -> None:
     if not in_range or np.bincount(used).max() > 1:
         raise InputError(
             f"A split of {dataset.name!r} needs fit, validation and test rows of that dataset, "
-            "with no row in two places; mend the splitter."
+            "with no row in two places; fix the splitter."
         )
     if dataset.task == "regression":
         return

@@ -21,7 +21,7 @@ def setting_findings(experiment: Experiment, dataset: Dataset) -> list[Finding]:
         for sentence in _of_condition(experiment, condition, dataset.task):
             affected[sentence].append(name)
     return [
-        *(Finding("UNUSED_SETTING", "warning", sentence) for sentence in _of_design(experiment, dataset)),
+        *(Finding("UNUSED_SETTING", "warning", sentence) for sentence in _of_tuning(experiment)),
         *(
             Finding("UNUSED_SETTING", "warning", f"In {_listed(names)}: {sentence}", value=names)
             for sentence, names in affected.items()
@@ -29,14 +29,18 @@ def setting_findings(experiment: Experiment, dataset: Dataset) -> list[Finding]:
     ]
 
 
-def _of_design(experiment: Experiment, dataset: Dataset) -> Iterator[str]:
+def splitter_findings(splitter: Any, dataset: Dataset) -> list[Finding]:
     # A sample of the rows leaves their order to the splitter inside it.
-    splitter = getattr(experiment.splits, "splits", experiment.splits)
-    if dataset.times is not None and isinstance(splitter, Folds | HoldoutFolds):
-        yield (
-            "The time column has no effect, since these folds are random, so later rows train the models "
-            "that are tested on earlier ones; use ForwardFolds."
-        )
+    if dataset.times is None or not isinstance(getattr(splitter, "splits", splitter), Folds | HoldoutFolds):
+        return []
+    sentence = (
+        "The time column has no effect, since these folds are random, so later rows train the models "
+        "that are tested on earlier ones; use ForwardFolds."
+    )
+    return [Finding("UNUSED_SETTING", "warning", sentence)]
+
+
+def _of_tuning(experiment: Experiment) -> Iterator[str]:
     if (tuning := experiment.tuning) and tuning.trials_per_model < tuning.n_trials:
         yield (
             f"n_trials is {tuning.n_trials}, but every model gets {tuning.trials_per_model}, "

@@ -108,10 +108,7 @@ class Experiment:
     analysis: Analysis = field(default_factory=Overview)
 
     def __post_init__(self) -> None:
-        check_count("n_seeds", self.n_seeds)
-        check_count("seed", self.seed, least=0)
-        if self.seed >= 2**32:
-            raise InputError(f"seed must be below 2**32, not {self.seed}.")
+        check_seeds(self.seed, self.n_seeds)
         if isinstance(self.splits, str) or not hasattr(self.splits, "split"):
             raise InputError(f"splits must be a splitter such as Folds(10), not {self.splits!r}.")
         if not isinstance(self.tuning, Tuning | None):
@@ -129,6 +126,19 @@ class Experiment:
         datasets = {name: as_dataset(data, name=name) for name, data in self.datasets.items()}
         object.__setattr__(self, "datasets", datasets)
         self.analysis.check(self)
+
+
+def tuning_trials(experiment: Experiment) -> dict[str, list[dict[str, Any]]]:
+    """The recipe settings that each module tries; empty without tuning."""
+    modules = [name for name, condition in experiment.conditions.items() if condition.is_module]
+    return experiment.tuning.trials(modules, experiment.seed) if experiment.tuning else {}
+
+
+def check_seeds(seed: int, n_seeds: int) -> None:
+    check_count("n_seeds", n_seeds)
+    check_count("seed", seed, least=0)
+    if seed >= 2**32:
+        raise InputError(f"seed must be below 2**32, not {seed}.")
 
 
 def _check_names(kind: str, named: object, example: str) -> None:

@@ -1,12 +1,11 @@
 """Which recipe settings each model tries. Every model gets the same number of trials."""
 
-import math
-import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.experiments.spec.grid import grid_size, sample_grid
 from hqnn_jax.training import Recipe
 
 # Tuning an architecture would break the size match between a hybrid and its control.
@@ -45,7 +44,7 @@ class Tuning:
     @property
     def trials_per_model(self) -> int:
         spaces: Any = self.search_spaces.values() if self._per_model else [self.search_spaces]
-        return min(self.n_trials, *map(_size, spaces))
+        return min(self.n_trials, *map(grid_size, spaces))
 
     def varies(self, setting: str, model: str) -> bool:
         """Whether the trials of that model give `setting` its value."""
@@ -92,16 +91,7 @@ def _checked(space: Any) -> Space:
     return checked
 
 
-def _size(space: Space) -> int:
-    return math.prod(map(len, space.values()))
-
-
 def _sample(space: Space, count: int, seed: int) -> list[dict[str, Any]]:
-    trials = []
-    for index in sorted(random.Random(seed).sample(range(_size(space)), count)):
-        trial = {}
-        for setting in sorted(space):
-            index, position = divmod(index, len(space[setting]))
-            trial[setting] = space[setting][position]
-        trials.append(trial)
-    return trials
+    """The setting that comes first in the alphabet changes fastest, however the space was written."""
+    axes = {setting: space[setting] for setting in sorted(space, reverse=True)}
+    return [dict(sorted(trial.items())) for trial in sample_grid(axes, count, seed)]

@@ -5,16 +5,17 @@ enough for a module that mixes the rows of a batch, as BatchNorm does, nor for a
 runs a job for every row. Both show in the module's trace.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.extend.core import JaxprEqn, jaxprs_in_params
 
 from hqnn_jax.circuits.backend import OWN_DEVICE, device_name, qnode_method
 from hqnn_jax.models import QuantumLayer
 from hqnn_jax.models.quantum_layer import replacing_circuits
+from hqnn_jax.training.core.traces import calls_python, equations
 
 # A prime, so that the axis of the rows is known by its length, also after a reshape.
 _MARKED_ROWS = 10_007
@@ -33,7 +34,7 @@ def sees_padding(apply: Callable[[Any, jax.Array], Any], variables: Any, row_sha
             trace = jax.make_jaxpr(apply)(variables, x)
     except TypeError:
         return True  # JAX's error for shapes that do not match: the module depends on the batch's size.
-    return any(map(_crosses_rows, _equations(trace.jaxpr)))
+    return any(map(_crosses_rows, equations(trace.jaxpr)))
 
 
 def _only_outside_jax(layer: QuantumLayer, x: jax.Array, run: Callable[[], jax.Array]) -> jax.Array:
@@ -44,16 +45,9 @@ def _only_outside_jax(layer: QuantumLayer, x: jax.Array, run: Callable[[], jax.A
     return run()
 
 
-def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in jaxprs_in_params(equation.params):
-            yield from _equations(inner)
-
-
 def _crosses_rows(equation: JaxprEqn) -> bool:
     name, taken = equation.primitive.name, [_row_axes(variable) for variable in equation.invars]
-    if "callback" in name:
+    if calls_python(equation):
         return True
     if not any(taken):
         return False

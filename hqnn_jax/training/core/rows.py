@@ -131,5 +131,5 @@ def check_finite(name: str, values: np.ndarray) -> None:
         place = np.argwhere(~(np.abs(values) <= most))[0]
         raise InputError(
             f"{name} holds {values[tuple(place)]} in row {place[0]}, which is no finite {float_type()}; "
-            "mend it, or preprocess with TableEncoder, which fills gaps and scales."
+            "fix it, or preprocess with TableEncoder, which fills gaps and scales."
         )

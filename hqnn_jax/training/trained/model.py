@@ -1,7 +1,7 @@
 """A trained model with all that turns raw rows into predictions."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 import flax.linen as nn
 import jax
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from hqnn_jax.data import TableEncoder
 from hqnn_jax.data.columns.choices import Choices, Declared
 from hqnn_jax.data.new_rows import as_fitted
+from hqnn_jax.data.preprocessing.preparation import apply_steps
 from hqnn_jax.errors import InputError
 from hqnn_jax.training.core.forward import CHUNK_SIZE, predict_logits
 from hqnn_jax.training.core.rows import as_numbers, check_finite
@@ -106,7 +107,7 @@ class TrainedModel:
         self.check_usable()
         if "reading" in self.source:
             X = as_fitted(X, self.choices)
-        x = transformed(self.preprocess, X)
+        x = as_table(apply_steps(self.preprocess, X))
         if self.preprocess and isinstance(self.preprocess[0], TableEncoder):
             _report_unseen(self.preprocess[0], X)
         if x.shape[1] != self.n_features:
@@ -181,16 +182,9 @@ def class_codes(trained: TrainedModel, probabilities: np.ndarray) -> np.ndarray:
     return probabilities.argmax(axis=1)
 
 
-def transformed(steps: Sequence[Any], X: Any) -> np.ndarray:
-    """Rows after the fitted `steps`, as a dense table of numbers."""
-    for transformer in steps:
-        X = transformer.transform(X)
-    return as_table(X)
-
-
 def as_table(X: Any) -> np.ndarray:
-    """A dense array of shape (rows, features)."""
-    x = as_numbers("X", X.toarray() if sparse.issparse(X) else X)
+    """Numbers of shape (rows, features)."""
+    x = as_numbers("X", X)
     if x.ndim != 2 or 0 in x.shape:
         raise InputError(f"X has shape {x.shape}; pass a table of at least one row and one column.")
     return x

@@ -12,10 +12,9 @@ from hqnn_jax import Condition, InputError, Tuning, run, run_benchmark
 from hqnn_jax.circuits import Backend, Noise
 from hqnn_jax.data import ForwardFolds, HoldoutFolds, as_dataset
 from hqnn_jax.experiments import Comparison, FitKey, NoiseSweep, ShotSweep
-from hqnn_jax.experiments.running import worker as workbench
-from hqnn_jax.experiments.running.runner import lay_out
+from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.storage import to_json
-from tests.experiments.toys import HYBRID, RECIPE, assert_same_fits, experiment, table
+from tests.experiments.toys import HYBRID, RECIPE, assert_same_fits, experiment, table, without_fits
 
 COLUMNS = """dataset model n_samples n_positives n_folds n_seeds n_parameters n_live_parameters mcc_mean
 mcc_std mcc_seed_std mcc_per_kparam pr_auc_mean brier_mean ece_mean fold_mcc n_failed train_seconds wilcoxon_p
@@ -65,12 +64,12 @@ def test_the_record_names_the_device_and_engine(result):
 
 
 def test_one_diverging_fit_leaves_the_others_whole(result, monkeypatch):
-    doomed, recipe_of = FitKey("toy", "hybrid", 2, 1), workbench.Workbench._recipe
+    doomed, recipe_of = FitKey("toy", "hybrid", 2, 1), RunSetup.recipe
 
     def recipe(self, key, settings):
         return recipe_of(self, key, {"lr": 1e38} if key == doomed else settings)
 
-    monkeypatch.setattr(workbench.Workbench, "_recipe", recipe)
+    monkeypatch.setattr(RunSetup, "recipe", recipe)
     broken = benchmark()
     assert broken.record.fits[doomed].status == "diverged"
     others = {key: fit for key, fit in broken.record.fits.items() if key != doomed}
@@ -148,7 +147,9 @@ def test_inner_folds_follow_the_rule_of_the_outer_ones(rule):
     marks = np.random.default_rng(0).permutation(800) // 4
     dataset = as_dataset(table(n_rows=800), **{rule: marks})
     splitter = {"splits": ForwardFolds(3)} if rule == "times" else {}
-    data = lay_out(experiment({"toy": dataset}, tuning=Tuning(1, {"lr": [0.1]}), **splitter)).datasets["toy"]
+    data = without_fits(experiment({"toy": dataset}, tuning=Tuning(1, {"lr": [0.1]}), **splitter)).datasets[
+        "toy"
+    ]
     for split in [*data.splits, *(fold for folds in data.inner_splits for fold in folds)]:
         fit, validation, test = (set(marks[rows]) for rows in split)
         assert not (fit & validation or fit & test or validation & test)

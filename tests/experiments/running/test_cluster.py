@@ -7,7 +7,7 @@ import pytest
 
 from hqnn_jax import Condition, InputError, load_record, run
 from hqnn_jax.experiments.running import cluster as on_dask
-from hqnn_jax.experiments.running.worker import Workbench
+from hqnn_jax.experiments.running.worker import Worker
 from tests.experiments.toys import HYBRID, RECIPE, assert_same_fits, experiment
 
 
@@ -31,8 +31,8 @@ def work():
 
 
 def test_a_cluster_gives_the_local_scores_and_gets_the_data_once(cluster, work, monkeypatch):
-    sent, reduce = [], Workbench.__reduce__
-    monkeypatch.setattr(Workbench, "__reduce__", lambda bench: sent.append(bench) or reduce(bench))
+    sent, reduce = [], Worker.__reduce__
+    monkeypatch.setattr(Worker, "__reduce__", lambda worker: sent.append(worker) or reduce(worker))
     assert_same_fits(work[1], run(work[0], cluster=cluster.scheduler_address))
     assert len(sent) == 1
 

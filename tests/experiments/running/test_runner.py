@@ -20,7 +20,7 @@ from hqnn_jax.circuits import Circuit
 from hqnn_jax.data import PCAReducer
 from hqnn_jax.evaluation import find_optimal_threshold
 from hqnn_jax.experiments import FitKey
-from hqnn_jax.experiments.running import batching as lanes
+from hqnn_jax.experiments.running import batching
 from hqnn_jax.models import SerialHybrid
 from tests.experiments.toys import (
     HYBRID,
@@ -128,9 +128,9 @@ hqnn_jax.run(experiment(n_seeds=2), {str(tmp_path)!r})
 
 
 def test_unequal_folds_seeds_and_learning_rates_share_one_compilation(monkeypatch):
-    compiled, compile_program = [], lanes.Lanes._compile
+    compiled, compile_program = [], batching.Batcher._compile
     monkeypatch.setattr(
-        lanes.Lanes, "_compile", lambda *args: compiled.append(args[2]) or compile_program(*args)
+        batching.Batcher, "_compile", lambda *args: compiled.append(args[2]) or compile_program(*args)
     )
     record = run(experiment(n_seeds=2, tuning=Tuning(2, {"lr": [0.01, 0.1]})))
     assert len({len(split.test) for split in record.datasets["toy"].splits}) > 1

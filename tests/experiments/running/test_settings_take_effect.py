@@ -23,9 +23,8 @@ from hqnn_jax.experiments.designs import benchmark
 from hqnn_jax.experiments.designs.baselines import registry
 from hqnn_jax.experiments.designs.fraud import builder as fraud
 from hqnn_jax.experiments.designs.reducers import builder as reducers
-from hqnn_jax.experiments.running.runner import lay_out
 from hqnn_jax.training import SPSA, Recipe, train
-from tests.experiments.toys import HYBRID, NETWORK, experiment, table
+from tests.experiments.toys import HYBRID, NETWORK, experiment, table, without_fits
 
 X, Y = table()
 DATA = {
@@ -38,7 +37,7 @@ LOGISTIC = LogisticRegression()
 
 
 def unused(conditions, data=DATA["binary"], **options):
-    record = lay_out(experiment({"toy": data}, conditions=conditions, **options))
+    record = without_fits(experiment({"toy": data}, conditions=conditions, **options))
     return [f.message for f in record.datasets["toy"].findings if f.code == "UNUSED_SETTING"]
 
 

@@ -11,10 +11,10 @@ from sklearn.dummy import DummyClassifier
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.designs.baselines.analysis import BaselineResult, BaselineTable
 from hqnn_jax.experiments.designs.baselines.registry import Entry, entries, made
-from hqnn_jax.experiments.designs.ranked_runs import Contest, dataset_of
+from hqnn_jax.experiments.designs.ranked_runs import RankedRun, dataset_of
+from hqnn_jax.experiments.running.checks import reason_of
 from hqnn_jax.experiments.running.estimator_fits import built_in_weights
 from hqnn_jax.experiments.running.runner import run
-from hqnn_jax.experiments.running.worker import reason_of
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.models import is_hybrid
 from hqnn_jax.training import Recipe
@@ -69,7 +69,7 @@ def baseline(
     """
     dataset = dataset_of(X, y, task)
     chosen = _chosen(dataset.task, include)
-    contest = Contest(
+    ranked = RankedRun(
         dataset,
         cv=cv,
         metric=metric,
@@ -78,10 +78,10 @@ def baseline(
         seed=seed,
         max_samples=max_samples,
     )
-    shared, own = contest.recipe(recipe), {}
+    shared, own = ranked.recipe(recipe), {}
     if model is not None:
         condition = Condition(made(model), preprocess=preprocess, recipe=shared, oversample=oversample)
-        if _lacks_probabilities(contest, condition):
+        if _lacks_probabilities(ranked, condition):
             raise InputError(f"The model has no predict_proba, which {metric} needs; choose another metric.")
         own[_name_of(condition.learner, chosen)] = condition
         shared = replace(shared, class_weight=shared.class_weight or built_in_weights(condition.learner))
@@ -92,13 +92,13 @@ def baseline(
         unused += [] if margin is None else ["margin"]
         if unused:
             _log.warning("Without a model of yours, these settings have no effect: %s.", ", ".join(unused))
-    baselines, skipped = _screened(contest, chosen, shared, oversample)
+    baselines, skipped = _screened(ranked, chosen, shared, oversample)
     analysis = BaselineTable(
-        metric=contest.metric, model=next(iter(own), None), skipped=skipped, alpha=alpha, margin=margin
+        metric=ranked.metric, model=next(iter(own), None), skipped=skipped, alpha=alpha, margin=margin
     )
     if not own and not baselines:
-        return analysis.read(contest.blank)
-    experiment = contest.experiment(own | baselines, analysis)
+        return analysis.read(ranked.record_without_fits(analysis))
+    experiment = ranked.experiment(own | baselines, analysis)
     return analysis.read(run(experiment, record_path, n_jobs=n_jobs, cluster=cluster))
 
 
@@ -122,33 +122,33 @@ def _name_of(learner: Any, taken: Iterable[str]) -> str:
 
 
 def _screened(
-    contest: Contest, chosen: dict[str, Entry], shared: Recipe, oversample: bool
+    ranked: RankedRun, chosen: dict[str, Entry], shared: Recipe, oversample: bool
 ) -> tuple[dict[str, Condition], dict[str, str]]:
     """The baselines that can run, and the reason of each that cannot."""
     conditions, skipped = {}, {}
     for name, entry in chosen.items():
         try:
-            conditions[name] = _runnable(contest, name, entry, shared, oversample)
+            conditions[name] = _runnable(ranked, name, entry, shared, oversample)
         except Exception as error:
             skipped[name] = reason_of(error)
-    skipped |= contest.refusals(conditions)
+    skipped |= ranked.refusals(conditions)
     return {name: condition for name, condition in conditions.items() if name not in skipped}, skipped
 
 
-def _runnable(contest: Contest, name: str, entry: Entry, shared: Recipe, oversample: bool) -> Condition:
+def _runnable(ranked: RankedRun, name: str, entry: Entry, shared: Recipe, oversample: bool) -> Condition:
     given = made(entry.model)
     condition = _treated(given, shared, oversample)
     if isinstance(given, Condition) and (replaced := _replaced(given, condition)):
         _log.warning("All models are treated alike, so %r loses its own %s.", name, ", ".join(replaced))
-    n_rows = contest.most_fit_rows(condition.oversample)
+    n_rows = ranked.most_fit_rows(condition.oversample)
     if entry.max_rows is not None and n_rows > entry.max_rows:
-        grown = " after oversampling" if n_rows > contest.most_fit_rows(False) else ""
+        grown = " after oversampling" if n_rows > ranked.most_fit_rows(False) else ""
         raise InputError(
             f"{n_rows:,} fit rows{grown} are more than its limit of {entry.max_rows:,}; "
             "set max_samples (--max-samples) to include it"
         )
-    if _lacks_probabilities(contest, condition):
-        raise InputError(f"it gives no probabilities, which {contest.metric} needs")
+    if _lacks_probabilities(ranked, condition):
+        raise InputError(f"it gives no probabilities, which {ranked.metric} needs")
     return condition
 
 
@@ -168,6 +168,6 @@ def _replaced(given: Condition, treated: Condition) -> list[str]:
     return [*names, "oversample"] if treated.oversample and not given.oversample else names
 
 
-def _lacks_probabilities(contest: Contest, condition: Condition) -> bool:
+def _lacks_probabilities(ranked: RankedRun, condition: Condition) -> bool:
     has_them = condition.is_module or hasattr(condition.learner, "predict_proba")
-    return contest.needs_probabilities and not has_them
+    return ranked.needs_probabilities and not has_them

@@ -11,6 +11,7 @@ import flax.linen as nn
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler
 
+from hqnn_jax.controls import CONTROLS
 from hqnn_jax.data import Dataset, HoldoutFolds, PCAReducer, load_dataset
 from hqnn_jax.data.columns.names import folded
 from hqnn_jax.errors import InputError
@@ -18,7 +19,7 @@ from hqnn_jax.experiments.designs.fraud.analysis import RULES, FraudAnalysis, co
 from hqnn_jax.experiments.designs.fraud.result import FraudResult
 from hqnn_jax.experiments.designs.study_inputs import binary_dataset, chosen
 from hqnn_jax.experiments.running.runner import run
-from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.models import published_shnn
 from hqnn_jax.training import Recipe
 
@@ -75,7 +76,8 @@ def fraud_study(
     if recipe.threshold_grid and "grid" not in rules:
         _log.warning("threshold_grid has no effect without the threshold rule 'grid'.")
     grid = tuple(recipe.threshold_grid or PUBLISHED_GRID)
-    learners = {"hybrid": hybrid} | ({"control": MatchedControl(hybrid)} if control else {})
+    matched = CONTROLS["matched"]
+    learners = {"hybrid": hybrid} | ({matched.condition: matched.make(hybrid)} if control else {})
     conditions = {
         condition_name(model, rule): replace(
             shared, learner=learner, recipe=replace(recipe, threshold_grid=grid if rule == "grid" else None)

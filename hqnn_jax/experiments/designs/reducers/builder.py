@@ -12,17 +12,18 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 
 from hqnn_jax.circuits import Circuit
+from hqnn_jax.controls import CONTROLS
 from hqnn_jax.data import (
     AngleScaler,
     Dataset,
     Folds,
     ForestImportanceReducer,
     ForestProximityReducer,
-    HoldoutFolds,
     PCAReducer,
 )
 from hqnn_jax.data.columns.names import several
 from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.experiments.analysis.ranking import check_folds
 from hqnn_jax.experiments.designs.reducers.analysis import ReducerAnalysis
 from hqnn_jax.experiments.designs.reducers.result import ReducerResult
 from hqnn_jax.experiments.designs.study_inputs import binary_dataset, chosen
@@ -36,7 +37,7 @@ STUDY_VQC = VQC(Circuit(rotation="Y"))
 # Each learner, from the VQC of the qubit count.
 _LEARNERS: dict[str, Callable[[VQC], Any]] = {
     "vqc": lambda vqc: vqc,
-    "mlp": MatchedControl,
+    "mlp": CONTROLS["matched"].make,
     "logistic": lambda _: LogisticRegression(max_iter=1000),
 }
 _TREES, _EXPLORATORY_SPLITS = 100, 10
@@ -128,7 +129,7 @@ def reducer_study(
 
 
 def study_recipe(n_rows: int) -> Recipe:
-    """Patience counts epochs, so a small table gets small batches, lest it stop after a few steps."""
+    """Patience counts epochs, so a small table gets small batches, or it would stop after a few steps."""
     batch_size = min(max(n_rows // 40, 16), 128)
     return Recipe(loss="cross_entropy", lr=0.05, batch_size=batch_size, max_epochs=50, patience=8)
 
@@ -169,7 +170,7 @@ def _preprocessing(reducer: Any, learner: Any, n_rows: int) -> Pipeline:
     # Angles go by rank. By range, a few outliers would squeeze all other rows into a sliver of [0, π].
     steps = [reducer, QuantileTransformer(n_quantiles=min(max(n_rows // 20, 2), 100)), AngleScaler()]
     if isinstance(learner, MatchedControl):
-        # Inputs that are all positive slow an MLP's training, which would flatter the VQC.
+        # Inputs that are all positive slow an MLP's training, which would favour the VQC.
         steps.append(StandardScaler(with_std=False))
     return make_pipeline(*steps)
 
@@ -178,8 +179,7 @@ def _splitter(n_splits: int, n_repeats: int, splits: Splitter | None) -> Splitte
     folds = Folds(n_splits, repeats=n_repeats)
     if splits is not None and folds != Folds(10, repeats=5):
         raise InputError("splits replaces n_splits and n_repeats; set them on the splitter.")
-    if isinstance(splits, HoldoutFolds):
-        raise InputError("HoldoutFolds share their test rows, so no test over folds holds; use Folds.")
+    check_folds(splits)
     return folds if splits is None else splits
 
 

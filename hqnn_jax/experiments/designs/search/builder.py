@@ -10,7 +10,7 @@ import flax.linen as nn
 
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.experiments.designs.ranked_runs import Contest, dataset_of
+from hqnn_jax.experiments.designs.ranked_runs import RankedRun, dataset_of
 from hqnn_jax.experiments.designs.search.analysis import SearchTable
 from hqnn_jax.experiments.designs.search.grid import Settings, configurations
 from hqnn_jax.experiments.designs.search.result import SearchResult
@@ -79,14 +79,14 @@ def search(
         _log.warning(EVEN_AFTER_SMOTE)
     if dry_run and record_path is not None:
         _log.warning("A dry run saves nothing, so record_path has no effect.")
-    contest = Contest(dataset, cv=cv, metric=metric, oversample=oversample, n_seeds=n_seeds, seed=seed)
-    base = replace(base, recipe=contest.recipe(recipe))
-    analysis = SearchTable(metric=contest.metric, configurations=(), grid_size=grid_size, alpha=alpha)
-    screened, conditions = Screen(contest, base, pruning, dry_run=dry_run).sort(grid)
+    ranked = RankedRun(dataset, cv=cv, metric=metric, oversample=oversample, n_seeds=n_seeds, seed=seed)
+    base = replace(base, recipe=ranked.recipe(recipe))
+    analysis = SearchTable(metric=ranked.metric, configurations=(), grid_size=grid_size, alpha=alpha)
+    screened, conditions = Screen(ranked, base, pruning, dry_run=dry_run).sort(grid)
     analysis = replace(analysis, configurations=tuple(screened))
     if dry_run or not conditions:
-        return analysis.read(contest.blank)
-    record = run(contest.experiment(conditions, analysis), record_path, n_jobs=n_jobs, cluster=cluster)
+        return analysis.read(ranked.record_without_fits(analysis))
+    record = run(ranked.experiment(conditions, analysis), record_path, n_jobs=n_jobs, cluster=cluster)
     return replace(analysis.read(record), _conditions=conditions)
 
 

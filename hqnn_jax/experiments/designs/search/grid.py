@@ -1,8 +1,6 @@
 """The axes of a search, and the configurations that they span."""
 
 import itertools
-import math
-import random
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,6 +9,7 @@ import numpy as np
 
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.spec.experiment import Condition
+from hqnn_jax.experiments.spec.grid import grid_size, sample_grid
 
 MAX_CONFIGURATIONS = 5_000
 
@@ -36,9 +35,8 @@ def configurations(
     offered = {axis: _listed(axis, axes[axis]) for axis in AXES if axis in axes}
     _check_size(offered, max_configs)
     offered = {axis: _distinct(base, axis, values) for axis, values in offered.items()}
-    size = math.prod(map(len, offered.values()))
-    indices = range(size) if max_configs is None or max_configs >= size else _sample(size, max_configs, seed)
-    return [_at(offered, index) for index in indices], size
+    size = grid_size(offered)
+    return sample_grid(offered, max_configs or size, seed, any_size=True), size
 
 
 def configured(base: Condition, settings: Mapping[str, Any]) -> Condition:
@@ -76,7 +74,7 @@ def _listed(axis: str, given: Any) -> list[Any]:
 
 
 def _check_size(offered: Mapping[str, list[Any]], max_configs: int | None) -> None:
-    size = math.prod(map(len, offered.values()))
+    size = grid_size(offered)
     if min(size, max_configs or size) > MAX_CONFIGURATIONS:
         factors = " × ".join(f"{len(values)} {axis}" for axis, values in offered.items() if len(values) > 1)
         raise InputError(
@@ -94,19 +92,3 @@ def _distinct(base: Condition, axis: str, values: list[Any]) -> list[Any]:
         value = value.item() if isinstance(value, np.generic) else value
         kept.setdefault(replace(original, **{axis: value}), value)
     return list(kept.values())
-
-
-def _sample(size: int, count: int, seed: int) -> list[int]:
-    """`random.sample` needs a size that fits a machine word, and a grid's need not."""
-    draws, chosen = random.Random(int(seed)), set[int]()
-    while len(chosen) < count:
-        chosen.add(draws.randrange(size))
-    return sorted(chosen)
-
-
-def _at(offered: Mapping[str, list[Any]], index: int) -> Settings:
-    settings = {}
-    for axis in reversed(list(offered)):
-        index, position = divmod(index, len(offered[axis]))
-        settings[axis] = offered[axis][position]
-    return {axis: settings[axis] for axis in offered}

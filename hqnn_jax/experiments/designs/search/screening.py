@@ -4,16 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from hqnn_jax.circuits import Backend
 from hqnn_jax.data import TableEncoder
 from hqnn_jax.diagnostics import diagnose, plan
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.experiments.designs.ranked_runs import Contest
+from hqnn_jax.experiments.designs.ranked_runs import RankedRun
 from hqnn_jax.experiments.designs.search.analysis import Configuration
 from hqnn_jax.experiments.designs.search.grid import Settings, configured, plain
-from hqnn_jax.experiments.running.worker import reason_of
+from hqnn_jax.experiments.running.checks import reason_of
+from hqnn_jax.experiments.running.schedule import count_fit_rows
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.findings import Finding, Report
 from hqnn_jax.watching import track
@@ -57,16 +56,16 @@ _LEVELS = {
 class Screen:
     """Sorts configurations into planned, pruned and failed. Those that share a circuit share its checks."""
 
-    def __init__(self, contest: Contest, base: Condition, pruning: Pruning, *, dry_run: bool) -> None:
-        self._contest, self._base, self._pruning = contest, base, pruning
+    def __init__(self, ranked: RankedRun, base: Condition, pruning: Pruning, *, dry_run: bool) -> None:
+        self._ranked, self._base, self._pruning = ranked, base, pruning
         # The check for flat gradients compiles the circuit, so a dry run makes it only if it prunes by it.
         self._options: dict[str, Any] = {}
         if dry_run and "FLAT_GRADIENTS" not in pruning.codes:
             self._options = {"flat_below": None}
-        dataset = contest.dataset
-        splits = contest.blank.datasets[dataset.name].splits
-        self._n_features = TableEncoder().fit_transform(dataset.X.iloc[splits[0].fit]).shape[1]
-        self._rows_per_epoch = contest.blank.n_seeds * sum(self._n_fit_rows(split.fit) for split in splits)
+        data = ranked.data
+        self._n_features = TableEncoder().fit_transform(ranked.dataset.X.iloc[data.splits[0].fit]).shape[1]
+        fit_rows = sum(count_fit_rows(data, split, base.oversample) for split in data.splits)
+        self._rows_per_epoch = int(ranked.n_seeds) * fit_rows
         self._findings: dict[Any, Report] = {}
         self._circuits_per_row: dict[Any, int | None] = {}
 
@@ -79,7 +78,7 @@ class Screen:
                 conditions[name] = configured(self._base, settings)
             except InputError as error:
                 reasons[name] = reason_of(error)
-        reasons |= self._contest.refusals(conditions)
+        reasons |= self._ranked.refusals(conditions)
         found = []
         for name in track(list(named), "diagnosing"):
             entry = Configuration(name, {axis: plain(value) for axis, value in named[name].items()})
@@ -113,12 +112,6 @@ class Screen:
                 count = None
             self._circuits_per_row[model, method] = count
         return self._circuits_per_row[model, method]
-
-    def _n_fit_rows(self, rows: np.ndarray) -> int:
-        dataset = self._contest.dataset
-        if not self._base.oversample or dataset.task == "regression":
-            return len(rows)
-        return len(dataset.classes) * int(np.bincount(dataset.y[rows]).max())
 
 
 def _hardware_method(condition: Condition) -> str:

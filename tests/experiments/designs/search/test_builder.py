@@ -8,8 +8,8 @@ import hqnn_jax as hq
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments import read_result
-from hqnn_jax.experiments.running import worker as workbench
-from hqnn_jax.experiments.running.batching import Lanes
+from hqnn_jax.experiments.running import worker
+from hqnn_jax.experiments.running.batching import Batcher
 from hqnn_jax.models import MLP, VQC, SerialHybrid
 from hqnn_jax.storage import to_json
 from hqnn_jax.training import Recipe
@@ -30,7 +30,7 @@ def statuses(result):
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory):
     """One circuit that learns and one that cannot, at three rates, of which one raises in mid-run."""
-    compiled, compile_once, fit_modules = [], Lanes._compile, workbench.fit_modules
+    compiled, compile_once, fit_modules = [], Batcher._compile, worker.fit_modules
 
     def counting(self, model, function, *arguments):
         compiled.append((model, function))
@@ -50,8 +50,8 @@ def searched(tmp_path_factory):
         "batch_size": 32,
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Lanes, "_compile", counting)
-        patch.setattr(workbench, "fit_modules", breaking)
+        patch.setattr(Batcher, "_compile", counting)
+        patch.setattr(worker, "fit_modules", breaking)
         result = hq.search(*blobs(shift=4), record_path=folder, metric="roc_auc", **axes)
     return result, folder, compiled
 
@@ -87,7 +87,7 @@ def test_the_record_alone_gives_the_same_result_and_the_best_model(searched):
 
 
 def test_a_dry_run_of_200_counts_fits_and_circuits_and_trains_nothing(monkeypatch, tmp_path):
-    monkeypatch.setattr(Lanes, "_compile", lambda *_: pytest.fail("it compiled"))
+    monkeypatch.setattr(Batcher, "_compile", lambda *_: pytest.fail("it compiled"))
     axes = {"n_layers": [0, 1], "lr": np.geomspace(1e-3, 0.1, 25), "max_epochs": [1, 2, 3, 4]}
     result = dry_run(record_path=tmp_path / "record", **axes)
     assert statuses(result) == ["pruned"] * 100 + ["planned"] * 100 and result.n_fits == 300

@@ -15,10 +15,10 @@ from hqnn_jax import data
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments import FitKey, FitRecord, load_record, read_result, reducer_study
 from hqnn_jax.experiments.designs.reducers import builder as reducers
-from hqnn_jax.experiments.running.preparation import SplitRows
-from hqnn_jax.experiments.running.runner import lay_out
+from hqnn_jax.experiments.running.split_rows import SplitRows
 from hqnn_jax.storage import to_json
 from tests.experiments.designs.studies.samples import wide_table, with_failure
+from tests.experiments.toys import without_fits
 
 X, Y = wide_table()
 SMALL = {"n_qubits": 2, "n_splits": 3, "n_repeats": 1, "n_trees": 8, "exploratory_splits": 2}
@@ -55,7 +55,7 @@ def full_design():
 
 def invented_result(experiment, skill):
     """The result if each condition's logits were its `skill` × label + noise."""
-    record, random, fits = lay_out(experiment), np.random.default_rng(0), {}
+    record, random, fits = without_fits(experiment), np.random.default_rng(0), {}
     for name, condition in experiment.conditions.items():
         for index, split in enumerate(record.datasets["data"].splits[: condition.max_splits]):
             logits = skill(name) * (Y[split.test] - 0.5) + random.normal(size=len(split.test))
