@@ -1,5 +1,8 @@
 """Autograd and PyTorch differentiate through the device as they do through default.qubit."""
 
+import importlib
+import os
+
 import numpy as np
 import pennylane as qml
 import pytest
@@ -30,7 +33,8 @@ def test_autograd_takes_first_and_second_derivatives_of_a_complex_state():
 
 
 def test_pytorch_takes_the_gradient_of_a_complex_state():
-    torch = pytest.importorskip("torch")
+    # CI must have PyTorch, or this bridge would go untested unnoticed.
+    torch = (importlib.import_module if os.environ.get("CI") else pytest.importorskip)("torch")
 
     def gradient(device):
         angles = torch.tensor([0.4, -1.3], dtype=torch.float64, requires_grad=True)

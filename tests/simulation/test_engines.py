@@ -57,8 +57,10 @@ def case(kind):
     ],
 )
 def test_values_and_gradients_equal_pennylanes(route, kind, precision, batching):
+    # Each route has one float32 case, which compiles as it does for users, with XLA's optimisation on.
+    jit = jax.jit if precision == "float32" else quick
     circuit, point, reference = case(kind)
-    found = computed(circuit, *point, precision, mapped=batching == "vmap", **ROUTES[route])
+    found = computed(circuit, *point, precision, mapped=batching == "vmap", jit=jit, **ROUTES[route])
     np.testing.assert_allclose(found, reference, rtol=0, atol=TOLERANCES[precision])
 
 
