@@ -137,8 +137,8 @@ def _train(model: nn.Module, recipe: Recipe, key: jax.Array, fit: Rows, validati
             epochs.advance()
             return progress
 
-        progress = run_epochs(one_epoch, progress)
-    return jax.device_get(progress._replace(state=None))
+        trained: Any = run_epochs(one_epoch, progress)
+    return jax.device_get(trained._replace(state=None))
 
 
 def _validation_logits(trained: TrainedModel, progress: loop.Progress, x: np.ndarray) -> np.ndarray:
