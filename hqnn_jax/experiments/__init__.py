@@ -13,10 +13,10 @@ from hqnn_jax.experiments.designs.reducers.builder import reducer_study
 from hqnn_jax.experiments.designs.reducers.result import ReducerResult
 from hqnn_jax.experiments.designs.search.builder import search
 from hqnn_jax.experiments.designs.search.result import SearchResult
-from hqnn_jax.experiments.experiment_file import load_experiment
 from hqnn_jax.experiments.rerun import read_result, rerun_benchmark
 from hqnn_jax.experiments.running.runner import run
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl
+from hqnn_jax.experiments.spec.experiment_file import load_experiment
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.records.loading import load_record

@@ -11,8 +11,8 @@ import numpy as np
 from hqnn_jax.data import Dataset, as_dataset, load_dataset
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.result import Result
-from hqnn_jax.experiments.catalog import loadable_classes
 from hqnn_jax.experiments.running.runner import run
+from hqnn_jax.experiments.spec.catalog import loadable_classes
 from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.records.identity import SETTINGS, Identity, Parts, describe_experiment, refuse_or_warn
 from hqnn_jax.records.loading import load_record

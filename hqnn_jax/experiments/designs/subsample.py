@@ -38,3 +38,6 @@ class Subsample:
                 f"A sample of {size:,} rows is too small; raise max_samples (--max-samples). {error}"
             ) from None
         return [Split(*(rows[part] for part in split)) for split in splits]
+
+
+LOADABLE = (Subsample,)

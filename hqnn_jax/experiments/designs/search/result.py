@@ -8,7 +8,7 @@ from typing import Any
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.ranking import Ranking, Row
 from hqnn_jax.experiments.analysis.result import Contrast, Outcome, Result
-from hqnn_jax.experiments.catalog import loadable_classes
+from hqnn_jax.experiments.spec.catalog import loadable_classes
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.findings import Finding
 from hqnn_jax.settings import rebuild

@@ -21,10 +21,8 @@ from sklearn import (
 )
 
 from hqnn_jax import data
-from hqnn_jax.experiments import designs
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview
-from hqnn_jax.experiments.designs.subsample import Subsample
 from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
@@ -44,7 +42,7 @@ _SCIKIT_LEARN = (
 
 _LOADABLE = (
     *(Condition, MatchedControl, NoiseSweep, ShotSweep, Tuning, Comparison, Overview),
-    *(data.Folds, data.ForwardFolds, data.HoldoutFolds, data.ForestProximityReducer, Subsample),
+    *(data.Folds, data.ForwardFolds, data.HoldoutFolds, data.ForestProximityReducer),
     *saving.LOADABLE,
     *_SCIKIT_LEARN,
 )
@@ -52,6 +50,7 @@ _LOADABLE = (
 
 def loadable_classes(custom: Iterable[Any] = ()) -> list[Any]:
     """The classes above, those that each design lists as `LOADABLE`, and the user's own."""
+    designs = importlib.import_module("hqnn_jax.experiments.designs")
     found = pkgutil.iter_modules(designs.__path__, f"{designs.__name__}.")
     modules = [importlib.import_module(module.name) for module in found]
     return [*_LOADABLE, *(item for module in modules for item in getattr(module, "LOADABLE", ())), *custom]

@@ -14,7 +14,7 @@ from hqnn_jax.data import Dataset, Folds, load_dataset
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview
-from hqnn_jax.experiments.catalog import loadable_classes
+from hqnn_jax.experiments.spec.catalog import loadable_classes
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.models import published_shnn
