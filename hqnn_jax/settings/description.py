@@ -18,6 +18,9 @@ from hqnn_jax.settings.origin import TRACKED, is_library_name, package_of
 
 _log = logging.getLogger("hqnn_jax")
 
+# The metadata of a field that older records lack. At its default it is not described, so they still match.
+ADDED_LATER = {"added_later": True}
+
 # What scikit-learn's `clone` carries over besides the parameters.
 _CLONED = ("_sklearn_output_config", "_metadata_request")
 
@@ -141,10 +144,15 @@ def _arguments(value: Any) -> dict[str, Any] | None:
     if hasattr(value, "get_params"):
         return dict(value.get_params(deep=False))
     if dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value) if field.init]
+        fields = [field for field in dataclasses.fields(value) if field.init]
+        names = [field.name for field in fields if not _is_left_out(value, field)]
         skipped = LINEN_FIELDS if "parent" in names else ()
         return {name: getattr(value, name) for name in names if name not in skipped}
     return None
+
+
+def _is_left_out(value: Any, field: dataclasses.Field[Any]) -> bool:
+    return field.metadata == ADDED_LATER and getattr(value, field.name) == field.default
 
 
 def _name(value: Any) -> str:
