@@ -14,6 +14,7 @@ from pennylane.operation import Operator
 
 from hqnn_jax.circuits.backend import OWN_DEVICE, Backend, device_name, draws_from_key, open_device
 from hqnn_jax.errors import InputError
+from hqnn_jax.simulation.precision import full_precision
 
 
 def measure(
@@ -27,7 +28,7 @@ def measure(
                 qml.apply(op)
             return [qml.apply(measurement) for measurement in measurements]
 
-        with _speaking_for(backend):
+        with _speaking_for(backend), full_precision():
             node = qml.QNode(
                 apply_all,
                 open_device(backend, n_qubits),

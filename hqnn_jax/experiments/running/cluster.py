@@ -1,5 +1,6 @@
 """Running batches of fits on a Dask cluster."""
 
+import os
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -22,6 +23,10 @@ class _Carrier(distributed.WorkerPlugin):
 
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
+
+    def setup(self, worker: Any) -> None:
+        # JAX would reserve 75% of a GPU for each worker of the machine. It reads this when first used.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
     def teardown(self, worker: Any) -> None:
         self.worker.stop()

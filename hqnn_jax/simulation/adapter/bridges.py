@@ -13,11 +13,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hqnn_jax.simulation.precision import float64_on_cpu
+
 Function = Callable[[Sequence[jax.Array]], Sequence[jax.Array]]
 
 
 def on_numpy(function: Function, arrays: Sequence[Any]) -> tuple[Any, ...]:
-    with jax.enable_x64(True), jax.core.eval_context():
+    with float64_on_cpu(), jax.core.eval_context():
         results = function([jnp.asarray(a, complex if np.iscomplexobj(a) else float) for a in arrays])
         return tuple(np.array(result)[()] for result in results)
 

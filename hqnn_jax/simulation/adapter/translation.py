@@ -11,6 +11,7 @@ from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.adapter import measuring
 from hqnn_jax.simulation.adapter.lowering import Lowering
 from hqnn_jax.simulation.arrays import select
+from hqnn_jax.simulation.precision import full_precision
 from hqnn_jax.simulation.program import Program, light_cone
 
 
@@ -28,7 +29,9 @@ def translate(tape: QuantumScript) -> Translation:
     labels = wire_order(tape)
     wires = {label: i for i, label in enumerate(labels)}
     lowering = Lowering(wires)
-    gates = [gate for op in tape.operations for gate in lowering.gates(op)]
+    # PennyLane builds some matrices, such as that of SpecialUnitary, from products.
+    with full_precision():
+        gates = [gate for op in tape.operations for gate in lowering.gates(op)]
     if any(
         len(a) != tape.batch_size for a, own in zip(lowering.arrays, lowering.per_row, strict=True) if own
     ):
