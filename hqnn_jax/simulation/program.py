@@ -12,6 +12,12 @@ from hqnn_jax.simulation.arrays import select
 ROTATIONS = ("RX", "RY", "RZ")
 CLIFFORDS = ("CNOT", "CZ")
 CHANNELS = ("DepolarizingChannel", "BitFlip", "PhaseFlip", "AmplitudeDamping", "PhaseDamping")
+# Channels given as a real 4 × 4 table. On one wire it is the transfer matrix: diagonal for "Shrinking", and
+# with a drift along Z for "Relaxing". On two wires, entry (a, b) scales the string with those two letters.
+PAULI_CHANNEL = "PauliChannel"
+TABLES = ("Shrinking", "Relaxing", PAULI_CHANNEL)
+# The gates on two wires that turn each Pauli string into a multiple of one string.
+SPARSE_PAIRS = (*CLIFFORDS, PAULI_CHANNEL)
 
 # A Pauli letter is two bits, so that a product of letters is their exclusive or.
 X, Z, Y = 1, 2, 3
@@ -52,7 +58,7 @@ class Program(NamedTuple):
 
     @property
     def noisy(self) -> bool:
-        return any(gate.name in (*CHANNELS, "Kraus") for gate in self.gates)
+        return any(gate.name in (*CHANNELS, *TABLES, "Kraus") for gate in self.gates)
 
     def depends_on_row(self, gates: Iterable[Gate]) -> bool:
         return any(isinstance(gate.value, Slot) and self.per_row[gate.value.array] for gate in gates)

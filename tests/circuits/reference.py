@@ -29,6 +29,13 @@ def quick(function):
     return jax.jit(function, compiler_options=options)
 
 
+def pauli_channel(chances):
+    """The Kraus operators of a Pauli channel on two wires, with these 16 chances from II to ZZ."""
+    paulis = [gate.compute_matrix() for gate in (qml.I, qml.X, qml.Y, qml.Z)]
+    pairs = itertools.product(paulis, repeat=2)
+    return [np.sqrt(chance) * np.kron(*pair) for chance, pair in zip(chances, pairs, strict=True)]
+
+
 def random_params(model, n_features, seed=0):
     rng = np.random.default_rng(seed)
     shapes = jax.eval_shape(model.init, jax.random.key(0), np.zeros((1, n_features)))

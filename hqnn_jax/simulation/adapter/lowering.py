@@ -11,9 +11,10 @@ import pennylane as qml
 from pennylane.operation import Channel, Operation, Operator
 
 from hqnn_jax.errors import InputError
+from hqnn_jax.simulation.adapter.channels import TwoQubitDepolarizing, as_tables
 from hqnn_jax.simulation.adapter.layer import GateLayer
 from hqnn_jax.simulation.arrays import HIGHEST
-from hqnn_jax.simulation.program import CHANNELS, CLIFFORDS, ROTATIONS, Gate, Slot
+from hqnn_jax.simulation.program import CHANNELS, CLIFFORDS, PAULI_CHANNEL, ROTATIONS, Gate, Slot
 
 # Fixed gates as rotations in time order, and the angle of the global phase that is left over.
 _FIXED = {
@@ -58,6 +59,7 @@ class Lowering:
     def __init__(self, wires: Mapping[Hashable, int]) -> None:
         self._wires = wires
         self._seen: dict[tuple[int, bool, bool], tuple[int, Any]] = {}
+        self._tables: dict[Hashable, Any] = {}
         self.arrays: list[Any] = []
         self.per_row: list[bool] = []
 
@@ -88,10 +90,23 @@ class Lowering:
             amplitudes = op.data[0].toarray().squeeze() if op.is_sparse else op.data[0]
             yield Gate("State", wires, self._slot(amplitudes, 1, lambda a: _norm_keeping(a, 1, op)))
         elif isinstance(op, Channel):
-            kraus = qml.math.stack(op.kraus_matrices())
-            yield Gate("Kraus", wires, self._slot(kraus, 3, lambda a: _norm_keeping(a, 3, op)))
+            yield from self._channel(op, wires)
         elif kind is not qml.Identity:
             yield Gate("Matrix", wires, self._slot(op.matrix(), 2, lambda a: _norm_keeping(a, 2, op)))
+
+    def _channel(self, op: Channel, wires: tuple[int, ...]) -> Iterator[Gate]:
+        if type(op) is TwoQubitDepolarizing:
+            (p,) = op.data
+            if id(p) not in self._tables:
+                self._tables[id(p)] = op.table(_probability(as_array(p), op))
+            yield Gate(PAULI_CHANNEL, wires, self._slot(self._tables[id(p)], 2))
+            return
+        kraus = _norm_keeping(as_array(qml.math.stack(op.kraus_matrices())), 3, op)
+        parts = None if isinstance(kraus, jax.core.Tracer) else as_tables(np.asarray(kraus), wires)
+        if parts is None:
+            yield Gate("Kraus", wires, self._slot(kraus, 3))
+        for name, own_wires, table in parts or ():
+            yield Gate(name, own_wires, self._slot(self._tables.setdefault(table.tobytes(), table), 2))
 
     def _strongly_entangling(self, op: Operator, wires: tuple[int, ...]) -> Iterator[Gate]:
         n, slot = len(wires), self._slot(_real(op.data[0]), 3)

@@ -7,9 +7,17 @@ import numpy as np
 from jax import Array
 
 from hqnn_jax.simulation.arrays import HIGHEST
-from hqnn_jax.simulation.program import ROTATIONS, Gate, Parameters, X, Y, Z
+from hqnn_jax.simulation.program import PAULI_CHANNEL, ROTATIONS, TABLES, Gate, Parameters, X, Y, Z
 
-DENSE = ("Matrix", "Kraus")
+DENSE = ("Matrix", "Kraus", *TABLES)
+# The entries of each one's 4 × 4 matrix that can be other than zero, apart from the corner.
+_ENTRIES = {
+    "Matrix": [(a, b) for a in (X, Y, Z) for b in range(1, 4)],
+    "Kraus": [(a, b) for a in (X, Y, Z) for b in range(4)],
+    "Shrinking": [(X, X), (Y, Y), (Z, Z)],
+    "Relaxing": [(X, X), (Y, Y), (Z, Z), (Z, 0)],
+    PAULI_CHANNEL: [(a, b) for a in range(4) for b in range(4) if a or b],
+}
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[1, 0], [0, -1]], [[0, -1j], [1j, 0]]])
 
 # The atom that scales each of X, Z and Y.
@@ -37,7 +45,10 @@ def clifford_matrix(name: str) -> np.ndarray:
 
 
 def transfer_matrix(gate: Gate, parameters: Parameters) -> Array:
-    """The matrix (4ᵏ, 4ᵏ, 1 or rows) on Pauli components of a unitary or of Kraus operators on k wires."""
+    """The matrix (4ᵏ, 4ᵏ, 1 or rows) on Pauli components of a unitary or of a channel on k wires."""
+    if gate.name in TABLES:
+        table = parameters.whole(gate)[0]
+        return (table if len(gate.wires) == 1 else jnp.diag(table.ravel()))[..., None]
     basis, kraus = pauli_basis(len(gate.wires)), parameters.whole(gate)
     kraus = kraus.reshape(len(kraus), -1, *basis.shape[1:])
     product = jnp.einsum("aij,rkjl,blm,rkim->abr", basis, kraus, basis, kraus.conj(), precision=HIGHEST)
@@ -49,8 +60,7 @@ def gate_terms(name: str, fixed: float | None, amplitudes: bool) -> list[tuple[s
     """A one-wire gate's 4 × 4 matrix as a sum of named atoms times constant matrices."""
     unit = np.eye(16).reshape(4, 4, 4, 4)
     if name in DENSE:
-        entries = [(a, b) for a in (X, Y, Z) for b in range(name == "Matrix", 4)]
-        return [("1", unit[0, 0]), *((str(4 * a + b), unit[a, b]) for a, b in entries)]
+        return [("1", unit[0, 0]), *((f"entry {4 * a + b}", unit[a, b]) for a, b in _ENTRIES[name])]
     if name not in ROTATIONS:
         atoms = np.array(["1", *_SHRINKING[name]])
         terms = [(str(atom), np.diag(atoms == atom) * 1.0) for atom in np.unique(atoms)]

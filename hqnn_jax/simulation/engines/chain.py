@@ -17,7 +17,7 @@ from hqnn_jax.simulation.arrays import HIGHEST, add_up, row_sums, select
 from hqnn_jax.simulation.engines.polynomials import Polynomials, packed
 from hqnn_jax.simulation.engines.runs import RunMatrices, into_runs, possible_components
 from hqnn_jax.simulation.engines.trellis import TooManyEdges, build_trellis
-from hqnn_jax.simulation.program import CLIFFORDS, Demand, Gate, Parameters, Program
+from hqnn_jax.simulation.program import CLIFFORDS, SPARSE_PAIRS, Demand, Gate, Parameters, Program
 
 
 class _Edges(NamedTuple):
@@ -54,7 +54,7 @@ class ChainEngine:
 def prepare(program: Program, most_edges: int) -> ChainEngine | None:
     """The engine for a program, or None if it has other gates or takes more than `most_edges` to explore."""
     leading, sequence = into_runs(program)
-    if program.words is None or any(g.name not in CLIFFORDS for g in sequence if isinstance(g, Gate)):
+    if program.words is None or any(g.name not in SPARSE_PAIRS for g in sequence if isinstance(g, Gate)):
         return None
     try:
         trellis = build_trellis(sequence, program.words, possible_components(leading), most_edges)
@@ -76,7 +76,8 @@ def prepare(program: Program, most_edges: int) -> ChainEngine | None:
         np.concatenate([wire.sign for wire in trellis.wires]),
         (packed(np.concatenate(factors)),),
     )
-    matrices = RunMatrices(program, leading, [item for item in sequence if not isinstance(item, Gate)])
+    runs = [(item,) if isinstance(item, Gate) else item for item in sequence]
+    matrices = RunMatrices(program, leading, [run for run in runs if run[0].name not in CLIFFORDS])
     n_nodes = int(max(target.max(), trellis.readouts.max())) + 1
     return ChainEngine(matrices, weights, _Edges(source, target, letter), n_nodes, trellis.readouts)
 

@@ -16,7 +16,7 @@ from hqnn_jax.simulation.arrays import HIGHEST, add_up
 from hqnn_jax.simulation.engines.algebra import clifford_matrix
 from hqnn_jax.simulation.engines.polynomials import Polynomials, packed
 from hqnn_jax.simulation.engines.runs import Run, RunMatrices, into_runs, pattern, possible_components
-from hqnn_jax.simulation.program import CLIFFORDS, Demand, Gate, Parameters, Program
+from hqnn_jax.simulation.program import CLIFFORDS, SPARSE_PAIRS, Demand, Gate, Parameters, Program
 
 _MOST_FACTORS = 12
 
@@ -78,7 +78,7 @@ class PauliEngine:
 def prepare(program: Program, most_paths: int) -> PauliEngine | None:
     """The engine for a program, or None if it has other gates or more than `most_paths` paths."""
     leading, sequence = into_runs(program)
-    if program.words is None or any(g.name not in CLIFFORDS for g in sequence if isinstance(g, Gate)):
+    if program.words is None or any(g.name not in SPARSE_PAIRS for g in sequence if isinstance(g, Gate)):
         return None
     letters = np.zeros((len(program.words), program.n_wires), np.uint8)
     for i, word in enumerate(program.words):
@@ -89,13 +89,16 @@ def prepare(program: Program, most_paths: int) -> PauliEngine | None:
     steps: list[_Step] = []
     checked = len(letters)
     for item in reversed(sequence):
-        if isinstance(item, Gate):
+        if isinstance(item, Gate) and item.name in CLIFFORDS:
             paths = _relabel(paths, item)
             continue
-        if pattern(item).sum(axis=1)[paths.letters[:, item[0].wires[0]]].sum() > most_paths:
+        if isinstance(item, Gate):
+            paths = _scale(paths, item, 16 * len(runs))
+        elif pattern(item).sum(axis=1)[paths.letters[:, item[0].wires[0]]].sum() > most_paths:
             return None
-        paths = _branch(paths, item, 16 * len(runs))
-        runs.append(item)
+        else:
+            paths = _branch(paths, item, 16 * len(runs))
+        runs.append((item,) if isinstance(item, Gate) else item)
         full = paths.factors.shape[1] >= _MOST_FACTORS
         if full or len(paths.sign) > max(2 * checked, 256):
             step, merged = _merge(paths)
@@ -138,6 +141,13 @@ def _relabel(paths: _Paths, gate: Gate) -> _Paths:
     letters = paths.letters.copy()
     letters[:, first], letters[:, second] = np.divmod(abs(matrix).argmax(axis=1)[before], 4)
     return paths._replace(letters=letters, sign=paths.sign * matrix.sum(axis=1).astype(np.int8)[before])
+
+
+def _scale(paths: _Paths, channel: Gate, offset: int) -> _Paths:
+    """A Pauli channel on two wires splits no path. Its table is kept among the runs' matrices."""
+    entry = paths.letters[:, channel.wires].astype(np.int32) @ [4, 1]
+    factor = np.where(entry, offset + entry, 0)
+    return paths._replace(factors=packed(np.column_stack([paths.factors, factor])))
 
 
 def _branch(paths: _Paths, run: Run, offset: int) -> _Paths:

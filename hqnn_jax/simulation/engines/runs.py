@@ -152,7 +152,7 @@ class RunMatrices:
 
     def _numbered(self) -> Polynomials:
         keys: list = [None, *((atom, angle) for atom in ("cos", "sin") for angle in self._angles)]
-        keys += [*self._others, *((str(i), gate) for gate in self._dense for i in range(16))]
+        keys += [*self._others, *((f"entry {i}", gate) for gate in self._dense for i in range(16))]
         row = {key: i for i, key in enumerate(keys)}
         factors = np.zeros((len(self._terms), _LONGEST_RUN), np.int32)
         for i, (*_, atoms) in enumerate(self._terms):

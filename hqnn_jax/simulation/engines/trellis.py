@@ -3,7 +3,8 @@
 A CNOT or CZ lets each of its wires learn one bit of the other's letter. Given those two bits, its *bond*, the
 wires are independent. So each wire's histories are listed alone, guessing the other bit, and are then joined
 where their bonds agree. A node is the state of the bonds that cross a cut, together with the observable's
-letters so far: observables that begin alike share their nodes.
+letters so far: observables that begin alike share their nodes. The bond of a Pauli channel on two wires is the
+second wire's letter.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import numpy as np
 
 from hqnn_jax.simulation.engines.polynomials import packed
 from hqnn_jax.simulation.engines.runs import Run, pattern
-from hqnn_jax.simulation.program import Gate, Word, X, Z
+from hqnn_jax.simulation.program import PAULI_CHANNEL, Gate, Word, X, Z
 
 _MOST_OPEN_BONDS = 10
 _BOND_BITS = 2 * _MOST_OPEN_BONDS
@@ -37,12 +38,16 @@ class Trellis(NamedTuple):
 
 
 class _Half(NamedTuple):
-    """One wire's side of a two-wire gate, whose bond lies at bit `shift` of a node."""
+    """One wire's side of a two-wire gate, whose bond lies at bit `shift` of a node.
+
+    A channel's table counts among the runs, as run number `table`.
+    """
 
     name: str
     side: int
     opens: bool
     shift: int
+    table: int
 
 
 class _Histories(NamedTuple):
@@ -104,7 +109,8 @@ def _events(sequence: Sequence[Run | Gate], n_wires: int) -> list[list[_Half | t
     for i, item in enumerate(sequence):
         if isinstance(item, Gate):
             for side, wire in enumerate(item.wires):
-                events[wire].append(_Half(item.name, side, wire == min(item.wires), shifts[i]))
+                events[wire].append(_Half(item.name, side, wire == min(item.wires), shifts[i], n_runs))
+            n_runs += item.name == PAULI_CHANNEL
         else:
             events[item[0].wires[0]].append((n_runs, item))
             n_runs += 1
@@ -116,7 +122,7 @@ def _histories(events: Sequence[_Half | tuple[int, Run]], observed: np.ndarray, 
     histories = _Histories(observed, observed, zeros, zeros, zeros + 1, zeros[:, None])
     for event in reversed(events):
         if isinstance(event, _Half):
-            histories = _through_half(histories, event)
+            histories = (_through_channel if event.name == PAULI_CHANNEL else _through_half)(histories, event)
         else:
             parent, earlier = np.nonzero(pattern(event[1])[histories.letter])
             histories = histories.take(parent)
@@ -141,6 +147,21 @@ def _through_half(histories: _Histories, half: _Half) -> _Histories:
         sign=histories.sign * (1 - 2 * negative),
         opened=histories.opened | bond * half.opens,
         closed=histories.closed | bond * (not half.opens),
+    )
+
+
+def _through_channel(histories: _Histories, half: _Half) -> _Histories:
+    """The second wire shows its letter. The first guesses it, and takes the factor of the pair."""
+    second = histories.letter
+    if not half.side:
+        parent, second = np.divmod(np.arange(4 * len(histories.sign)), 4)
+        histories = histories.take(parent)
+        entry = 4 * histories.letter + second
+        factor = np.where(entry, 16 * half.table + entry, 0)
+        histories = histories._replace(factors=packed(np.column_stack([histories.factors, factor])))
+    bond = second << half.shift
+    return histories._replace(
+        opened=histories.opened | bond * half.opens, closed=histories.closed | bond * (not half.opens)
     )
 
 
