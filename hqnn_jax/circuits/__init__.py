@@ -1,9 +1,19 @@
-"""What a circuit is (`Circuit`) and how it runs (`Backend`, `Noise`)."""
+"""What a circuit is (`Circuit`, `CircuitFunction`) and how it runs (`Backend`, `Noise`)."""
 
 from hqnn_jax.circuits.backend import Backend
 from hqnn_jax.circuits.circuit import Circuit
 from hqnn_jax.circuits.encodings import Encoding, register_encoding
 from hqnn_jax.circuits.entanglers import Ansatz, register_ansatz
+from hqnn_jax.circuits.function import CircuitFunction
 from hqnn_jax.circuits.noise import Noise
 
-__all__ = ["Ansatz", "Backend", "Circuit", "Encoding", "Noise", "register_ansatz", "register_encoding"]
+__all__ = [
+    "Ansatz",
+    "Backend",
+    "Circuit",
+    "CircuitFunction",
+    "Encoding",
+    "Noise",
+    "register_ansatz",
+    "register_encoding",
+]

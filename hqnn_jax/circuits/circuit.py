@@ -1,38 +1,44 @@
 """The description of a circuit."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
 from typing import Any
 
-import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
 
-from hqnn_jax.circuits.encodings import Encoding, encode, resolve_encoding
+from hqnn_jax.circuits.encodings import Encoding, encode, resolve_encoding, takes_batches
 from hqnn_jax.circuits.entanglers import Ansatz, entangle, resolve_entangler, weight_shape
+from hqnn_jax.circuits.function import (
+    MAX_QUBITS,
+    CircuitFunction,
+    function_operations,
+    function_takes_batches,
+)
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
+from hqnn_jax.circuits.initial import check_init
+from hqnn_jax.circuits.readout.observables import Observable, observables_of, resolve_readout
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.simulation.device import GateLayer
 
-_MAX_QUBITS = 512
 _MAX_QUBITS_BY_ENCODING = {"amplitude": 24, "iqp": 128}
 _MAX_QUBIT_LAYERS = 20_000
 
 
 @dataclass(frozen=True)
 class Circuit:
-    """An encoding, `n_layers` trainable layers and a readout of ⟨Z⟩, on `n_qubits` wires.
+    """An encoding, `n_layers` trainable layers and a readout, on `n_qubits` wires.
 
     Args:
         encoding: "angle", "reuploading", "iqp", "amplitude", a registered name, or your own `Encoding`.
         rotation: the axis of the angle encodings, "X" or "Y".
         entangler: "ring", "strongly_entangling", "brickwork", "hardware_efficient", "none", a registered
             name, or your own `Ansatz`.
-        readout: "all" for each ⟨Zᵢ⟩, or "first" for ⟨Z₀⟩.
+        readout: "all" for each ⟨Zᵢ⟩, "first" for ⟨Z₀⟩, or Pauli observables: one or a list, each
+            like `qml.Z(0) @ qml.Z(1)` or "Z0 Z1".
         init: the σ of the normal that weights start from. "scaled" is π/√(nL), "per_layer" is
-            π/√(n(L + l)) in layer l, and a number is σ itself.
+            π/√(n(L + l)) in layer l, and a number is σ itself. "uniform" draws from 0 to 2π, and a
+            function is called as `init(key, shape)`.
         input_scales: under re-uploading, multiply each input of each layer by a weight that starts at 1.
         separable: leave out every gate that joins wires.
 
@@ -46,8 +52,8 @@ class Circuit:
     encoding: str | Encoding | Callable[..., Any] = "angle"
     rotation: str = "X"
     entangler: str | Ansatz | Callable[..., Any] = "ring"
-    readout: str = "all"
-    init: str | float = "scaled"
+    readout: Any = "all"
+    init: str | float | Callable[..., Any] = "scaled"
     input_scales: bool = False
     separable: bool = False
 
@@ -63,11 +69,8 @@ class Circuit:
         if self.rotation == "Z":
             raise InputError("A rotation about Z leaves |0⟩ unchanged, so no input gets in; use 'X' or 'Y'.")
         check_choice("rotation", self.rotation, ["X", "Y"])
-        check_choice("readout", self.readout, ["all", "first"])
-        if isinstance(self.init, str):
-            check_choice("init", self.init, ["scaled", "per_layer"])
-        elif not (isinstance(self.init, Real) and 0 <= self.init < math.inf):
-            raise InputError(f"init is a standard deviation, so it must be 0 or more, not {self.init!r}.")
+        object.__setattr__(self, "readout", resolve_readout(self.readout, self.n_qubits))
+        check_init(self.init, ["scaled", "per_layer", "uniform"])
         if self.input_scales and not self._reuploads:
             raise InputError("input_scales belong to re-uploading; add encoding='reuploading'.")
 
@@ -79,9 +82,14 @@ class Circuit:
         return 2**self.n_qubits if self.encoding == "amplitude" else self.n_qubits
 
     @property
+    def observables(self) -> tuple[Observable, ...]:
+        """Each readout as (coefficient, word) pairs. A word is a tuple of (wire, letter) pairs."""
+        return observables_of(self.readout, self.n_qubits)
+
+    @property
     def n_readouts(self) -> int:
-        """The numbers that come out: ⟨Z⟩ on this many wires, from wire 0."""
-        return self.n_qubits if self.readout == "all" else 1
+        """The numbers that come out."""
+        return len(self.observables)
 
     @property
     def n_uploads(self) -> int:
@@ -100,10 +108,13 @@ class Circuit:
         )
 
 
+AnyCircuit = Circuit | CircuitFunction
+
+
 def _check_size(circuit: Circuit) -> None:
     """Past these sizes, merely listing a circuit's gates or amplitudes would take too long."""
     n_qubits, n_layers = circuit.n_qubits, circuit.n_layers
-    most = _MAX_QUBITS_BY_ENCODING.get(str(circuit.encoding), _MAX_QUBITS)
+    most = _MAX_QUBITS_BY_ENCODING.get(str(circuit.encoding), MAX_QUBITS)
     if n_qubits > most:
         raise InputError(
             f"With this encoding a circuit has at most {most} qubits, not {n_qubits:,}; use fewer."
@@ -115,40 +126,49 @@ def _check_size(circuit: Circuit) -> None:
         )
 
 
-def initial_spread(circuit: Circuit) -> np.ndarray:
-    """The standard deviation of each weight at the start."""
-    shape = circuit.weight_shape
-    if not isinstance(circuit.init, str):
-        return np.full(shape, circuit.init)
-    later = np.indices(shape)[0] if circuit.init == "per_layer" else np.zeros(shape)
-    return np.pi / np.sqrt(circuit.n_qubits * (circuit.n_layers + later))
+def loads_amplitudes(circuit: AnyCircuit) -> bool:
+    return isinstance(circuit, Circuit) and circuit.encoding == "amplitude"
 
 
-def check_width(circuit: Circuit, width: int) -> None:
+def batches_rows(circuit: AnyCircuit) -> bool:
+    """Whether `operations` takes rows with a batch axis."""
+    if isinstance(circuit, CircuitFunction):
+        return function_takes_batches(circuit)
+    return takes_batches(circuit.encoding, circuit.n_qubits)
+
+
+def check_width(circuit: AnyCircuit, width: int) -> None:
     """Raise unless the circuit takes rows of `width` numbers."""
-    pads = circuit.encoding == "amplitude"
+    pads = loads_amplitudes(circuit)
     if width == circuit.n_inputs or (pads and 0 < width < circuit.n_inputs):
         return
+    size = "n_inputs" if isinstance(circuit, CircuitFunction) else "n_qubits"
     raise InputError(
         f"This circuit of {circuit.n_qubits} qubits takes {'at most ' if pads else ''}{circuit.n_inputs} "
-        f"inputs, but the rows have {width}; change n_qubits, reduce the rows to {circuit.n_inputs} "
+        f"inputs, but the rows have {width}; change {size}, reduce the rows to {circuit.n_inputs} "
         "features, or use SerialHybrid, which learns that reduction."
     )
 
 
-def operations(circuit: Circuit, uploads: Sequence[Any], weights: Any) -> list[Operator]:
+def operations(circuit: AnyCircuit, uploads: Sequence[Any], weights: Any) -> list[Operator]:
     """The circuit's operations, with layers kept whole. `uploads` holds the row for each encoding."""
-    encoding, entangler = resolve_encoding(circuit.encoding), resolve_entangler(circuit.entangler)
-    stride = circuit.n_layers // len(uploads)
-    ops = []
     with qml.QueuingManager.stop_recording():
-        for index, x in enumerate(uploads):
-            ops += encode(encoding, x, circuit.n_qubits, circuit.rotation)
-            if stride:
-                ops += entangle(
-                    entangler, weights, range(index * stride, (index + 1) * stride), circuit.n_qubits
-                )
+        if isinstance(circuit, CircuitFunction):
+            ops = function_operations(circuit, uploads[0], weights)
+        else:
+            ops = _layers(circuit, uploads, weights)
     if circuit.separable:
         ops = expanded(ops, lambda op: isinstance(op, GateLayer) or is_gate(op))
         return [op for op in ops if isinstance(op, GateLayer) or not is_entangling(op)]
+    return ops
+
+
+def _layers(circuit: Circuit, uploads: Sequence[Any], weights: Any) -> list[Operator]:
+    encoding, entangler = resolve_encoding(circuit.encoding), resolve_entangler(circuit.entangler)
+    stride = circuit.n_layers // len(uploads)
+    ops = []
+    for index, x in enumerate(uploads):
+        ops += encode(encoding, x, circuit.n_qubits, circuit.rotation)
+        if stride:
+            ops += entangle(entangler, weights, range(index * stride, (index + 1) * stride), circuit.n_qubits)
     return ops

@@ -10,9 +10,8 @@ import jax
 import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
-from pennylane.ops.qubit.attributes import supports_broadcasting
 
-from hqnn_jax.circuits.gates import expanded, is_gate, recorded
+from hqnn_jax.circuits.gates import expanded, is_batchable, is_gate, recorded
 from hqnn_jax.errors import InputError, check_count, unknown_name
 from hqnn_jax.simulation.device import GateLayer
 
@@ -36,6 +35,7 @@ class Encoding:
         if not callable(self.apply):
             raise InputError(f"An encoding is a name or a function of (row, wires), not {self.apply!r}.")
         check_count("inputs_per_qubit", self.inputs_per_qubit)
+        _check_template(self)
 
 
 def register_encoding(name: str, encoding: Encoding | Callable[..., Any]) -> None:
@@ -47,6 +47,8 @@ def register_encoding(name: str, encoding: Encoding | Callable[..., Any]) -> Non
 
 def resolve_encoding(encoding: Any) -> str | Encoding:
     """A built-in name, or the `Encoding` that a registered name or a bare function stands for."""
+    if encoding is qml.AmplitudeEmbedding:
+        return "amplitude"
     if not isinstance(encoding, str):
         return encoding if isinstance(encoding, Encoding) else Encoding(encoding)
     if encoding in BUILT_IN:
@@ -84,16 +86,35 @@ def takes_batches(encoding: Any, n_qubits: int) -> bool:
     with jax.ensure_compile_time_eval():
         gates = _users_gates(encoding, n_qubits, np.linspace(0.1, 0.9, n_qubits * encoding.inputs_per_qubit))
     with_angles = [gate for gate in gates if gate.data]
-    return bool(with_angles) and all(map(_is_batchable, with_angles))
+    return bool(with_angles) and all(map(is_batchable, with_angles))
 
 
 def _users_gates(encoding: Encoding, n_qubits: int, row: Any) -> list[Operator]:
     ops = recorded(encoding.apply, row, range(n_qubits))
-    return expanded(ops, lambda op: is_gate(op) or _is_batchable(op))
+    return expanded(ops, lambda op: is_gate(op) or is_batchable(op))
 
 
-def _is_batchable(op: Operator) -> bool:
-    return op in supports_broadcasting or isinstance(op, GateLayer)
+def _check_template(encoding: Encoding) -> None:
+    """Refuse those of PennyLane's embeddings that cannot load a row of real numbers onto qubits."""
+    template, keywords = encoding.apply, {}
+    if isinstance(template, functools.partial):
+        template, keywords = template.func, template.keywords
+    if template is qml.AmplitudeEmbedding and encoding.reupload:
+        remedy = "a state can be loaded only once; leave out reupload"
+    elif template is qml.AmplitudeEmbedding and not keywords.keys() & {"normalize", "pad_with"}:
+        remedy = "it needs 2ⁿ numbers of norm 1; use encoding='amplitude', which pads and normalises"
+    elif template is qml.QAOAEmbedding and "weights" not in keywords:
+        remedy = (
+            "it has weights of its own; use CircuitFunction(qml.QAOAEmbedding, n_qubits=n, "
+            "weight_shape=qml.QAOAEmbedding.shape(n_layers, n))"
+        )
+    elif template is qml.BasisEmbedding:
+        remedy = "it takes only bits, and has no gradient; give a VQC with encoding='angle' the bits times π"
+    elif template in (qml.DisplacementEmbedding, qml.SqueezingEmbedding):
+        remedy = "it acts on modes of light, and not on qubits; use qml.AngleEmbedding or qml.IQPEmbedding"
+    else:
+        return
+    raise InputError(f"{template.__name__} cannot be this encoding, as {remedy}.")
 
 
 def _amplitudes(x: Any, size: int) -> Any:

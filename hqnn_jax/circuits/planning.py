@@ -15,11 +15,18 @@ from hqnn_jax.circuits.backend import (
     open_device,
     qnode_method,
 )
-from hqnn_jax.circuits.circuit import Circuit
-from hqnn_jax.circuits.encodings import takes_batches
+from hqnn_jax.circuits.circuit import AnyCircuit, batches_rows
 from hqnn_jax.circuits.execution import check_channels, noisy_operations, readouts
 from hqnn_jax.circuits.gates import expanded, is_gate
 from hqnn_jax.circuits.inert.probe import generic_point
+from hqnn_jax.circuits.readout.estimation import measured_words
+from hqnn_jax.circuits.readout.observables import (
+    basis_change,
+    commuting_groups,
+    expectations,
+    wires_of,
+    words_of,
+)
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.planner import MEMORY_LIMIT
 
@@ -32,13 +39,13 @@ class RunPlan(NamedTuple):
     memory_bytes: int
 
 
-def plan_run(circuit: Circuit, backend: Backend, n_inputs: int, rows: int) -> RunPlan:
+def plan_run(circuit: AnyCircuit, backend: Backend, n_inputs: int, rows: int) -> RunPlan:
     """The plan for a batch of `rows`. Raises `InputError` if the backend cannot run it."""
     return _plan_run(circuit, backend, n_inputs, rows, jnp.result_type(float).itemsize)
 
 
 @functools.lru_cache(maxsize=256)
-def _plan_run(circuit: Circuit, backend: Backend, n_inputs: int, rows: int, itemsize: int) -> RunPlan:
+def _plan_run(circuit: AnyCircuit, backend: Backend, n_inputs: int, rows: int, itemsize: int) -> RunPlan:
     x, weights = (jax.ShapeDtypeStruct(s, float) for s in [(rows, n_inputs), circuit.weight_shape])
     if device_name(backend) == OWN_DEVICE:
         plans: list[RunPlan] = []
@@ -51,18 +58,20 @@ def _plan_run(circuit: Circuit, backend: Backend, n_inputs: int, rows: int, item
     return plan
 
 
-def _own_plan(circuit: Circuit, backend: Backend, x: Any, weights: Any) -> RunPlan:
-    device, wires = open_device(backend, circuit.n_qubits), range(circuit.n_readouts)
+def _own_plan(circuit: AnyCircuit, backend: Backend, x: Any, weights: Any) -> RunPlan:
+    device = open_device(backend, circuit.n_qubits)
     # Under `jax.vmap` the device sees one row, so it cannot split a batch that is too large.
-    whole = takes_batches(circuit.encoding, circuit.n_qubits) and backend.diff_method != "parameter-shift"
+    whole = batches_rows(circuit) and backend.diff_method != "parameter-shift"
     scales = jnp.ones((circuit.n_uploads, x.shape[-1])) if circuit.input_scales else None
     ops = noisy_operations(circuit, backend.noise, x if whole else x[0], weights, scales)
     check_channels(backend, ops)
-    plan = device.plan(qml.tape.QuantumScript(ops, [qml.expval(qml.Z(wire)) for wire in wires]))
+    plan = device.plan(qml.tape.QuantumScript(ops, expectations(measured_words(circuit, backend.noise))))
     memory = plan.memory_bytes
-    if backend.shots is not None and len(wires) > 1:
+    sampled = [] if backend.shots is None else commuting_groups(words_of(circuit.observables))
+    for group in (group for group in sampled if len(group) > 1):
+        turned, wires = [*ops, *basis_change(group)], wires_of(group)
         try:
-            memory += device.plan(qml.tape.QuantumScript(ops, [qml.probs(wires)])).memory_bytes
+            memory += device.plan(qml.tape.QuantumScript(turned, [qml.probs(wires)])).memory_bytes
         except InputError as error:
             raise InputError(
                 f"Shots on {len(wires)} wires need all 2^{len(wires)} joint probabilities; use "
@@ -73,7 +82,7 @@ def _own_plan(circuit: Circuit, backend: Backend, x: Any, weights: Any) -> RunPl
     return RunPlan(OWN_DEVICE, plan.engine, memory)
 
 
-def _dense_plan(circuit: Circuit, backend: Backend, n_inputs: int, rows: int, itemsize: int) -> RunPlan:
+def _dense_plan(circuit: AnyCircuit, backend: Backend, n_inputs: int, rows: int, itemsize: int) -> RunPlan:
     """PennyLane's simulators hold the whole state, and backprop keeps it for each gate and row."""
     name = device_name(backend)
     if not is_simulator(backend) or name in ("default.tensor", "lightning.tensor", "default.clifford"):

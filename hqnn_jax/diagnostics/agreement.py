@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hqnn_jax.circuits import Backend, Circuit
+from hqnn_jax.circuits import Backend
 from hqnn_jax.circuits.backend import OWN_DEVICE, device_name, is_simulator
+from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.execution import readouts
 from hqnn_jax.circuits.inert.probe import probe
 from hqnn_jax.circuits.planning import plan_run
@@ -57,7 +58,7 @@ class SelfCheck(Report):
 
 
 def selfcheck(
-    model: nn.Module | Circuit,
+    model: nn.Module | AnyCircuit,
     *,
     params: Any = None,
     routes: Iterable[str] | None = None,
@@ -160,7 +161,7 @@ def _values_and_gradients(layer: LayerUse, backend: Backend, point: tuple[Any, .
 
 
 def _value_and_pull_back(
-    circuit: Circuit, backend: Backend, x: Any, weights: Any, scales: Any, mix: Any
+    circuit: AnyCircuit, backend: Backend, x: Any, weights: Any, scales: Any, mix: Any
 ) -> Any:
     z, pull_back = jax.vjp(lambda *point: readouts(circuit, backend, *point), x, weights, scales)
     return z, pull_back(mix)

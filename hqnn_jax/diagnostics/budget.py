@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import pennylane as qml
 from pennylane.operation import Operator
 
-from hqnn_jax.circuits import Circuit
+from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.execution import noisy_operations
 from hqnn_jax.circuits.gates import expanded
+from hqnn_jax.circuits.readout.observables import commuting_groups, wires_of, words_of
 from hqnn_jax.circuits.shift import shift_rules, shiftable
 from hqnn_jax.diagnostics.dependence import differentiated, encoded_layers
 from hqnn_jax.errors import InputError, check_choice, check_count
@@ -85,7 +86,7 @@ class Budget:
 
 
 def plan(
-    model: nn.Module | Circuit,
+    model: nn.Module | AnyCircuit,
     *,
     n_samples: int = 1,
     steps: int = 1,
@@ -101,6 +102,7 @@ def plan(
         shots: for each circuit. The default is that of the model's backend.
         observable: a Pauli sum, or a list of them, to measure in place of the circuit's readout.
 
+    >>> from hqnn_jax.circuits import Circuit
     >>> from hqnn_jax.models import SerialHybrid
     >>> budget = plan(SerialHybrid(Circuit(4, 2)), n_samples=256, steps=100)
     >>> budget.forward, budget.weight_gradients, budget.input_gradients, budget.circuits
@@ -140,10 +142,11 @@ def _shots(layers: tuple[LayerUse, ...], shots: int | None) -> int | None:
     return layers[0].backend.shots
 
 
-def _measurement(circuit: Circuit, observable: Any) -> tuple[int, set[int]]:
+def _measurement(circuit: AnyCircuit, observable: Any) -> tuple[int, set[int]]:
     """The number of qubit-wise commuting groups, and the wires that they read."""
     if observable is None:
-        return 1, set(range(circuit.n_readouts))
+        own = words_of(circuit.observables)
+        return len(commuting_groups(own)), set(wires_of(own))
     observables = observable if isinstance(observable, list | tuple) else [observable]
     if any(getattr(item, "pauli_rep", None) is None for item in observables):
         raise InputError(

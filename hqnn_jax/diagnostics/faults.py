@@ -6,7 +6,7 @@ import flax.linen as nn
 import numpy as np
 from scipy.linalg import expm
 
-from hqnn_jax.circuits import Circuit
+from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.inert.adjoint import final_state, light_cone
 from hqnn_jax.circuits.inert.probe import Probe, probe
 from hqnn_jax.circuits.inert.search import Reach, reach
@@ -20,7 +20,7 @@ _MAX_STATE_WIRES = 12
 
 
 def diagnose(
-    model: nn.Module | Circuit,
+    model: nn.Module | AnyCircuit,
     *,
     n_features: int | None = None,
     flat_below: float | None = 1e-5,
@@ -32,6 +32,7 @@ def diagnose(
     Gradients are flat when their `gradient_variance` over `n_draws` draws is under `flat_below`. That is the
     one check that compiles the circuit, and None leaves it out.
 
+    >>> from hqnn_jax.circuits import Circuit
     >>> diagnose(Circuit(3, 1, readout="first"), flat_below=None).codes
     ('INPUTS_UNUSED', 'UNMEASURABLE_WEIGHTS')
     """
@@ -81,7 +82,7 @@ def _unused_inputs(found: Reach, encoded: bool) -> Iterator[Finding]:
     )
 
 
-def _commuting(circuit: Circuit, found: Reach) -> Iterator[Finding]:
+def _commuting(circuit: AnyCircuit, found: Reach) -> Iterator[Finding]:
     """If every upload of an input has the same derivative, the readouts depend only on their sum."""
     slopes = found.by_upload
     if circuit.n_uploads > 1 and slopes.any() and np.allclose(slopes, slopes[:, :1], rtol=1e-6, atol=1e-11):
@@ -120,7 +121,7 @@ def _moves_state(point: Probe, weight: int) -> bool:
     if not slopes:
         return False
     gates = point.gates[: max(slopes) + 1]
-    indices, wires = light_cone(gates, [wire for i in slopes for wire in gates[i].wires], only_z=False)
+    indices, wires = light_cone(gates, [((wire, "X"),) for i in slopes for wire in gates[i].wires])
     if len(wires) > _MAX_STATE_WIRES or not point.unitary or np.isnan(list(slopes.values())).any():
         return True
     moved = list(gates)
@@ -132,7 +133,7 @@ def _moves_state(point: Probe, weight: int) -> bool:
     return bool(abs(np.vdot(before, after)) < 1 - 1e-10)
 
 
-def _unentangled(circuit: Circuit, point: Probe) -> Iterator[Finding]:
+def _unentangled(circuit: AnyCircuit, point: Probe) -> Iterator[Finding]:
     entangles = any(len(gate.wires) > 1 for gate in point.gates)
     if entangles and circuit.n_qubits <= _MAX_STATE_WIRES and point.unitary:
         state = final_state(point.gates, {wire: wire for wire in range(circuit.n_qubits)})

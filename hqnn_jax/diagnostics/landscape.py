@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
 
-from hqnn_jax.circuits import Backend, Circuit
-from hqnn_jax.circuits.circuit import initial_spread
+from hqnn_jax.circuits import Backend
+from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.execution import noisy_operations, readouts
 from hqnn_jax.circuits.inert.search import reach
+from hqnn_jax.circuits.initial import initial_spread, initial_weights, starts_normal
 from hqnn_jax.circuits.planning import plan_run
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.models.inspection import LayerUse, only_layer
@@ -24,7 +25,7 @@ _CHUNK_BYTES = 2**27
 
 
 def gradient_variance(
-    model: nn.Module | Circuit,
+    model: nn.Module | AnyCircuit,
     *,
     weights: str = "init",
     n_draws: int = 200,
@@ -45,8 +46,11 @@ def layer_gradient_variance(layer: LayerUse, weights: str, n_draws: int, seed: i
     """`gradient_variance` of one layer."""
     circuit, backend = layer.circuit, Backend(noise=layer.backend.noise)
     x, drawn = _draws(layer, n_draws, seed)
-    if weights == "init":
+    if weights == "init" and starts_normal(circuit):
         drawn = initial_spread(circuit) * np.random.default_rng(seed).normal(size=drawn.shape)
+    elif weights == "init":
+        keys = jax.random.split(jax.random.key(seed), n_draws)
+        drawn = np.asarray(jax.vmap(lambda key: initial_weights(circuit, key, float))(keys))
     memory = plan_run(circuit, backend, layer.n_inputs, 1).memory_bytes
     live = reach(circuit, layer.n_inputs).live_weights
     if not live.any():
@@ -56,7 +60,7 @@ def layer_gradient_variance(layer: LayerUse, weights: str, n_draws: int, seed: i
 
 
 def expressibility(
-    model: nn.Module | Circuit,
+    model: nn.Module | AnyCircuit,
     *,
     n_draws: int = 2000,
     n_bins: int = 75,
@@ -87,7 +91,7 @@ def expressibility(
 
 
 def entangling_capability(
-    model: nn.Module | Circuit, *, n_draws: int = 500, seed: int = 0, n_features: int | None = None
+    model: nn.Module | AnyCircuit, *, n_draws: int = 500, seed: int = 0, n_features: int | None = None
 ) -> float:
     """The mean Meyer–Wallach entanglement of the noise-free states: 0 for product states, 1 for GHZ.
 

@@ -1,6 +1,6 @@
 """Hybrid models as Linen modules, and the controls they are measured against."""
 
-from hqnn_jax.circuits import Ansatz, Backend, Circuit, Encoding, Noise
+from hqnn_jax.circuits import Ansatz, Backend, Circuit, CircuitFunction, Encoding, Noise
 from hqnn_jax.models.ablations import disable_quantum_layer, permute_quantum_layer
 from hqnn_jax.models.classical import MLP
 from hqnn_jax.models.controls import classical_baseline, frozen_control, separable_control
@@ -30,6 +30,6 @@ __all__ = [
 
 # What a saved model or a record may name without the user handing it over again.
 SETTINGS_CLASSES = (
-    *(Ansatz, Backend, Circuit, Encoding, Noise),
+    *(Ansatz, Backend, Circuit, CircuitFunction, Encoding, Noise),
     *(MLP, ParallelHybrid, QuantumLayer, SerialHybrid, VQC),
 )

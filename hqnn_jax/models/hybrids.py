@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from hqnn_jax.circuits import Backend, Circuit
+from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.models.classical import as_rows, check_head, dense, head, hidden_layers
 from hqnn_jax.models.quantum_layer import QuantumLayer, check_quantum_settings, skipping_circuits
@@ -19,7 +20,7 @@ _SQUASHES = {"tanh": jnp.tanh, "sigmoid": jax.nn.sigmoid}
 class Hybrid(nn.Module):
     """What the hybrids share: a circuit, then dropout and a Dense layer to the logits."""
 
-    circuit: Circuit = Circuit()
+    circuit: AnyCircuit = Circuit()
     _: KW_ONLY
     backend: Backend = Backend()
     n_outputs: int = 1

@@ -8,7 +8,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from hqnn_jax.circuits import Backend, Circuit
+from hqnn_jax.circuits import Backend
+from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.inert.search import count_inert
 from hqnn_jax.circuits.planning import plan_run
 from hqnn_jax.errors import InputError, check_count
@@ -25,7 +26,7 @@ class ParameterCount(NamedTuple):
 class LayerUse(NamedTuple):
     """A quantum layer of a model. It runs `runs_per_row` circuits for each row that the model gets."""
 
-    circuit: Circuit
+    circuit: AnyCircuit
     backend: Backend
     frozen: bool
     n_inputs: int
@@ -65,13 +66,13 @@ def execution_plan(model: nn.Module, *, n_features: int, batch_size: int) -> lis
     ]
 
 
-def as_model(subject: nn.Module | Circuit, n_features: int | None) -> tuple[nn.Module, int]:
+def as_model(subject: nn.Module | AnyCircuit, n_features: int | None) -> tuple[nn.Module, int]:
     """A model and the width of its rows. A model with a `circuit` defaults to that circuit's width."""
-    model = QuantumLayer(subject) if isinstance(subject, Circuit) else subject
+    model = QuantumLayer(subject) if isinstance(subject, AnyCircuit) else subject
     if n_features is not None:
         return model, n_features
     circuit = getattr(model, "circuit", None)
-    if not isinstance(circuit, Circuit):
+    if not isinstance(circuit, AnyCircuit):
         raise InputError(f"Pass n_features, as {type(model).__name__} has no circuit to take it from.")
     return model, circuit.n_inputs
 
@@ -84,7 +85,7 @@ def quantum_layers(model: nn.Module, n_features: int) -> tuple[LayerUse, ...]:
     return layers
 
 
-def only_layer(subject: nn.Module | Circuit, n_features: int | None) -> LayerUse:
+def only_layer(subject: nn.Module | AnyCircuit, n_features: int | None) -> LayerUse:
     """The quantum layer of a model that has just one."""
     layers = quantum_layers(*as_model(subject, n_features))
     if len(layers) > 1:

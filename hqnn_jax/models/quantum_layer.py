@@ -11,22 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 
 from hqnn_jax.circuits import Backend, Circuit
-from hqnn_jax.circuits.circuit import check_width, initial_spread
+from hqnn_jax.circuits.circuit import AnyCircuit, check_width
 from hqnn_jax.circuits.execution import readouts
+from hqnn_jax.circuits.initial import initial_weights
 from hqnn_jax.circuits.noise import check_probability
 from hqnn_jax.errors import InputError
 from hqnn_jax.models.classical import as_rows
 
 
 class QuantumLayer(nn.Module):
-    """The circuit alone, for your own Linen modules: (..., n_inputs) to ⟨Z⟩ of shape (..., n_readouts).
+    """The circuit alone, for your own Linen modules: (..., n_inputs) to (..., n_readouts).
 
     A `frozen` layer keeps its weights in the collection "frozen", where no optimiser sees them.
     `noise_level` replaces the strength of the backend's noise, and may be traced. Shots draw from
     `rngs={"shots": key}`.
     """
 
-    circuit: Circuit = Circuit()
+    circuit: AnyCircuit = Circuit()
     _: KW_ONLY
     backend: Backend = Backend()
     frozen: bool = False
@@ -41,8 +42,7 @@ class QuantumLayer(nn.Module):
         check_width(circuit, x.shape[-1])
         if noise_level is not None and not isinstance(noise_level, jax.core.Tracer):
             check_probability("noise_level", np.asarray(noise_level).tolist())
-        spread = initial_spread(circuit).astype(x.dtype)
-        weights = self._weight("weights", lambda key: spread * jax.random.normal(key, spread.shape, x.dtype))
+        weights = self._weight("weights", lambda key: initial_weights(circuit, key, x.dtype))
         scales = None
         if circuit.input_scales:
             scales = self._weight("input_scales", lambda _: jnp.ones((circuit.n_uploads, x.shape[-1])))
@@ -63,8 +63,11 @@ class QuantumLayer(nn.Module):
 
 def check_quantum_settings(model: Any) -> None:
     """Raise unless the model's circuit and backend are of the right types."""
-    if not isinstance(model.circuit, Circuit):
-        raise InputError(f"circuit must be a Circuit, such as Circuit(n_qubits=4), not {model.circuit!r}.")
+    if not isinstance(model.circuit, AnyCircuit):
+        raise InputError(
+            f"circuit must be a Circuit, such as Circuit(n_qubits=4), not {model.circuit!r}; "
+            "wrap a function of your own in CircuitFunction."
+        )
     if not isinstance(model.backend, Backend):
         raise InputError(f"backend must be a Backend, such as Backend('hqnn.jax'), not {model.backend!r}.")
 

@@ -9,8 +9,7 @@ import flax.linen as nn
 import pennylane as qml
 from pennylane.operation import Channel, Operator
 
-from hqnn_jax.circuits import Circuit
-from hqnn_jax.circuits.circuit import operations
+from hqnn_jax.circuits.circuit import AnyCircuit, operations
 from hqnn_jax.circuits.execution import noisy_operations
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
 from hqnn_jax.circuits.inert.probe import generic_point
@@ -59,7 +58,7 @@ class CircuitSummary:
         return "\n".join(f"{name:16}{value}" for name, value in lines.items())
 
 
-def circuit_summary(model: nn.Module | Circuit, *, n_features: int | None = None) -> CircuitSummary:
+def circuit_summary(model: nn.Module | AnyCircuit, *, n_features: int | None = None) -> CircuitSummary:
     """Count the gates and parameters of a model, or of a bare circuit. It simulates in NumPy alone.
 
     >>> from hqnn_jax.models import published_shnn

@@ -16,7 +16,7 @@ from hqnn_jax.circuits import (
     register_ansatz,
     register_encoding,
 )
-from hqnn_jax.circuits.circuit import initial_spread
+from hqnn_jax.circuits.initial import initial_spread
 from hqnn_jax.errors import InputError
 from hqnn_jax.models import SETTINGS_CLASSES, QuantumLayer, circuit_summary, execution_plan
 from hqnn_jax.settings import describe, rebuild

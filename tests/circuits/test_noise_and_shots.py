@@ -4,7 +4,7 @@ import pennylane as qml
 import pytest
 
 from hqnn_jax.circuits import Backend, Circuit, Noise
-from hqnn_jax.circuits.shots import sampled_z
+from hqnn_jax.circuits.readout.shots import sampled_parities
 from hqnn_jax.errors import InputError
 from hqnn_jax.models import QuantumLayer, circuit_summary, published_shnn
 from tests.circuits.reference import CHANNELS, computed, draw_point, expected, qnode, quick
@@ -90,7 +90,7 @@ def test_shots_have_the_mean_and_covariance_of_joint_measurements(backend, reado
 @pytest.mark.parametrize("shots", [16, 10**6])
 def test_sampling_takes_rounded_probabilities_and_keeps_nan(shots):
     rows = np.array([[-1e-8, 1.0000002, 0, 0], [np.nan] * 4, *[[0.5, 0, 0, 0.4999999]] * 5000], np.float32)
-    z = np.asarray(quick(lambda key, rows: sampled_z(key, rows, shots, 0.0, 0.0))(KEY, rows))
+    z = np.asarray(quick(lambda key, rows: sampled_parities(key, rows, shots, [[0], [1]], []))(KEY, rows))
     np.testing.assert_array_equal(z[:2], [[1, -1], [np.nan, np.nan]])
     np.testing.assert_array_equal(z[:, 0][2:], z[:, 1][2:])
     assert z[2:, 0].var() * shots == pytest.approx(1, abs=0.08)

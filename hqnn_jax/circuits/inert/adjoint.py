@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hqnn_jax.circuits.readout.observables import Word
+
+PAULIS = {"X": np.array([[0, 1], [1, 0]]), "Y": np.array([[0, -1j], [1j, 0]]), "Z": np.diag([1, -1])}
+
 
 class Gate(NamedTuple):
     """A unitary, or a state to load if `matrix` is a vector. A rotation is exp(iθ·generator).
@@ -27,15 +31,14 @@ def unitary_gate(matrix: np.ndarray, wires: tuple[int, ...], generator: np.ndarr
     return Gate(matrix, wires, flips, len(rows) == len(matrix), generator)
 
 
-def light_cone(
-    gates: Sequence[Gate], wires: Iterable[int], *, only_z: bool = True
-) -> tuple[list[int], set[int]]:
-    """The indices of the gates that can affect `wires` at the end, and every wire that they touch.
+def light_cone(gates: Sequence[Gate], words: Iterable[Word]) -> tuple[list[int], set[int]]:
+    """The indices of the gates that can affect `words` at the end, and every wire that they touch.
 
-    With `only_z`, what counts is Z on those wires, so gates that commute with it are left out.
+    Where all that counts is Z, gates that commute with it are left out.
     """
-    reached, indices = set(wires), []
-    beyond_z = set() if only_z else set(reached)
+    factors = [factor for word in words for factor in word]
+    reached, beyond_z = {wire for wire, _ in factors}, {wire for wire, letter in factors if letter != "Z"}
+    indices = []
     for index in reversed(range(len(gates))):
         gate = gates[index]
         sees_only_z = beyond_z.isdisjoint(gate.wires)
@@ -48,13 +51,17 @@ def light_cone(
     return indices[::-1], reached
 
 
-def angle_derivatives(gates: Sequence[Gate], readout: Mapping[int, float]) -> np.ndarray:
-    """The derivative of Σ readout[w]·⟨Z_w⟩ by each gate's angle, and 0 for gates without one."""
-    indices, wires = light_cone(gates, list(readout))
+def angle_derivatives(gates: Sequence[Gate], readout: Mapping[Word, float]) -> np.ndarray:
+    """The derivative of Σ readout[word]·⟨word⟩ by each gate's angle, and 0 for gates without one."""
+    indices, wires = light_cone(gates, readout)
     axis = {wire: position for position, wire in enumerate(sorted(wires))}
     state = final_state([gates[index] for index in indices], axis)
-    z = np.diag([1.0, -1.0])
-    costate = sum(factor * apply(z, state, [axis[wire]]) for wire, factor in readout.items())
+    costate = np.zeros_like(state)
+    for word, factor in readout.items():
+        term = factor * state
+        for wire, letter in word:
+            term = apply(PAULIS[letter], term, [axis[wire]])
+        costate += term
     both = np.stack([state, costate], axis=-1)
     derivatives = np.zeros(len(gates))
     for index in reversed(indices):

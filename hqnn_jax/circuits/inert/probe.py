@@ -1,19 +1,19 @@
 """A circuit as NumPy matrices at a generic point, with how its gates depend on weights and inputs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pennylane as qml
 from pennylane.operation import Channel, Operator, StatePrepBase
 
-from hqnn_jax.circuits.circuit import Circuit, operations
+from hqnn_jax.circuits.circuit import AnyCircuit, loads_amplitudes, operations
 from hqnn_jax.circuits.gates import expanded
-from hqnn_jax.circuits.inert.adjoint import Gate, unitary_gate
+from hqnn_jax.circuits.inert.adjoint import PAULIS, Gate, unitary_gate
 
 _STEP = 1e-5
-_AXES = {"RX": qml.X.compute_matrix(), "RY": qml.Y.compute_matrix(), "RZ": qml.Z.compute_matrix()}
+_AXES = {f"R{letter}": matrix for letter, matrix in PAULIS.items()}
 
 
 class Slopes(NamedTuple):
@@ -36,10 +36,13 @@ class Probe(NamedTuple):
     unitary: bool
 
 
-def probe(circuit: Circuit, n_inputs: int, seed: int, *, follow_inputs: bool = False) -> Probe:
+def probe(
+    circuit: AnyCircuit, n_inputs: int, seed: int, *, follow_inputs: bool = False, skip: Any = False
+) -> Probe:
     """The circuit at the generic point that `seed` picks.
 
     Following the inputs can take two builds of the circuit for each, so by default their slopes are unknown.
+    `skip` marks weights whose slopes may be left out.
     """
     uploads, weights = generic_point(circuit, n_inputs, seed)
 
@@ -50,19 +53,19 @@ def probe(circuit: Circuit, n_inputs: int, seed: int, *, follow_inputs: bool = F
     # A user's function may call jax.numpy, which would otherwise round the angles to float32.
     with jax.enable_x64(True), jax.ensure_compile_time_eval(), qml.QueuingManager.stop_recording():
         ops = build(uploads, weights)
-        if circuit.encoding == "amplitude" or not follow_inputs:
+        if loads_amplitudes(circuit) or not follow_inputs:
             by_upload = None
         else:
             by_upload = _slopes(lambda uploads: build(uploads, weights), uploads, ops)
         return Probe(
             [_gate(op) for op in ops],
-            _slopes(lambda weights: build(uploads, weights), weights, ops),
+            _slopes(lambda weights: build(uploads, weights), weights, ops, skip),
             by_upload,
             unitary=not any(isinstance(op, Channel) for op in ops),
         )
 
 
-def generic_point(circuit: Circuit, n_inputs: int, seed: int) -> list[np.ndarray]:
+def generic_point(circuit: AnyCircuit, n_inputs: int, seed: int) -> list[np.ndarray]:
     """Uploads and weights with no relation among them."""
     rng, shapes = np.random.default_rng([1, seed]), [(circuit.n_uploads, n_inputs), circuit.weight_shape]
     # Sines and cosines stay away from 0, so that a product of many stays far above rounding.
@@ -92,7 +95,9 @@ def _gate(op: Operator) -> Gate:
     return unitary_gate(np.asarray(op.matrix()), wires, generator)
 
 
-def _slopes(build: Callable[[np.ndarray], list[Operator]], values: np.ndarray, ops: list[Operator]) -> Slopes:
+def _slopes(
+    build: Callable[[np.ndarray], list[Operator]], values: np.ndarray, ops: list[Operator], skip: Any = False
+) -> Slopes:
     """Where the angles are the values themselves, one more build finds them; otherwise two for each value."""
     moved = values * np.random.default_rng(2).uniform(1.1, 1.2, values.shape)
     index_of = {pair: index for index, pair in enumerate(zip(values.flat, moved.flat, strict=True))}
@@ -101,7 +106,7 @@ def _slopes(build: Callable[[np.ndarray], list[Operator]], values: np.ndarray, o
         entries = [(gate, index_of[before, after], 1.0) for gate, before, after in changes]
     else:
         entries = []
-        for index in range(values.size):
+        for index in np.flatnonzero(~np.broadcast_to(skip, values.shape)).tolist():
             step = _STEP * np.eye(1, values.size, index).reshape(values.shape)
             for gate, before, after in _changes(build(values - step), build(values + step)):
                 entries.append((gate, index, (after - before) / (2 * _STEP)))

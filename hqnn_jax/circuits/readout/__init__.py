@@ -1,0 +1,1 @@
+"""What a circuit measures, and how noise and shots change the result."""
