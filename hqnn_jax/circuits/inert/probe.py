@@ -11,6 +11,7 @@ from pennylane.operation import Channel, Operator, StatePrepBase
 from hqnn_jax.circuits.circuit import AnyCircuit, loads_amplitudes, operations
 from hqnn_jax.circuits.gates import expanded
 from hqnn_jax.circuits.inert.adjoint import PAULIS, Gate, unitary_gate
+from hqnn_jax.simulation.precision import float64_on_cpu
 
 _STEP = 1e-5
 _AXES = {f"R{letter}": matrix for letter, matrix in PAULIS.items()}
@@ -51,7 +52,7 @@ def probe(
         return [op for op in ops if not isinstance(op, qml.GlobalPhase | qml.Barrier | qml.Snapshot)]
 
     # A user's function may call jax.numpy, which would otherwise round the angles to float32.
-    with jax.enable_x64(True), jax.ensure_compile_time_eval(), qml.QueuingManager.stop_recording():
+    with float64_on_cpu(), jax.ensure_compile_time_eval(), qml.QueuingManager.stop_recording():
         ops = build(uploads, weights)
         if loads_amplitudes(circuit) or not follow_inputs:
             by_upload = None

@@ -21,6 +21,7 @@ from hqnn_jax.circuits.inert.probe import Probe, Slopes, generic_point, probe
 from hqnn_jax.circuits.readout.observables import Observable, Word, as_operator, words_of
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.device import JaxDevice
+from hqnn_jax.simulation.precision import float64_on_cpu
 
 MAX_WIRES = 18
 _CHEAP_WIRES = 10  # Up to here NumPy's overhead outweighs its arithmetic, so readouts share a pass.
@@ -98,7 +99,7 @@ def _reach_on_device(circuit: AnyCircuit, n_inputs: int) -> Reach | None:
         return None
     mix = np.random.default_rng(0).uniform(1, 2, circuit.n_readouts)
     try:
-        with jax.enable_x64(True):
+        with float64_on_cpu():
             points = [relative_derivatives(*generic_point(circuit, n_inputs, seed), mix) for seed in range(2)]
     except InputError:
         return None
