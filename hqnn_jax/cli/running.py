@@ -28,7 +28,10 @@ def run_and_print(build: Callable[..., "Result"], running: RunOptions) -> None:
 
 def leave_report(result: "Result", folder: Path | None) -> None:
     """Write the report beside the record, if one was kept. Print the result first, in case this fails."""
-    if folder is not None:
+    from hqnn_jax.records.loading import read_index
+
+    # A folder keeps a larger record than this one, and then its report too.
+    if folder is not None and read_index(folder.expanduser())["id"] == result.record.id:
         try:
             from hqnn_jax.reporting import write_report
 

@@ -12,7 +12,7 @@ import numpy as np
 from hqnn_jax.data import Split
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding, Report
-from hqnn_jax.records.record import DatasetRecord, FitKey, FitRecord, Record
+from hqnn_jax.records.record import DatasetRecord, Extent, FitKey, FitRecord, Record
 from hqnn_jax.records.scores import METRICS
 from hqnn_jax.storage import DamagedFileError, to_json
 
@@ -162,9 +162,9 @@ def _checksum(index: Mapping[str, Any]) -> str:
 
 def _planned_fits(index: Mapping[str, Any]) -> Iterator[FitKey]:
     for (dataset, facts), name in itertools.product(index["datasets"].items(), index["conditions"]):
-        max_splits = index["settings"]["conditions"][name]["arguments"]["max_splits"]
-        for split in range(facts["n_splits"])[:max_splits]:
-            yield from (FitKey(dataset, name, split, seed) for seed in range(index["n_seeds"]))
+        extent = Extent.of(index["settings"], dataset, name, facts["n_splits"])
+        for split in range(extent.n_splits):
+            yield from (FitKey(dataset, name, split, seed) for seed in range(extent.n_seeds))
             for trial in range(len(index["trials"].get(name, ()))):
                 for fold in range(facts["n_inner_folds"]):
                     yield FitKey(dataset, name, split, 0, trial, fold)

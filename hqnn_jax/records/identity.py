@@ -95,23 +95,35 @@ class Identity:
         found = [*self._conditions(then), *self._shared(then), *_datasets(then, now)]
         if any(difference.certain for difference in found):
             return found
-        if self._has_id(then._replace(rows=now.rows), recorded):
-            return found
-        if then.by_name_alone and self._sources and not (then.rows and any(_rows(then, now))):
-            names = ", ".join(dict.fromkeys(name for name, _ in self._sources))
+        if changed := self.id_differences(then._replace(rows=now.rows), recorded):
+            return (list(_rows(then, now)) if then.rows else []) or changed
+        return found
+
+    def id_differences(self, then: Parts, recorded: str) -> list[Difference]:
+        """What these parts do not show and their `id` does: in version 0.1.0, the user's source code."""
+        if self._has_id(then, recorded):
+            return []
+        if names := ", ".join(dict.fromkeys(name for name, _ in self._sources(then))):
             return [Difference(f"the source code of {names}", "is not what it was")]
-        unnamed = Difference("a class or function of your own, or the rows of a split,", "changed")
-        return (list(_rows(then, now)) if then.rows else []) or [unnamed]
+        return [Difference("a class or function of your own, or the rows of a split,", "changed")]
+
+    def compare(self, setting: str, then: Any, now: Any) -> Iterator[Difference]:
+        """How a recorded setting differs from one of this experiment."""
+        return compare(setting, then, now, self._named)
 
     def _conditions(self, then: Parts) -> Iterator[Difference]:
         before, after = then.settings["conditions"], self.parts.settings["conditions"]
         yield from _names("condition", before, after)
         for name in filter(before.__contains__, after):
-            yield from compare(f"conditions[{name!r}]", before[name], after[name], self._named)
+            yield from self.compare(f"conditions[{name!r}]", before[name], after[name])
 
     def _shared(self, then: Parts) -> Iterator[Difference]:
         for name in SETTINGS:
-            yield from compare(name, then.settings[name], self.parts.settings[name], self._named)
+            yield from self.compare(name, then.settings[name], self.parts.settings[name])
+        yield from self.execution_differences(then)
+
+    def execution_differences(self, then: Parts) -> Iterator[Difference]:
+        """The precision, and JAX's options where the record has them."""
         before, after = then.execution, self.parts.execution
         yield from compare("precision", before["precision"], after["precision"])
         if not then.by_name_alone:
@@ -120,8 +132,7 @@ class Identity:
                 yield from compare(name, *(each.get(name, "the default") for each in options))
 
     def _has_id(self, parts: Parts, recorded: str) -> bool:
-        source = "".join(text for _, text in self._sources) if parts.by_name_alone else ""
-        return parts.sha256(source) == recorded
+        return parts.sha256("".join(text for _, text in self._sources(parts))) == recorded
 
     @cached_property
     def _named(self) -> list[Any]:
@@ -129,11 +140,15 @@ class Identity:
         describe_experiment(self._experiment, named.append)
         return named
 
-    @cached_property
-    def _sources(self) -> list[tuple[str, str]]:
-        """The names and source texts that entered an `id` of version 0.1.0."""
+    def _sources(self, parts: Parts) -> list[tuple[str, str]]:
+        """The names and source texts that entered the `id` of these parts, if version 0.1.0 made it."""
+        if not parts.by_name_alone:
+            return []
+        conditions = [self._experiment.conditions.get(name) for name in parts.settings["conditions"]]
+        named: list[Any] = []
+        describe([*conditions, *(getattr(self._experiment, name) for name in SETTINGS)], named.append)
         sources = []
-        for item in self._named:
+        for item in named:
             if str(getattr(item, "__module__", "")).partition(".")[0] not in _VERSIONED:
                 with contextlib.suppress(OSError, TypeError):
                     sources.append((getattr(item, "__name__", ""), inspect.getsource(item)))

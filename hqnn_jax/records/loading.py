@@ -15,6 +15,8 @@ from hqnn_jax.settings.versions import package_versions
 from hqnn_jax.storage import DamagedFileError, read_archive
 
 INDEX, ROWS, FITS = "record.json", "rows.npz", "fits"
+# Larger experiments train under the first. The second is one of them that is whole, while it moves up.
+GROWING, GROWN = "growing", "growing/whole"
 _REPAIR = "Run the command that made it again: that keeps every whole fit and repairs the rest."
 
 
@@ -51,7 +53,7 @@ def changed_packages(environment: Mapping[str, Any]) -> dict[str, tuple[Any, Any
 
 def read_index(folder: Path) -> dict[str, Any]:
     """record.json, if it is whole and agrees with itself."""
-    path = folder / INDEX
+    path = _newest(folder, INDEX)
     try:
         index = json.loads(path.read_bytes())
     except FileNotFoundError as error:
@@ -66,7 +68,7 @@ def read_index(folder: Path) -> dict[str, Any]:
 
 def read_without_fits(folder: Path, index: Mapping[str, Any]) -> Record:
     """The record without its fits, if the index and the rows agree."""
-    header, rows = read_own(folder / ROWS, None)
+    header, rows = read_own(_newest(folder, ROWS), None)
     if header["id"] != index["id"]:
         raise DamagedFileError(f"{folder / INDEX} and {folder / ROWS} belong to different experiments.")
     with _as_damage(f"{folder / INDEX} or {folder / ROWS}"):
@@ -76,7 +78,7 @@ def read_without_fits(folder: Path, index: Mapping[str, Any]) -> Record:
 
 def read_fit(folder: Path, record: Record, key: FitKey) -> tuple[FitRecord, Mapping[str, Any] | None]:
     """A fit, and the settings that tuning gave it. Version 0.1.0 did not store those."""
-    path = fit_path(folder, record, key)
+    path = _newest(folder, fit_path(Path(), record, key))
     header, arrays = read_own(path, record.id)
     if header.get("key") != list(key):
         raise DamagedFileError(f"{path} holds another fit than its name says.")
@@ -103,6 +105,11 @@ def fit_path(folder: Path, record: Record, key: FitKey) -> Path:
     labels = "dataset", "condition", "split", "seed", "trial", "fold"
     parts = [f"{label}{int(place)}" for label, place in zip(labels, places, strict=True) if place is not None]
     return folder / FITS / ("-".join(parts) + ".npz")
+
+
+def _newest(folder: Path, name: str | Path) -> Path:
+    moving = folder / GROWN / name
+    return moving if moving.exists() else folder / name
 
 
 @contextmanager

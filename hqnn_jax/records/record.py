@@ -1,7 +1,8 @@
 """What a run leaves behind. Every table, test and plot is a pure function of a record."""
 
+import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,6 +23,25 @@ class FitKey(NamedTuple):
     seed: int = 0
     trial: int | None = None
     inner_fold: int | None = None
+
+
+class Extent(NamedTuple):
+    """How many splits and seeds one condition has on one dataset."""
+
+    n_splits: int
+    n_seeds: int
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], dataset: str, condition: str, n_splits: int) -> "Extent":
+        """From the settings of a record, in which the dataset has `n_splits`."""
+        arguments = settings["conditions"][condition]["arguments"]
+
+        def limited(count: int, by: str) -> int:
+            limit = arguments.get(by)
+            limit = dict(limit["mapping"]).get(dataset) if isinstance(limit, Mapping) else limit
+            return min(count, limit or count)
+
+        return cls(limited(n_splits, "max_splits"), limited(settings["n_seeds"], "max_seeds"))
 
 
 def _no_values() -> np.ndarray:
@@ -124,6 +144,17 @@ class Record:
     def __repr__(self) -> str:
         return f"Record({len(self.fits)} fits of {list(self.conditions)} on {list(self.datasets)})"
 
+    def extent(self, dataset: str, condition: str) -> Extent:
+        """The numbers of splits and seeds that a condition runs on, under its own limits."""
+        return Extent.of(self.settings, dataset, condition, len(self.datasets[dataset].splits))
+
+    def plans(self, key: FitKey) -> bool:
+        """Whether the experiment has this dataset, condition, split and seed."""
+        if key.dataset not in self.datasets or key.condition not in self.conditions:
+            return False
+        extent = self.extent(key.dataset, key.condition)
+        return key.split < extent.n_splits and key.seed < extent.n_seeds
+
     def scores(self, metric: str = "mcc") -> dict[str, np.ndarray]:
         """{dataset: (conditions, splits, seeds)} test scores; NaN where a fit failed or was not asked for."""
         return {
@@ -171,6 +202,14 @@ class Record:
             return {}
         scores = self.trial_scores(dataset, condition, split)
         return {} if np.isnan(scores).all() else self.trials[condition][int(np.nanargmax(scores))]
+
+    def tuned_settings(self, keys: Iterable[FitKey]) -> dict[FitKey, Mapping[str, Any]]:
+        """What tuning sets for each fit: its trial, or for an outer fit the best one."""
+        chosen = functools.cache(self.chosen_settings)
+        return {
+            key: chosen(*key[:3]) if key.trial is None else self.trials[key.condition][key.trial]
+            for key in keys
+        }
 
     def tuning_choices(self) -> list[dict[str, Any]]:
         """For each tuned condition and outer split: how many trials ran, their scores and what won."""

@@ -29,6 +29,8 @@ def compare(setting: str, then: Any, now: Any, named: Iterable[Any] = ()) -> Ite
                 inner = f"{setting}.{name}"
                 if name in before and name in after:
                     yield from compare(inner, before[name], after[name], named)
+                elif name in before and (defaults := _defaults(new, name, named)):
+                    yield from compare(inner, before[name], defaults[0], named)
                 elif name in before:
                     yield Difference(inner, "no longer exists", certain=False)
                 elif after[name] not in _defaults(new, name, named):

@@ -41,9 +41,9 @@ def own(function=None, C=1.0, optimizer=None, **options):
         ({"C": 2.0}, r"conditions\['own'\].learner.C was 1.0 and is now 2.0"),
         ({"function": first_columns(3)}, r"conditions\['own'\].preprocess.func .* other code or .* values"),
         ({"splits": Folds(3)}, "splits.n_splits was 2 and is now 3"),
-        ({"n_seeds": 2}, "n_seeds was 1 and is now 2"),
+        ({"seed": 2}, "seed was 0 and is now 2"),
         ({"datasets": {"toy": table(1)}}, "the dataset 'toy' has other values"),
-        ({"conditions": {"new": LogisticRegression()}}, "'own' is missing; the condition 'new' is new"),
+        ({"conditions": {"new": LogisticRegression()}}, "the condition 'own' is missing"),
     ],
 )
 def test_a_refusal_names_what_differs(tmp_path, change, named, monkeypatch, caplog):

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import FunctionTransformer
 
-from hqnn_jax import Condition, InputError, load_record, rerun_benchmark, run
+from hqnn_jax import Condition, Folds, InputError, load_record, rerun_benchmark, run
 from hqnn_jax.experiments import FitKey, read_result
 from hqnn_jax.storage import to_json
 from tests.experiments import killed_runs
@@ -139,7 +139,7 @@ def test_the_same_run_again_trains_and_changes_nothing(saved, folder, monkeypatc
     assert contents(folder) == before
 
 
-@pytest.mark.parametrize("change", [{"seed": 1}, {"n_seeds": 2}, {"datasets": {"toy": table(1)}}])
+@pytest.mark.parametrize("change", [{"seed": 1}, {"splits": Folds(5)}, {"datasets": {"toy": table(1)}}])
 @pytest.mark.parametrize("lost", [(), ("record.json", "rows.npz")])
 def test_another_experiment_never_overwrites_a_folder(folder, change, lost):
     for name in lost:

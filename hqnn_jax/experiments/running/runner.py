@@ -1,12 +1,11 @@
 """The one runner: an experiment in, a record out."""
 
-import functools
 import logging
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -23,9 +22,10 @@ from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.running.warning_filters import steady_warning_filters
 from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
 from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
-from hqnn_jax.records.identity import Identity, Parts, describe_experiment
-from hqnn_jax.records.record import DatasetRecord, FitKey, Record
-from hqnn_jax.records.store import Store, open_store
+from hqnn_jax.records.folder import RecordFolder, open_folder
+from hqnn_jax.records.growth import conflicts
+from hqnn_jax.records.identity import Identity, Parts, describe_experiment, refuse_or_warn
+from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.watching import task
 
 _log = logging.getLogger("hqnn_jax")
@@ -50,41 +50,140 @@ def run(
 
     Args:
         experiment: What to run.
-        path: A folder that keeps each fit as it finishes. The same call then resumes a broken run.
+        path: A folder that keeps each fit as it finishes. The same call then resumes a broken run, and
+            one with more seeds, splits, conditions or datasets trains only the new fits.
         n_jobs: Threads that train side by side; by default one per core. It changes no result.
         cluster: A Dask client, or a scheduler's address, to run the fits on.
         fits_per_batch: Fits vmapped together and spread over the local devices; by default one per CPU
             device, and on an accelerator as many as its memory holds. A resumed run keeps its first value.
     """
-    if not isinstance(experiment, Experiment):
-        raise InputError(f"run takes an Experiment, not {type(experiment).__name__}.")
+    with growing_run(path, n_jobs=n_jobs, cluster=cluster, fits_per_batch=fits_per_batch) as rounds:
+        return rounds.run(experiment, last=True)
+
+
+class Rounds:
+    """Runs experiments one after another, and trains no fit that an earlier one or the folder has."""
+
+    def __init__(
+        self, folder: RecordFolder | None, n_jobs: int, cluster: Any, fits_per_batch: int | None
+    ) -> None:
+        self._folder, self._n_jobs, self._cluster, self._width = folder, n_jobs, cluster, fits_per_batch
+        self._last: tuple[Experiment, Record] | None = None
+        self._announced: set[tuple[str, str]] = set()
+        self._started, self._n_trained = time.perf_counter(), 0
+
+    def run(self, experiment: Experiment, *, last: bool = False) -> Record:
+        """The record that a fresh run of this experiment would give.
+
+        The `last` round is refused if it has new fits and yet lacks some of the folder's.
+        """
+        if not isinstance(experiment, Experiment):
+            raise InputError(f"run takes an Experiment, not {type(experiment).__name__}.")
+        pools = ThreadpoolController()
+        # Fits fill the cores, so a BLAS with its own threads would only make rounding depend on the machine.
+        with pools.limit(limits=1):
+            with task("checking"):
+                setup, record = _prepare(experiment, self._width)
+            record = self._begin(record, Identity(experiment, Parts.of(record)), last)
+            setup.keep_splits(schedule.splits_per_batch(record))
+            worker = Worker(setup, record.execution["fits_per_batch"], record.execution["precision"])
+            with _runner(worker, self._n_jobs, self._cluster, pools) as runner:
+                self._announce_findings(record)
+                for tuning in (True, False):
+                    record = self._run_stage(experiment, record, runner, tuning=tuning)
+        if self._n_trained or not record.seconds:
+            record = replace(record, seconds=_seconds(record, time.perf_counter() - self._started))
+        self._last = experiment, record
+        return record
+
+    def finish(self) -> None:
+        """Make the last experiment the folder's record."""
+        if self._folder and self._last:
+            experiment, record = self._last
+            self._folder.finish(record, experiment.analysis.read(record).to_dict())
+
+    def _begin(self, record: Record, identity: Identity, last: bool) -> Record:
+        if self._last:
+            found = [each for each in conflicts(self._last[1], record, identity) if each.certain]
+            refuse_or_warn(found, "This round does not continue the one before: {}.")
+        if self._folder:
+            record = self._folder.begin(record, identity, last=last)
+        if self._width not in (None, kept := record.execution["fits_per_batch"]):
+            _log.warning("A resumed run keeps fits_per_batch=%d, so that its rounding stays.", kept)
+        self._width = kept
+        return record
+
+    def _announce_findings(self, record: Record) -> None:
+        """Say what could bias the result while there is still time to stop."""
+        for name, data in record.datasets.items():
+            for finding in data.findings:
+                if (name, finding.message) not in self._announced:
+                    self._announced.add((name, finding.message))
+                    level = logging.INFO if finding.severity == "info" else logging.WARNING
+                    _log.log(level, "%s", printable(f"{name}: {finding.message} {finding.remedy}".rstrip()))
+
+    def _run_stage(self, experiment: Experiment, record: Record, runner: Runner, *, tuning: bool) -> Record:
+        """The record with its tuning fits or its outer fits added."""
+        folder = self._folder
+        keys = [key for batch in schedule.batches(experiment, record, tuning=tuning) for key in batch]
+        if not keys:
+            return record
+        tuned = record.tuned_settings(keys)
+        fits = self._earlier_fits(tuned)
+        if (n_saved := len(fits)) and not self._last:
+            _log.info(
+                "%d of %d %s are already saved.", n_saved, len(keys), "tuning fits" if tuning else "fits"
+            )
+        # A half-saved batch runs whole, since regrouping its fits could change their rounding.
+        inherited = {key for key in fits if not (folder and folder.began(key))}
+        batches = schedule.batches(experiment, record, tuning=tuning, without=inherited)
+        jobs = [
+            {key: tuned[key] for key in batch} for batch in batches if any(key not in fits for key in batch)
+        ]
+        with task("tuning" if tuning else "training", total=len(keys) - n_saved) as counted:
+            for finished in runner(jobs):
+                for key in finished.keys() - fits.keys():
+                    if folder:
+                        folder.save(key, finished[key], tuned[key])
+                    fits[key] = finished[key]
+                    counted.advance()
+        self._n_trained += len(keys) - n_saved
+        return replace(record, fits={**record.fits, **{key: fits[key] for key in keys}})
+
+    def _earlier_fits(self, tuned: Job) -> Finished:
+        """Those of these fits that the last round has, or else the folder. One that raised is tried again."""
+        fits: Finished = {}
+        if self._last:
+            last = self._last[1]
+            for key, settings in last.tuned_settings(last.fits.keys() & tuned.keys()).items():
+                if settings == tuned[key] and last.fits[key].status != "error":
+                    fits[key] = last.fits[key]
+        if self._folder:
+            fits |= self._folder.load(tuned, known=fits)
+        return fits
+
+
+@contextmanager
+def growing_run(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    n_jobs: int | None = None,
+    cluster: Any = None,
+    fits_per_batch: int | None = None,
+) -> Iterator[Rounds]:
+    """Rounds of one growing record, with the arguments of `run`. It is complete when the block ends.
+
+    To resume, run the same rounds from the first: those that the folder holds train nothing.
+    """
     if cluster is not None and n_jobs is not None:
         _log.warning("n_jobs (--jobs) has no effect on a cluster, whose workers set their own threads.")
     n_jobs = joblib.cpu_count() if n_jobs in (None, -1) else n_jobs
     check_count("n_jobs", n_jobs)
     check_count("fits_per_batch", 1 if fits_per_batch is None else fits_per_batch)
-    started, pools = time.perf_counter(), ThreadpoolController()
-    # Fits fill the cores, so a BLAS with threads of its own would only make rounding depend on the machine.
-    with pools.limit(limits=1), ExitStack() as stack:
-        with task("checking"):
-            setup, record = _prepare(experiment, fits_per_batch)
-        store = None
-        if path is not None:
-            store = stack.enter_context(open_store(path, record, Identity(experiment, Parts.of(record))))
-            record = store.record
-            if fits_per_batch not in (None, kept := record.execution["fits_per_batch"]):
-                _log.warning("A resumed run keeps fits_per_batch=%d, so that its rounding stays.", kept)
-        setup.keep_splits(schedule.splits_per_batch(record))
-        worker = Worker(setup, record.execution["fits_per_batch"], record.execution["precision"])
-        runner = stack.enter_context(_runner(worker, n_jobs, cluster, pools))
-        _announce_findings(record)
-        record, n_trials_trained = _run_stage(experiment, record, runner, store, tuning=True)
-        record, n_trained = _run_stage(experiment, record, runner, store, tuning=False)
-        if n_trials_trained or n_trained or not record.seconds:
-            record = replace(record, seconds=_seconds(record, time.perf_counter() - started))
-        if store is not None:
-            store.finish(record, experiment.analysis.read(record).to_dict())
-    return record
+    with nullcontext() if path is None else open_folder(path) as folder:
+        rounds = Rounds(folder, n_jobs, cluster, fits_per_batch)
+        yield rounds
+        rounds.finish()
 
 
 def empty_record(
@@ -117,47 +216,6 @@ def _prepare(experiment: Experiment, fits_per_batch: int | None) -> tuple[RunSet
     n_fits = max(len(data.splits) for data in datasets.values()) * experiment.n_seeds
     width = fits_per_batch or choose_width(n_fits, max(1, *needs))
     return setup, empty_record(settings, datasets, trials, width)
-
-
-def _announce_findings(record: Record) -> None:
-    """Say what could bias the result while there is still time to stop."""
-    for name, data in record.datasets.items():
-        for finding in data.findings:
-            level = logging.INFO if finding.severity == "info" else logging.WARNING
-            _log.log(level, "%s", printable(f"{name}: {finding.message} {finding.remedy}".rstrip()))
-
-
-def _run_stage(
-    experiment: Experiment, record: Record, runner: Runner, store: Store | None, *, tuning: bool
-) -> tuple[Record, int]:
-    """The record with its tuning fits or its outer fits added, and how many of them were trained now."""
-    batches = list(schedule.batches(experiment, record, tuning=tuning))
-    keys = [key for batch in batches for key in batch]
-    if not keys:
-        return record, 0
-    tuned = _tuned_settings(record, keys)
-    fits: Finished = {key: fit for key in keys if store and (fit := store.load(key, tuned[key]))}
-    if n_saved := len(fits):
-        _log.info("%d of %d %s are already saved.", n_saved, len(keys), "tuning fits" if tuning else "fits")
-    # A half-saved batch runs whole, since regrouping its fits could change their rounding.
-    jobs = [{key: tuned[key] for key in batch} for batch in batches if not all(key in fits for key in batch)]
-    with task("tuning" if tuning else "training", total=len(keys) - n_saved) as counted:
-        for finished in runner(jobs):
-            for key in finished.keys() - fits.keys():
-                if store is not None:
-                    store.save(key, finished[key], tuned[key])
-                fits[key] = finished[key]
-                counted.advance()
-    in_order = {key: fits[key] for key in keys}
-    return replace(record, fits={**record.fits, **in_order}), len(keys) - n_saved
-
-
-def _tuned_settings(record: Record, keys: Sequence[FitKey]) -> Job:
-    chosen = functools.cache(record.chosen_settings)
-    return {
-        key: chosen(*key[:3]) if key.trial is None else record.trials[key.condition][key.trial]
-        for key in keys
-    }
 
 
 def _seconds(record: Record, elapsed: float) -> dict[str, float]:

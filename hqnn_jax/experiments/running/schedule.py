@@ -1,6 +1,6 @@
 """Which rows each fit gets and which fits run together. All of it is fixed before any training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -103,7 +103,9 @@ def splits_per_batch(record: Record) -> int:
     return max(record.execution["fits_per_batch"] // record.n_seeds, 1)
 
 
-def batches(experiment: Experiment, record: Record, *, tuning: bool) -> Iterator[Batch]:
+def batches(
+    experiment: Experiment, record: Record, *, tuning: bool, without: Container[FitKey] = ()
+) -> Iterator[Batch]:
     """The tuning fits or the outer fits, ordered so that few splits and programs are in memory at a time."""
     groups: dict[int, list[str]] = {}
     n_modules = 0
@@ -111,11 +113,11 @@ def batches(experiment: Experiment, record: Record, *, tuning: bool) -> Iterator
         n_modules += condition.is_module
         groups.setdefault(max(n_modules - 1, 0) // _MODULES_PER_GROUP, []).append(name)
     for names in groups.values():
-        yield from _split_by_split(experiment, record, names, tuning)
+        yield from _split_by_split(experiment, record, names, tuning, without)
 
 
 def _split_by_split(
-    experiment: Experiment, record: Record, names: list[str], tuning: bool
+    experiment: Experiment, record: Record, names: list[str], tuning: bool, without: Container[FitKey]
 ) -> Iterator[Batch]:
     step, width = splits_per_batch(record), record.execution["fits_per_batch"]
     for dataset, data in record.datasets.items():
@@ -123,8 +125,9 @@ def _split_by_split(
             queues = []
             for name in names:
                 condition = experiment.conditions[name]
-                splits = range(len(data.splits))[: condition.max_splits][first : first + step]
+                splits = range(record.extent(dataset, name).n_splits)[first : first + step]
                 keys = [key for split in splits for key in _keys(record, dataset, name, split, tuning)]
+                keys = [key for key in keys if key not in without]
                 queues.append(_chunks(keys, width if condition.is_module else 1))
             # Conditions take turns, so that different threads compile different models at the start.
             for turn in range(max(map(len, queues))):
@@ -133,7 +136,10 @@ def _split_by_split(
 
 def _keys(record: Record, dataset: str, condition: str, split: int, tuning: bool) -> list[FitKey]:
     if not tuning:
-        return [FitKey(dataset, condition, split, seed) for seed in range(record.n_seeds)]
+        return [
+            FitKey(dataset, condition, split, seed)
+            for seed in range(record.extent(dataset, condition).n_seeds)
+        ]
     shape = len(record.trials.get(condition, ())), len(record.datasets[dataset].inner_splits[split])
     return [FitKey(dataset, condition, split, 0, trial, fold) for trial, fold in np.ndindex(shape)]
 

@@ -7,12 +7,13 @@ from typing import Any, Protocol
 import flax.linen as nn
 
 from hqnn_jax.data import Dataset, Folds, Split, as_dataset
-from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.analysis.overview import Overview
 from hqnn_jax.experiments.analysis.result import Analysis
 from hqnn_jax.experiments.spec.sweeps import Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning, check_lr_can_vary
 from hqnn_jax.models import classical_baseline
+from hqnn_jax.settings.description import ADDED_LATER
 from hqnn_jax.training import Recipe
 
 
@@ -39,7 +40,8 @@ class Condition:
         recipe: How a module trains. An estimator takes its threshold rule and class weights from it.
         oversample: Run SMOTE on the fit rows, after `preprocess`. Regression ignores it.
         sweeps: Ways to score each trained hybrid again, under noise or with shots.
-        max_splits: Run on the first so many splits only.
+        max_splits: Run on the first so many splits only. {dataset: number} limits just those datasets.
+        max_seeds: Run with the first so many seeds only; also by dataset.
     """
 
     learner: Any
@@ -48,7 +50,8 @@ class Condition:
     recipe: Recipe = field(default_factory=Recipe)
     oversample: bool = True
     sweeps: Sequence[Sweep] = ()
-    max_splits: int | None = None
+    max_splits: int | Mapping[str, int] | None = None
+    max_seeds: int | Mapping[str, int] | None = field(default=None, metadata=ADDED_LATER)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sweeps", tuple(self.sweeps))
@@ -67,8 +70,14 @@ class Condition:
             raise InputError("A sweep needs a model with a `backend` field, such as SerialHybrid.")
         if len({sweep.kind for sweep in self.sweeps}) < len(self.sweeps):
             raise InputError("A condition takes one sweep of each kind; put all the levels in one.")
-        if self.max_splits is not None:
-            check_count("max_splits", self.max_splits)
+        for name, limit in self.limits().items():
+            for count in limit.values() if isinstance(limit, Mapping) else [limit]:
+                check_count(name, count)
+
+    def limits(self) -> dict[str, int | Mapping[str, int]]:
+        """Those of `max_splits` and `max_seeds` that are set."""
+        limits = {"max_splits": self.max_splits, "max_seeds": self.max_seeds}
+        return {name: limit for name, limit in limits.items() if limit is not None}
 
     @property
     def is_module(self) -> bool:
@@ -123,6 +132,10 @@ class Experiment:
             if self.tuning and condition.is_module and self.tuning.varies("lr", name):
                 check_lr_can_vary(repr(name), condition.recipe)
         _check_names("datasets", self.datasets, '{"churn": (X, y)}')
+        for condition in conditions.values():
+            for setting, limit in condition.limits().items():
+                for name in limit if isinstance(limit, Mapping) else ():
+                    check_choice(f"dataset in {setting}", name, self.datasets)
         datasets = {name: as_dataset(data, name=name) for name, data in self.datasets.items()}
         object.__setattr__(self, "datasets", datasets)
         self.analysis.check(self)
