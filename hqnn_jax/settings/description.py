@@ -152,7 +152,9 @@ def _arguments(value: Any) -> dict[str, Any] | None:
 
 
 def _is_left_out(value: Any, field: dataclasses.Field[Any]) -> bool:
-    return field.metadata == ADDED_LATER and getattr(value, field.name) == field.default
+    item = getattr(value, field.name)
+    # Some objects, such as PennyLane's noise models, raise when compared with another kind.
+    return field.metadata == ADDED_LATER and type(item) is type(field.default) and item == field.default
 
 
 def _name(value: Any) -> str:

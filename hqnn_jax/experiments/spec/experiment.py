@@ -42,6 +42,8 @@ class Condition:
         sweeps: Ways to score each trained hybrid again, under noise or with shots.
         max_splits: Run on the first so many splits only. {dataset: number} limits just those datasets.
         max_seeds: Run with the first so many seeds only; also by dataset.
+        share_compiled_code: Pad small tables to common shapes, so that a module compiles once for them all.
+            It changes rounding.
     """
 
     learner: Any
@@ -52,6 +54,7 @@ class Condition:
     sweeps: Sequence[Sweep] = ()
     max_splits: int | Mapping[str, int] | None = None
     max_seeds: int | Mapping[str, int] | None = field(default=None, metadata=ADDED_LATER)
+    share_compiled_code: bool = field(default=False, metadata=ADDED_LATER)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sweeps", tuple(self.sweeps))
@@ -66,6 +69,8 @@ class Condition:
             raise InputError(f"recipe must be a Recipe, not {self.recipe!r}.")
         if self.oversample not in (True, False, None):
             raise InputError(f"oversample is True or False, not {self.oversample!r}.")
+        if self.share_compiled_code not in (True, False):
+            raise InputError(f"share_compiled_code is True or False, not {self.share_compiled_code!r}.")
         if self.sweeps and not hasattr(self.learner, "backend"):
             raise InputError("A sweep needs a model with a `backend` field, such as SerialHybrid.")
         if len({sweep.kind for sweep in self.sweeps}) < len(self.sweeps):
