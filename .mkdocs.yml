@@ -15,6 +15,7 @@ nav:
       - Diagnostics: diagnostics.md
   - Experiments:
       - The runner: experiments.md
+      - Choosing the score: scores.md
       - Records: records.md
       - Baselines: baselines.md
       - Grid search: search.md

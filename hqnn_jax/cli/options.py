@@ -31,6 +31,14 @@ _in_run = functools.partial(option, panel="Running")
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A table's file, or a built-in name.")]
 Json = Annotated[bool, option("Print one JSON object and nothing else.", "--json")]
 Seed = Annotated[int, option("The root of every random choice.", metavar="N")]
+DecidingMetric = Annotated[
+    str | None,
+    option(
+        "The score that decides, such as pr_auc, brier, recall@0.01 or cost:fp=1,fn=10; by default mcc.",
+        panel="Comparison",
+        metavar="NAME",
+    ),
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -167,6 +175,11 @@ class RunOptions:
 def given(**options: Any) -> dict[str, Any]:
     """The options that are not None, so that the library's defaults hold for the others."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def was_given(context: typer.Context, name: str) -> bool:
+    """Whether the user typed an option, even with its default value."""
+    return getattr(context.get_parameter_source(name), "name", None) == "COMMANDLINE"
 
 
 def names(text: str | None) -> list[str] | None:

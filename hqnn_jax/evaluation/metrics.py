@@ -35,7 +35,8 @@ def _balanced_accuracy(tp: Any, fp: Any, positives: float, negatives: float) -> 
     return divide(tp * negatives + (negatives - fp) * positives, 2 * positives * negatives)
 
 
-def _counts(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[float, float, float, float]:
+def count_labels(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[float, float, float, float]:
+    """The arguments of a `CountFormula`."""
     truth, predicted = as_binary("y_true", y_true), as_binary("y_pred", y_pred)
     check_same_length(y_true=truth, y_pred=predicted)
     # Floats, since MCC's product of four counts overflows int64 from about 110,000 rows.
@@ -49,7 +50,7 @@ def matthews_corrcoef(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     >>> matthews_corrcoef([0, 0, 0, 1, 1, 1], [0, 0, 1, 0, 1, 1])
     0.3333...
     """
-    return float(_mcc(*_counts(y_true, y_pred)))
+    return float(_mcc(*count_labels(y_true, y_pred)))
 
 
 def f1_score(y_true: ArrayLike, y_pred: ArrayLike) -> float:
@@ -58,7 +59,7 @@ def f1_score(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     >>> f1_score([0, 0, 1, 1], [0, 1, 1, 1])
     0.8
     """
-    return float(_f1(*_counts(y_true, y_pred)))
+    return float(_f1(*count_labels(y_true, y_pred)))
 
 
 def balanced_accuracy(y_true: ArrayLike, y_pred: ArrayLike) -> float:
@@ -67,7 +68,7 @@ def balanced_accuracy(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     >>> balanced_accuracy([0, 0, 0, 0, 1], [0, 0, 0, 0, 0])
     0.5
     """
-    return float(_balanced_accuracy(*_counts(y_true, y_pred)))
+    return float(_balanced_accuracy(*count_labels(y_true, y_pred)))
 
 
 def _sorted_by_class(y_true: ArrayLike, y_prob: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

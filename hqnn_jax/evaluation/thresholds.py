@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation.checks import as_binary, as_number, as_probabilities, check_same_length
+from hqnn_jax.evaluation.decisions import ErrorCost, RecallAt
 from hqnn_jax.evaluation.metrics import CountFormula, Metric, count_formula
 from hqnn_jax.evaluation.significance.ties import ROUND_OFF
 
@@ -47,7 +48,35 @@ def find_optimal_threshold(
         cuts, scores = _score_from_counts(formula, ordered, np.sort(prob[truth]))
     else:
         assert callable(metric)
-        cuts, scores = _score_by_calling(metric, ordered, truth, prob)
+        cuts = _distinct_cuts(ordered)
+        scores = _score_by_calling(metric, _midpoints(ordered, cuts), truth, prob)
+    return _best_cut(ordered, cuts, scores)
+
+
+def threshold_for_costs(y_true: np.ndarray, y_prob: np.ndarray, costs: ErrorCost | RecallAt) -> float:
+    """The threshold with the lowest cost, or the lowest one within a false-alarm rate."""
+    ordered, positives = np.sort(y_prob), np.sort(y_prob[y_true == 1])
+    cuts = _distinct_cuts(ordered)
+    missed = np.searchsorted(positives, np.append(ordered, np.inf)[cuts])
+    tp, n_negatives = positives.size - missed, ordered.size - positives.size
+    merits = costs.merit(tp, ordered.size - cuts - tp, positives.size, n_negatives)
+    return _best_cut(ordered, cuts, merits).threshold
+
+
+def search_few_thresholds(
+    y_true: np.ndarray, y_prob: np.ndarray, metric: Metric, most: int
+) -> ThresholdSearchResult:
+    """`find_optimal_threshold` for a slow function, by which a further false alarm is never a gain.
+
+    It tries the labellings whose lowest flagged row is a positive, or `most` of them evenly spread.
+    """
+    ordered, truth = np.sort(y_prob), y_true == 1
+    cuts = np.append(np.searchsorted(ordered, np.unique(y_prob[truth])), ordered.size)
+    cuts = cuts[np.linspace(0, cuts.size - 1, min(most, cuts.size)).round().astype(int)]
+    return _best_cut(ordered, cuts, _score_by_calling(metric, _midpoints(ordered, cuts), truth, y_prob))
+
+
+def _best_cut(ordered: np.ndarray, cuts: np.ndarray, scores: np.ndarray) -> ThresholdSearchResult:
     best = np.flatnonzero(scores >= scores.max() - ROUND_OFF)
     thresholds = _midpoints(ordered, cuts[best])
     distances = np.abs(thresholds - 0.5)
@@ -86,16 +115,16 @@ def _score_from_counts(
 
 
 def _score_by_calling(
-    metric: Metric, ordered: np.ndarray, truth: np.ndarray, prob: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    cuts, labels = _distinct_cuts(ordered), truth.astype(int)
+    metric: Metric, thresholds: np.ndarray, truth: np.ndarray, prob: np.ndarray
+) -> np.ndarray:
+    labels = truth.astype(int)
     scores = [
         as_number(
             f"The metric at the threshold {threshold:g}", metric(labels, (prob >= threshold).astype(int))
         )
-        for threshold in _midpoints(ordered, cuts)
+        for threshold in thresholds
     ]
-    return cuts, np.array(scores)
+    return np.array(scores)
 
 
 def _midpoints(ordered: np.ndarray, cuts: np.ndarray) -> np.ndarray:

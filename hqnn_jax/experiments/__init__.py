@@ -20,6 +20,7 @@ from hqnn_jax.experiments.spec.experiment_file import load_experiment
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.records.loading import load_record
+from hqnn_jax.records.metric import Metric
 from hqnn_jax.records.record import FitKey, FitRecord, Record
 from hqnn_jax.tables import Table
 
@@ -35,6 +36,7 @@ __all__ = [
     "FitRecord",
     "FraudResult",
     "MatchedControl",
+    "Metric",
     "NoiseSweep",
     "Outcome",
     "Record",

@@ -12,6 +12,7 @@ from hqnn_jax.data import Dataset, as_dataset, load_dataset
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.result import Result
 from hqnn_jax.experiments.running.runner import run
+from hqnn_jax.experiments.spec.boosters import boosters_in
 from hqnn_jax.experiments.spec.catalog import loadable_classes
 from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.records.identity import SETTINGS, Identity, Parts, describe_experiment, refuse_or_warn
@@ -89,7 +90,7 @@ def differing_fits(first: Record, second: Record) -> int:
 
 def _rebuilt(name: str, description: Any, known: Iterable[Any]) -> Any:
     try:
-        return rebuild(description, known)
+        return rebuild(description, [*boosters_in(description), *known])
     except InputError:
         raise
     except (TypeError, ValueError, AttributeError) as error:

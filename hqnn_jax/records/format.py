@@ -139,7 +139,8 @@ def pack_fit(fit: FitRecord) -> tuple[dict[str, Any], Arrays]:
     arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS}
     arrays |= {_SWEPT + label: logits for label, logits in fit.swept_logits.items()}
     plain = [field.name for field in fields(fit) if field.name not in (*_FIT_ARRAYS, "swept_logits")]
-    return {name: getattr(fit, name) for name in plain if name != "traceback" or fit.traceback}, arrays
+    unset = {"traceback": not fit.traceback, "trial_score": fit.trial_score is None}
+    return {name: getattr(fit, name) for name in plain if not unset.get(name)}, arrays
 
 
 def unpack_fit(facts: Mapping[str, Any], arrays: Arrays) -> FitRecord:

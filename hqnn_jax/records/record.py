@@ -10,8 +10,11 @@ import numpy as np
 
 from hqnn_jax.data import Dataset, Split
 from hqnn_jax.errors import check_choice
+from hqnn_jax.evaluation.decisions import RecallAt
 from hqnn_jax.findings import Report
-from hqnn_jax.records.scores import get_metric, primary_metric, score
+from hqnn_jax.records.choosing import choose_threshold
+from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.records.scores import get_metric, primary_metric, probabilities, score
 
 
 class FitKey(NamedTuple):
@@ -54,7 +57,8 @@ class FitRecord:
 
     `status` is "ok", "diverged" or "error", with the `reason` for the last two. Logits follow the order
     of the split's rows; for regression they are the predictions. `threshold` is a probability.
-    `traceback` says where a fit with the status "error" raised.
+    `traceback` says where a fit with the status "error" raised. A tuning fit whose recipe has a `metric`
+    keeps that score as `trial_score`, negated where lower is better.
     """
 
     status: str
@@ -75,6 +79,7 @@ class FitRecord:
     circuits: Sequence[Mapping[str, Any]] = ()
     seconds: float = 0.0
     traceback: str = field(default="", repr=False)
+    trial_score: float | None = None
 
     @property
     def failed(self) -> bool:
@@ -155,7 +160,7 @@ class Record:
         extent = self.extent(key.dataset, key.condition)
         return key.split < extent.n_splits and key.seed < extent.n_seeds
 
-    def scores(self, metric: str = "mcc") -> dict[str, np.ndarray]:
+    def scores(self, metric: MetricLike = "mcc") -> dict[str, np.ndarray]:
         """{dataset: (conditions, splits, seeds)} test scores; NaN where a fit failed or was not asked for."""
         return {
             dataset: np.stack([self.condition_scores(dataset, name, metric) for name in self.conditions])
@@ -163,7 +168,7 @@ class Record:
         }
 
     def condition_scores(
-        self, dataset: str, condition: str, metric: str, *, swept: str | None = None
+        self, dataset: str, condition: str, metric: MetricLike, *, swept: str | None = None
     ) -> np.ndarray:
         """(splits, seeds) test scores of a condition, or of one level of its sweep, such as "noise=0.01"."""
         check_choice("dataset", dataset, self.datasets)
@@ -193,7 +198,8 @@ class Record:
         scores = np.empty((len(self.trials[condition]), len(data.inner_splits[split])))
         for trial, fold in np.ndindex(scores.shape):
             key = FitKey(dataset, condition, split, 0, trial, fold)
-            scores[trial, fold] = self.fit_score(key, primary_metric(data.task))
+            stored = self.fits[key].trial_score if key in self.fits else None
+            scores[trial, fold] = self.fit_score(key, primary_metric(data.task)) if stored is None else stored
         return scores.mean(axis=1)
 
     def chosen_settings(self, dataset: str, condition: str, split: int) -> Mapping[str, Any]:
@@ -224,7 +230,7 @@ class Record:
             for place in tuned
         ]
 
-    def fit_score(self, key: FitKey, metric: str, swept: str | None = None) -> float:
+    def fit_score(self, key: FitKey, metric: MetricLike, swept: str | None = None) -> float:
         """The test score of one fit; NaN if it failed or was not asked for."""
         fit, data = self.fits.get(key), self.datasets[key.dataset]
         if fit is None or fit.failed:
@@ -234,8 +240,13 @@ class Record:
         logits = fit.test_logits if swept is None else fit.swept_logits[swept]
         if not np.isfinite(logits).all():
             return np.nan
-        y = data.y[data.split_of(key).test]
-        return score(data.task, metric, y, logits, fit.threshold, fit.probabilistic)
+        split, threshold = data.split_of(key), fit.threshold
+        # The rate is part of this score, whichever metric chose the stored threshold.
+        if isinstance(get_metric(data.task, metric).function, RecallAt):
+            threshold = choose_threshold(
+                metric, data.y[split.validation], probabilities(fit.validation_logits)
+            )
+        return score(data.task, metric, data.y[split.test], logits, threshold, fit.probabilistic)
 
 
 def sweep_label(kind: str, level: float) -> str:

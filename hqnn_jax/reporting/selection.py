@@ -7,15 +7,12 @@ import numpy as np
 
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments import FitKey, FitRecord, Record, Result, read_result
+from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord
 from hqnn_jax.records.scores import get_metric
 from hqnn_jax.records.summaries import fold_scores
 
 Source = Result | Record
-
-_METRIC_LABELS = {"pr_auc": "PR-AUC", "roc_auc": "ROC AUC", "brier": "Brier score"} | {
-    name: name.upper() for name in ("mcc", "f1", "ece", "mse", "rmse", "mae")
-}
 
 
 class NothingToPlotError(InputError):
@@ -29,7 +26,7 @@ class Selection:
     result: Result
     dataset: str
     conditions: Sequence[str]
-    metric: str
+    metric: MetricLike
 
     @property
     def data(self) -> DatasetRecord:
@@ -38,7 +35,7 @@ class Selection:
     @property
     def sign(self) -> int:
         """What to multiply a score by, so that higher is better."""
-        return 1 if get_metric(self.data.task, self.metric).higher_is_better else -1
+        return get_metric(self.data.task, self.metric).sign
 
     @property
     def axis_label(self) -> str:
@@ -75,7 +72,7 @@ def select(
     source: Source,
     dataset: str | None = None,
     conditions: Sequence[str] | None = None,
-    metric: str | None = None,
+    metric: MetricLike | None = None,
     *,
     most: int | None = None,
 ) -> Selection:
@@ -101,5 +98,5 @@ def select(
     return Selection(result, dataset, conditions, metric)
 
 
-def metric_label(metric: str) -> str:
-    return _METRIC_LABELS.get(metric, metric.replace("_", " "))
+def metric_label(metric: MetricLike) -> str:
+    return get_metric(None, metric).label

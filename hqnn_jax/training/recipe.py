@@ -11,10 +11,14 @@ import numpy as np
 import optax
 
 from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.evaluation.decisions import RecallAt
+from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.records.scores import METRICS, get_metric
+from hqnn_jax.settings.description import ADDED_LATER
 from hqnn_jax.training.spsa import SPSA
 
 LOSSES = ("focal", "cross_entropy", "squared_error")
-MONITORS = ("mcc", "f1", "balanced_accuracy", "loss")
+MONITORS = ("mcc", "f1", "balanced_accuracy", "loss", "metric")
 WEIGHT_SCHEMES = ("balanced", "inverse", "none")
 OPTIMIZERS = ("adam", "spsa")
 # The other settings also apply to a scikit-learn estimator.
@@ -22,6 +26,9 @@ MODULE_SETTINGS = (
     *("lr", "batch_size", "max_epochs", "patience", "loss"),
     *("weight_decay", "focal_gamma", "focal_alpha", "optimizer"),
 )
+
+# Flagging every row, or just one, is perfect by these, so MCC stops their fits and sets their threshold.
+ONE_SIDED = ("precision", "recall")
 
 # A fit's history has room for every epoch from the start.
 _MOST_EPOCHS = 1_000_000
@@ -51,8 +58,8 @@ class Recipe:
         max_epochs: The most passes over the fit rows.
         patience: Stop after this many epochs without a better validation score. None never stops early.
         loss: "focal", "cross_entropy", "squared_error", or a function of logits and labels.
-        monitor: The validation score: "mcc", "f1", "balanced_accuracy" or "loss". Squared error
-            always watches the loss.
+        monitor: The validation score: "mcc", "f1", "balanced_accuracy", "loss", or "metric", which is
+            the default where `metric` is set. Otherwise squared error always watches the loss.
         weight_decay: L2 strength, added to the gradient.
         focal_gamma: How strongly the focal loss discounts easy rows.
         focal_alpha: The focal loss's weight on positives, of two classes; negatives get 1 − alpha.
@@ -60,6 +67,8 @@ class Recipe:
         threshold_grid: The probabilities to try as thresholds. None tries every distinct labelling.
         optimizer: None for Adam, an `SPSA`, an Optax optimiser (which ignores `lr`), or a function
             from `lr` to one.
+        metric: The score that chooses the threshold and ranks the trials of tuning: any name that a record
+            can score, a function or a `Metric`. None leaves the threshold to `monitor`.
 
     >>> jax.tree.leaves(Recipe(lr=0.05))
     [0.05, 0.0, 2.0, 0.25]
@@ -77,6 +86,7 @@ class Recipe:
     class_weight: str | Sequence[float] | Mapping[int, float] | None = None
     threshold_grid: Sequence[float] | None = None
     optimizer: Optimizer | None = None
+    metric: MetricLike | None = dataclasses.field(default=None, metadata=ADDED_LATER)
 
     def __post_init__(self) -> None:
         counts = ["batch_size", "max_epochs"] + ([] if self.patience is None else ["patience"])
@@ -85,6 +95,9 @@ class Recipe:
         if not callable(self.loss):
             check_choice("loss", self.loss, LOSSES)
         check_choice("monitor", self.monitor, MONITORS)
+        if not self.sets("monitor"):
+            self.__dict__["monitor"] = _Default("mcc" if self.metric is None else "metric")
+        _check_metric(self)
         if not (self.optimizer is None or callable(self.optimizer) or _is_optimizer(self.optimizer)):
             check_choice("optimizer", self.optimizer, OPTIMIZERS)
         # One spelling per value, so that equal recipes share a compilation.
@@ -99,9 +112,36 @@ class Recipe:
         return self.loss == "squared_error"
 
     @property
+    def watched(self) -> MetricLike:
+        """What early stopping goes by: "loss", or a metric."""
+        if self.monitor != "metric" or self.metric is None:
+            return "loss" if self.is_regression else self.monitor
+        # These order the epochs as the loss does. A user's function would see the standardised target.
+        if self.is_regression and (self.metric in ("r2", "mse", "rmse") or not isinstance(self.metric, str)):
+            return "loss"
+        return "mcc" if self.metric in ONE_SIDED else self.metric
+
+    @property
     def watches_loss(self) -> bool:
-        """Whether the validation score is the loss, so that lower is better."""
-        return self.monitor == "loss" or self.is_regression
+        """Whether the validation score is the loss."""
+        return self.watched == "loss"
+
+    @property
+    def lower_is_better(self) -> bool:
+        """Whether the best epoch is the one with the lowest validation score."""
+        return self.watches_loss or not get_metric(None, self.watched).higher_is_better
+
+    @property
+    def threshold_metric(self) -> MetricLike:
+        """What the threshold goes by: the first of `metric`, `monitor` and MCC that can choose one."""
+        candidates = (each for each in (self.metric, self.monitor) if each not in (None, "loss", "metric"))
+        usable = (m for m in candidates if m and m not in ONE_SIDED and get_metric(None, m).takes == "labels")
+        return next(usable, "mcc")
+
+    @property
+    def takes_any_target(self) -> bool:
+        """Whether a loss of the user's own is watched by a score that needs no classes."""
+        return callable(self.loss) and self.watched in ("loss", *METRICS["regression"])
 
     @property
     def ignores_lr(self) -> bool:
@@ -123,16 +163,19 @@ class Recipe:
     def for_task(self, task: str) -> "Recipe":
         """This recipe for "binary", "multiclass" or "regression"; the last replaces the default loss."""
         check_choice("task", task, ("binary", "multiclass", "regression"))
+        if self.metric is not None:
+            get_metric(task, self.metric)
         if task != "regression":
             if self.is_regression:
                 raise InputError("loss='squared_error' is for regression; use 'focal' or 'cross_entropy'.")
             return self
-        for name, allowed in [("loss", ("focal", "squared_error")), ("monitor", ("mcc", "loss"))]:
+        for name, allowed in [("loss", ("focal", "squared_error")), ("monitor", ("mcc", "loss", "metric"))]:
             value = getattr(self, name)
             if isinstance(value, str) and value not in allowed:
                 raise InputError(f"{name}={value!r} needs classes; for regression use {allowed[1]!r}.")
         loss = self.loss if callable(self.loss) else "squared_error"
-        return dataclasses.replace(self, loss=loss, monitor="loss")
+        follows = self.monitor == "metric" and isinstance(self.metric, str)
+        return dataclasses.replace(self, loss=loss, monitor=self.monitor if follows else "loss")
 
     def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], tuple[tuple[str, Any], ...]]:
         leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in _LEAVES]
@@ -144,6 +187,14 @@ class Recipe:
         recipe = object.__new__(cls)
         recipe.__dict__.update(static, **dict(zip(_LEAVES, leaves, strict=True)))
         return recipe
+
+
+def _check_metric(recipe: Recipe) -> None:
+    if recipe.metric is None:
+        if recipe.monitor == "metric":
+            raise InputError("monitor='metric' needs a metric to watch, such as metric='pr_auc'.")
+    elif isinstance(get_metric(None, recipe.metric).function, RecallAt) and recipe.threshold_grid is not None:
+        raise InputError("A false-alarm rate sets the threshold by itself; leave out threshold_grid.")
 
 
 def _is_optimizer(value: object) -> bool:

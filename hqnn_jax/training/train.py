@@ -14,6 +14,7 @@ from hqnn_jax import watching
 from hqnn_jax.data.preprocessing.preparation import Part, apply_steps, fit_steps, prepare_targets
 from hqnn_jax.errors import InputError
 from hqnn_jax.models.inspection import trace_layout
+from hqnn_jax.records.choosing import check_metric
 from hqnn_jax.training.core import loop
 from hqnn_jax.training.core.compiling import is_small, jitted
 from hqnn_jax.training.core.fitting import rows_for
@@ -59,6 +60,9 @@ def train_model(
     n_classes = _check_task(model, recipe, fit, validation)
     check_calibration(calibration, n_classes)
     task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
+    if recipe.metric is not None:
+        check_metric(recipe.metric, task, validation_y, n_classes)
+        recipe = recipe.for_task(task)
     for sentence in unused_settings(recipe, task, oversample=oversample):
         warnings.warn(sentence, stacklevel=2)
     fit, validation, target = prepare_targets(
@@ -101,8 +105,7 @@ def _check_task(model: nn.Module, recipe: Recipe, fit: Part, validation: Part) -
     """Refuse what cannot be trained, and return the number of classes; 0 for regression."""
     n_classes = max(2, trace_layout(model, fit[0].shape[1]).n_outputs)
     # A loss of the user's own does not say what the task is, so there the labels do.
-    is_own = callable(recipe.loss) and recipe.watches_loss
-    if recipe.is_regression or (is_own and not np.isin(fit[1], range(n_classes)).all()):
+    if recipe.is_regression or (recipe.takes_any_target and not np.isin(fit[1], range(n_classes)).all()):
         n_classes = 0
     for name, (x, y) in (("fit", fit), ("validation", validation)):
         if y.shape[:1] != x.shape[:1]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hqnn_jax.training.recipe import Recipe
+from hqnn_jax.training.recipe import ONE_SIDED, Recipe
 
 EVEN_AFTER_SMOTE = (
     "After SMOTE the classes are even, so class weights count them alike; "
@@ -20,7 +20,11 @@ def unused_settings(recipe: Recipe, task: str, *, oversample: bool) -> Iterator[
     not_focal = regression or recipe.loss != "focal"
     rules = [
         ("lr", recipe.ignores_lr, "the optimizer has its own rate; pass a function such as optax.adam"),
-        ("monitor", regression and recipe.monitor not in ("mcc", "loss"), "regression watches the loss"),
+        (
+            "monitor",
+            regression and recipe.monitor not in ("mcc", "loss", "metric"),
+            "regression watches the loss",
+        ),
         ("focal_gamma", not_focal, "the loss is not focal"),
         ("focal_alpha", not_focal, "the loss is not focal"),
         ("focal_alpha", task == "multiclass", "it is for two classes; use class_weight"),
@@ -29,6 +33,8 @@ def unused_settings(recipe: Recipe, task: str, *, oversample: bool) -> Iterator[
     # Where several reasons hold for one setting, the first is given.
     reasons = {name: reason for name, holds, reason in reversed(rules) if holds and recipe.sets(name)}
     yield from (f"{name} has no effect, since {reasons[name]}." for name in sorted(reasons))
+    if regression and recipe.monitor == "metric" and not isinstance(recipe.metric, str):
+        yield "In regression a metric of your own does not stop training; the loss does."
     yield from unused_by_any_learner(recipe, task, oversample=oversample)
 
 
@@ -36,6 +42,11 @@ def unused_by_any_learner(recipe: Recipe, task: str, *, oversample: bool) -> Ite
     """Those that have no effect on a scikit-learn estimator either."""
     if task != "regression" and oversample and isinstance(recipe.class_weight, str):
         yield EVEN_AFTER_SMOTE
+    if recipe.metric in ONE_SIDED:
+        yield (
+            f"{recipe.metric} alone cannot choose a threshold or an epoch, since a useless model can be "
+            "perfect by it; 'recall@0.01' or 'cost:fp=1,fn=10' can."
+        )
     if task == "regression" and recipe.sets("class_weight"):
         yield "class_weight has no effect, since regression has no classes."
     if task != "binary" and recipe.sets("threshold_grid"):

@@ -7,6 +7,7 @@ import typer
 
 from hqnn_jax.cli.options import (
     DataOptions,
+    DecidingMetric,
     ModelOptions,
     RecipeOptions,
     RunOptions,
@@ -14,6 +15,7 @@ from hqnn_jax.cli.options import (
     names,
     numbers,
     option,
+    was_given,
 )
 from hqnn_jax.cli.running import run_and_print
 from hqnn_jax.controls import CONTROLS
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from hqnn_jax.data import Dataset
 
 _in_design = functools.partial(option, panel="Comparison")
-_OF_CONTROLS = f"Of {', '.join([*CONTROLS][:-1])} and {[*CONTROLS][-1]}."
+_OF_CONTROLS = f"Of {', '.join([*CONTROLS][:-1])} and {[*CONTROLS][-1]}; or a baseline, such as xgboost."
 
 
 def compare(
@@ -31,6 +33,7 @@ def compare(
         typer.Argument(metavar="DATA", help="Files or built-in names; by default digits-8."),
     ] = None,
     *,
+    context: typer.Context,
     table: DataOptions,
     hybrid: ModelOptions,
     folds: Annotated[int, _in_design("Outer folds.", metavar="N")] = 10,
@@ -41,7 +44,11 @@ def compare(
     noise_position: Annotated[str, _in_design("all (after every gate) or end.", metavar="NAME")] = "all",
     shots: Annotated[str | None, _in_design("Score again with so many shots.", metavar="N,...")] = None,
     alpha: Annotated[float, _in_design("The level of the tests.", metavar="P")] = 0.05,
-    margin: Annotated[float, _in_design("A difference too small to matter.", metavar="MCC")] = 0.02,
+    metric: DecidingMetric = None,
+    margin: Annotated[
+        float,
+        _in_design("A difference too small to matter; for an error or a cost, 2% of a guess's.", metavar="X"),
+    ] = 0.02,
     test: Annotated[str, _in_design("corrected-t or wilcoxon: the one that decides.", metavar="NAME")] = (
         "corrected-t"
     ),
@@ -68,7 +75,8 @@ def compare(
         noise_position=noise_position,
         shot_counts=shot_counts,
         alpha=alpha,
-        margin=margin,
+        metric=metric,
+        **({"margin": margin} if was_given(context, "margin") else {}),
         test=test,
         seed=seed,
     )

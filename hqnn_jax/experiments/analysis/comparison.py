@@ -1,21 +1,24 @@
 """Reading a record as a comparison: its first condition against each of the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from hqnn_jax import evaluation as ev
-from hqnn_jax.controls import phrase_for
 from hqnn_jax.errors import InputError
+from hqnn_jax.evaluation.decisions import RecallAt
 from hqnn_jax.evaluation.significance.paired import adjusted, paired_tests
 from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
+from hqnn_jax.experiments.analysis.pairs import pair_of
 from hqnn_jax.experiments.analysis.ranking import check_folds
 from hqnn_jax.experiments.analysis.result import Analysis
-from hqnn_jax.experiments.analysis.verdict import Pair, Rule, judge
+from hqnn_jax.experiments.analysis.verdict import DEFAULT_MARGIN, Pair, Rule, judge
+from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import Record
-from hqnn_jax.records.scores import METRICS, primary_metric
+from hqnn_jax.records.scores import FALSE_ALARM_RATE, METRICS, get_metric, primary_metric
 from hqnn_jax.records.summaries import fit_facts, fold_scores, mean, spread
+from hqnn_jax.settings.description import ADDED_LATER
 
 _TEST_COLUMNS = ("wilcoxon_p", "wilcoxon_min_p", "wilcoxon_p_holm", "rank_biserial", "corrected_p")
 
@@ -25,7 +28,22 @@ Verdicts = dict[str, dict[str, dict[str, Any]]]
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Rule, Analysis):
-    """The analysis of `run_benchmark`. The first condition is on trial, and the second is its control."""
+    """The analysis of `run_benchmark`. The first condition is on trial, and the second is its control.
+
+    `metric` is the score that decides; by default MCC, or r2 for regression.
+    """
+
+    metric: MetricLike | None = field(default=None, metadata=ADDED_LATER)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.metric is not None:
+            get_metric(None, self.metric)
+            if self.margin is DEFAULT_MARGIN:
+                object.__setattr__(self, "margin", None)
+
+    def deciding_metric(self) -> MetricLike | None:
+        return self.metric
 
     def check(self, experiment: Any) -> None:
         if len(experiment.conditions) < 2:
@@ -45,7 +63,7 @@ class Comparison(Rule, Analysis):
         hybrid, control, *further = record.conditions
         verdicts = self._verdicts(record, record.conditions[1:])
         rows = [
-            _row(record, dataset, model)
+            _row(record, dataset, model, self._metric(record))
             | {name: verdicts[dataset][control if model == hybrid else model][name] for name in _TEST_COLUMNS}
             for dataset in record.datasets
             for model in record.conditions
@@ -55,12 +73,19 @@ class Comparison(Rule, Analysis):
             for dataset, against in verdicts.items()
         }
         return BenchmarkResult(
-            record, rows, main, self._cross_dataset(record), self._sweeps(record, verdicts)
+            record, rows, main, self._cross_dataset(record), self._sweeps(record, verdicts), self.metric
         )
+
+    def _metric(self, record: Record) -> MetricLike:
+        return self.metric or primary_metric(next(iter(record.datasets.values())).task)
+
+    def _pair(self, record: Record, dataset: str, control: str, swept: str | None) -> Pair:
+        hybrid = record.conditions[0]
+        return pair_of(record, dataset, hybrid, control, self.metric, margin=self.margin, swept=swept)
 
     def _verdicts(self, record: Record, controls: tuple[str, ...], swept: str | None = None) -> Verdicts:
         places = [(dataset, control) for dataset in record.datasets for control in controls]
-        judged = judge([_pair(record, *place, swept) for place in places], self)
+        judged = judge([self._pair(record, *place, swept) for place in places], self)
         verdicts: Verdicts = {dataset: {} for dataset in record.datasets}
         for (dataset, control), found in zip(places, judged, strict=True):
             verdicts[dataset][control] = found.to_dict()
@@ -73,7 +98,10 @@ class Comparison(Rule, Analysis):
     def _cross_dataset(self, record: Record) -> dict[str, Any] | None:
         if len(record.datasets) < 2:
             return None
-        means = np.array([[mean(_folds(record, d, c)) for c in record.conditions] for d in record.datasets])
+        metric = self._metric(record)
+        means = get_metric(None, metric).sign * np.array(
+            [[mean(_folds(record, d, c, metric)) for c in record.conditions] for d in record.datasets]
+        )
         # A mean over the fits that happened to survive is no fair score for a dataset.
         whole = [
             not any(fit_facts(record, dataset, name)["n_failed"] for name in record.conditions)
@@ -111,14 +139,14 @@ class Comparison(Rule, Analysis):
         for label, kind, level in record.sweep_levels(hybrid):
             # The family is that of the noiseless verdict, so a level of 0 repeats it exactly.
             for dataset, against in self._verdicts(record, record.conditions[1:], label).items():
-                pair = _pair(record, dataset, control, label)
-                metric = primary_metric(record.datasets[dataset].task)
+                pair = self._pair(record, dataset, control, label)
+                metric, folds = get_metric(None, self._metric(record)).name, pair.sign * pair.scores
                 levels.setdefault(dataset, {}).setdefault(kind, []).append(
                     {
                         "level": level,
-                        f"{metric}_mean": mean(pair.scores),
-                        f"{metric}_std": spread(pair.scores),
-                        f"fold_{metric}": pair.scores.tolist(),
+                        f"{metric}_mean": mean(folds),
+                        f"{metric}_std": spread(folds),
+                        f"fold_{metric}": folds.tolist(),
                         **against[control],
                         "wilcoxon_p_greater": paired_tests(
                             *pair.paired, alternative="greater"
@@ -137,37 +165,28 @@ def _survival(rows: list[dict[str, Any]], noiseless: dict[str, Any]) -> dict[str
     return {"better_noiseless": better, "lost_at": lost_at, "rows": rows}
 
 
-def _folds(record: Record, dataset: str, condition: str, metric: str | None = None) -> np.ndarray:
-    task = record.datasets[dataset].task
-    if metric is not None and metric not in METRICS[task]:
-        return np.full(len(record.datasets[dataset].splits), np.nan)
-    return fold_scores(record.condition_scores(dataset, condition, metric or primary_metric(task)))
+def _folds(record: Record, dataset: str, condition: str, metric: MetricLike) -> np.ndarray:
+    return fold_scores(record.condition_scores(dataset, condition, metric))
 
 
-def _pair(record: Record, dataset: str, control: str, swept: str | None) -> Pair:
-    hybrid, data = record.conditions[0], record.datasets[dataset]
-    metric = primary_metric(data.task)
-    return Pair(
-        fold_scores(record.condition_scores(dataset, hybrid, metric, swept=swept)),
-        _folds(record, dataset, control),
-        data.test_train_ratio,
-        n_failed=sum(fit_facts(record, dataset, name)["n_failed"] for name in (hybrid, control)),
-        name="the hybrid" if hybrid == "hybrid" else hybrid,
-        rival_name=phrase_for(control),
-        metric="MCC" if metric == "mcc" else metric,
-    )
-
-
-def _row(record: Record, dataset: str, model: str) -> dict[str, Any]:
+def _row(record: Record, dataset: str, model: str, deciding: MetricLike) -> dict[str, Any]:
     data = record.datasets[dataset]
-    metric = primary_metric(data.task)
-    scores = record.condition_scores(dataset, model, metric)
+    found = get_metric(data.task, deciding)
+    metric, scores = found.name, record.condition_scores(dataset, model, deciding)
     folds, facts = fold_scores(scores), fit_facts(record, dataset, model)
-    others = {name: _folds(record, dataset, model, name) for name in ("pr_auc", "brier", "ece")}
+    others = {
+        name: _folds(record, dataset, model, name)
+        if name in METRICS[data.task]
+        else np.full(len(folds), np.nan)
+        for name in ("pr_auc", "brier", "ece")
+    }
+    if isinstance(found.function, RecallAt):
+        others["false_alarm_rate"] = _folds(record, dataset, model, FALSE_ALARM_RATE)
+    others[metric] = folds
     per_fit = np.full((2, *scores.shape), np.nan)
     for key, fit in record.fits_of(dataset, model).items():
         per_fit[:, key.split, key.seed] = fit.threshold, np.nan if fit.epochs is None else fit.epochs
-    sized = facts["n_parameters"] and not np.isnan(mean(folds))
+    sized = facts["n_parameters"] and found.higher_is_better and not np.isnan(mean(folds))
     return {
         "dataset": dataset,
         "model": model,

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hqnn_jax.experiments.analysis.result import Contrast, Outcome, Result
+from hqnn_jax.records.metric import Metric, MetricLike
+from hqnn_jax.records.scores import get_metric
 from hqnn_jax.tables import Table
 
 
@@ -23,11 +25,15 @@ class BenchmarkResult(Result):
     verdicts: dict[str, dict[str, Any]]
     cross_dataset: dict[str, Any] | None
     sweeps: dict[str, dict[str, Any]]
+    _metric: MetricLike | None = None
 
     @property
     def metric(self) -> str:
-        """The score that was compared: "mcc", or "r2" for regression."""
-        return self.metric_for(next(iter(self.record.datasets)))
+        """The name of the score that was compared, as in the keys of `rows`: "mcc" unless one was chosen."""
+        return self._compared.name
+
+    def metric_for(self, dataset: str) -> MetricLike:
+        return self._metric or super().metric_for(dataset)
 
     def to_dict(self) -> dict[str, Any]:
         parts = {"verdicts": self.verdicts, "cross_dataset": self.cross_dataset, "sweeps": self.sweeps}
@@ -105,7 +111,12 @@ class BenchmarkResult(Result):
         }
         columns |= {f"{metric}_mean": self._heading, f"{metric}_std": "sd"}
         optional = {"pr_auc_mean": "PR-AUC", "brier_mean": "Brier", "ece_mean": "ECE", "n_failed": "failed"}
-        columns |= {key: text for key, text in optional.items() if any(row[key] > 0 for row in self.rows)}
+        columns |= {"false_alarm_rate_mean": "false alarms"} if "false_alarm_rate_mean" in first else {}
+        columns |= {
+            key: text
+            for key, text in optional.items()
+            if key not in columns and any(row[key] > 0 for row in self.rows)
+        }
         title = f"Test scores over {design}"
         if len(self.verdicts) == 1:
             positives = "" if first["n_positives"] is None else f", {first['n_positives']:,} positive"
@@ -126,7 +137,11 @@ class BenchmarkResult(Result):
 
     @property
     def _heading(self) -> str:
-        return "MCC" if self.metric == "mcc" else self.metric
+        return self._compared.label + ("" if self._compared.higher_is_better else " (lower is better)")
+
+    @property
+    def _compared(self) -> Metric:
+        return get_metric(None, self.metric_for(next(iter(self.record.datasets))))
 
     def _dataset_column(self) -> dict[str, str]:
         return {"dataset": "dataset"} if len(self.verdicts) > 1 else {}

@@ -9,8 +9,9 @@ import numpy as np
 from hqnn_jax.data import HoldoutFolds
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.analysis.verdict import Pair
+from hqnn_jax.records.chance import chance_level
 from hqnn_jax.records.record import DatasetRecord, Record
-from hqnn_jax.records.scores import get_metric
+from hqnn_jax.records.scores import METRICS, get_metric
 from hqnn_jax.records.summaries import fit_facts, fold_scores, mean, spread
 
 Row = dict[str, Any]
@@ -34,7 +35,7 @@ class Ranking:
     @property
     def sign(self) -> int:
         """What to multiply a score by, so that higher is better."""
-        return 1 if get_metric(self.data.task, self.metric).higher_is_better else -1
+        return get_metric(self.data.task, self.metric).sign
 
     @property
     def label(self) -> str:
@@ -87,6 +88,8 @@ class Ranking:
 
     def _chance(self) -> float | None:
         """The score of a guess, where it has one."""
+        if self.metric not in METRICS[self.data.task]:
+            return self.sign * (chance_level(self.metric, self.data) or 0.0)
         if self.metric == "balanced_accuracy":
             return 1 / len(self.data.classes)
         if self.metric == "pr_auc":

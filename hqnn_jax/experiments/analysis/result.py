@@ -9,6 +9,7 @@ import pandas as pd
 from hqnn_jax import notebook_html
 from hqnn_jax.errors import printable
 from hqnn_jax.findings import Finding
+from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import Record
 from hqnn_jax.records.scores import primary_metric
 from hqnn_jax.tables import Table
@@ -82,7 +83,7 @@ class Result:
         """Warnings beyond those on the data and on failed fits, each after what it is about."""
         return []
 
-    def metric_for(self, dataset: str) -> str:
+    def metric_for(self, dataset: str) -> MetricLike:
         """The score that this result goes by."""
         return primary_metric(self.record.datasets[dataset].task)
 
@@ -125,6 +126,10 @@ class Analysis:
 
     def check(self, experiment: Any) -> None:
         """Refuse, before any training, an experiment whose record this analysis could not read."""
+
+    def deciding_metric(self) -> MetricLike | None:
+        """The score that every condition's threshold, early stopping and tuning should follow, if any."""
+        return None
 
     def read(self, record: Record) -> Result:
         raise NotImplementedError

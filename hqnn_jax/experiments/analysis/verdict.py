@@ -17,19 +17,26 @@ from hqnn_jax.records.summaries import mean
 TESTS = {"corrected-t": "corrected t-test", "wilcoxon": "Wilcoxon test"}
 
 
+class _Unset(float):
+    """A default that equals its number, yet can be told from the same number written by the user."""
+
+
+DEFAULT_MARGIN: float = _Unset(0.02)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """How a difference is judged."""
+    """How a difference is judged. With a `margin` of None, each pair has its own."""
 
     alpha: float = 0.05
-    margin: float = 0.02
+    margin: float | None = DEFAULT_MARGIN
     test: str = "corrected-t"
 
     def __post_init__(self) -> None:
         check_choice("test", self.test, TESTS)
         if not 0 < self.alpha < 0.5:
             raise InputError(f"alpha must lie between 0 and 0.5, such as 0.05, not {self.alpha!r}.")
-        if not 0 < self.margin < math.inf:
+        if self.margin is not None and not 0 < self.margin < math.inf:
             raise InputError(
                 f"margin must be a positive score difference, such as 0.02, not {self.margin!r}."
             )
@@ -37,7 +44,10 @@ class Rule:
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """The fold scores of a model and of its rival, higher being better. NaN marks a fold with no score."""
+    """The fold scores of a model and of its rival, higher being better. NaN marks a fold with no score.
+
+    A `sign` of −1 says that the scores and `chance` are an error or a cost, negated.
+    """
 
     scores: np.ndarray
     rival_scores: np.ndarray
@@ -47,11 +57,23 @@ class Pair:
     rival_name: str = "its control"
     metric: str = "MCC"
     chance: float | None = 0.0
+    sign: int = 1
+    margin: float = DEFAULT_MARGIN
     paired: tuple[np.ndarray, np.ndarray] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         both = ~np.isnan(self.scores + self.rival_scores)
         object.__setattr__(self, "paired", (self.scores[both], self.rival_scores[both]))
+
+    @property
+    def digits(self) -> int:
+        """The decimals that show a difference of the margin's size."""
+        return max(3, 1 - math.floor(math.log10(self.margin)))
+
+    @property
+    def unit(self) -> str:
+        """What follows a lead in a sentence."""
+        return self.metric if self.sign > 0 else f"saved in {self.metric}"
 
 
 @dataclass(frozen=True)
@@ -76,9 +98,10 @@ def judge(pairs: Sequence[Pair], rule: Rule) -> list[Verdict]:
 
 def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int, rule: Rule) -> Verdict:
     t_test, near, detectable = tests.corrected, None, math.nan
+    margin, digits = rule.margin or pair.margin, pair.digits
     if t_test.degrees_of_freedom:
         near = ev.equivalence_test(
-            *pair.paired, test_train_ratio=pair.test_train_ratio, margin=rule.margin, alpha=rule.alpha
+            *pair.paired, test_train_ratio=pair.test_train_ratio, margin=margin, alpha=rule.alpha
         )
         detectable = ev.detectable_difference(
             t_test.standard_error, t_test.degrees_of_freedom, alpha=rule.alpha
@@ -90,7 +113,7 @@ def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int,
         **tests.columns(),
         "confidence": 1 - rule.alpha,
         "equivalence_interval": [near.low, near.high] if near else [math.nan, math.nan],
-        "margin": rule.margin,
+        "margin": float(margin),
         "detectable_difference": detectable,
         "n_failed": pair.n_failed,
     }
@@ -98,20 +121,21 @@ def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int,
         return Verdict("inconclusive", obstacle, evidence)
     holm = "Holm-adjusted " if n_comparisons > 1 else ""
     numbers = (
-        f"{tests.mean_difference:+.3f} {pair.metric}, {(1 - rule.alpha) * 100:g}% interval "
-        f"{t_test.low:+.3f} to {t_test.high:+.3f}, {TESTS[rule.test]} {holm}p = {p_value:.2g}"
+        f"{tests.mean_difference:+.{digits}f} {pair.unit}, {(1 - rule.alpha) * 100:g}% interval "
+        f"{t_test.low:+.{digits}f} to {t_test.high:+.{digits}f}, {TESTS[rule.test]} {holm}p = {p_value:.2g}"
     )
     if rejects(p_value, rule.alpha):
         ahead = (tests.rank_biserial if rule.test == "wilcoxon" else tests.mean_difference) > 0
-        reason = f"{pair.name} scores {'above' if ahead else 'below'} {pair.rival_name} ({numbers})"
+        side = "above" if ahead == (pair.sign > 0) else "below"
+        reason = f"{pair.name} scores {side} {pair.rival_name} ({numbers})"
         return Verdict("better" if ahead else "worse", reason, evidence)
     if near and near.equivalent:
-        reason = f"{pair.name} and {pair.rival_name} differ by less than {rule.margin:g} ({numbers})"
+        reason = f"{pair.name} and {pair.rival_name} differ by less than {margin:g} ({numbers})"
         return Verdict("equivalent", reason, evidence)
     reason = (
         f"these folds neither separate {pair.name} from {pair.rival_name} nor put them within "
-        f"{rule.margin:g} of each other ({numbers}); the smallest difference that this design "
-        f"could detect is about {detectable:.3f}"
+        f"{margin:g} of each other ({numbers}); the smallest difference that this design "
+        f"could detect is about {detectable:.{digits}f}"
     )
     return Verdict("inconclusive", reason, evidence)
 
@@ -124,12 +148,12 @@ def _obstacle(pair: Pair, tests: PairedTests, rule: Rule) -> str | None:
     if n_undefined := len(pair.scores) - len(pair.paired[0]):
         return f"{pair.metric} is undefined on {n_undefined} of the folds"
     if not any(_beats_chance(scores, pair, rule) for scores in pair.paired):
-        means = " and ".join(f"{mean(scores):.3f}" for scores in pair.paired)
+        means = " and ".join(f"{pair.sign * mean(scores):.{pair.digits}f}" for scores in pair.paired)
         return f"neither model learned enough to beat chance on these folds (mean {pair.metric} {means})"
     if not tests.corrected.degrees_of_freedom:
         return (
-            f"{pair.name} differs from {pair.rival_name} by {tests.mean_difference:+.3f} {pair.metric} "
-            "on every fold, which leaves no spread to test it against"
+            f"{pair.name} differs from {pair.rival_name} by {tests.mean_difference:+.{pair.digits}f} "
+            f"{pair.unit} on every fold, which leaves no spread to test it against"
         )
     if rule.test == "wilcoxon" and not rejects(tests.wilcoxon.min_p_value, rule.alpha):
         return (

@@ -9,16 +9,19 @@ from typing import Any
 import flax.linen as nn
 
 from hqnn_jax.circuits import Noise
-from hqnn_jax.controls import CONTROLS, Control
-from hqnn_jax.data import Folds
+from hqnn_jax.controls import CONTROLS
+from hqnn_jax.data import Dataset, Folds
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
+from hqnn_jax.experiments.analysis.verdict import DEFAULT_MARGIN
+from hqnn_jax.experiments.designs.baselines.registry import entries, get_baseline
 from hqnn_jax.experiments.running.runner import run
-from hqnn_jax.experiments.spec.experiment import Condition, Experiment, Splitter
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment, Splitter, as_datasets
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep, Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.models import SerialHybrid
+from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.training import Recipe
 
 _DEFAULT_RECIPE = Recipe()
@@ -44,7 +47,8 @@ def run_benchmark(
     noise_position: str = "all",
     shot_counts: Sequence[int] | None = None,
     alpha: float = 0.05,
-    margin: float = 0.02,
+    metric: MetricLike | None = None,
+    margin: float = DEFAULT_MARGIN,
     test: str = "corrected-t",
     seed: int = 0,
     record_path: str | os.PathLike[str] | None = None,
@@ -64,14 +68,18 @@ def run_benchmark(
         preprocess: A scikit-learn transformer for every model, fitted on the fit rows.
         oversample: Run SMOTE on the fit rows.
         recipe: How every model trains.
-        controls: Of "matched", "separable" and "frozen". Or {name: one of those, a learner, or a function
-            that makes a learner from the hybrid}. The first gives the main verdict.
+        controls: Of "matched", "separable" and "frozen", and the baselines, such as "xgboost".
+            Or {name: one of those, a learner, or a function that makes a learner from the hybrid}.
+            The first gives the main verdict.
         tuning: Equal trials for every model, on inner folds.
         noise_levels: Score each trained hybrid again at these strengths of `noise_channel`,
             placed at `noise_position` ("all" or "end").
         shot_counts: Score each trained hybrid again with so many shots per row.
         alpha: The level of the tests.
-        margin: The difference in score within which two models count as equivalent.
+        metric: The score that decides, stops training and sets the threshold; by default MCC, or r2.
+            A name such as "pr_auc", "recall@0.01" or "cost:fp=1,fn=10", a function, or a `Metric`.
+        margin: The difference in score within which two models count as equivalent. For an error or a cost
+            the default is 2% of a guess's score.
         test: "corrected-t" or "wilcoxon": the test that decides.
         seed: The root of every random choice.
         record_path: A folder to keep the record in, and to resume from.
@@ -81,7 +89,7 @@ def run_benchmark(
     hybrid = SerialHybrid() if hybrid is None else hybrid
     if not isinstance(hybrid, nn.Module):
         raise InputError(f"hybrid must be a Linen module, such as SerialHybrid(Circuit()), not {hybrid!r}.")
-    analysis = Comparison(alpha=alpha, margin=margin, test=test)
+    analysis = Comparison(alpha=alpha, margin=margin, test=test, metric=metric)
     folds = Folds(n_splits, repeats=n_repeats, validation_folds=validation_folds)
     if splits is not None and folds != Folds():
         raise InputError(
@@ -95,9 +103,10 @@ def run_benchmark(
     if shot_counts is not None:
         sweeps.append(ShotSweep(shot_counts))
     shared = Condition(hybrid, preprocess=preprocess, recipe=recipe, oversample=oversample)
+    loaded = as_datasets(datasets)
     experiment = Experiment(
-        datasets,
-        {"hybrid": replace(shared, sweeps=sweeps), **_controls(shared, controls)},
+        loaded,
+        {"hybrid": replace(shared, sweeps=sweeps), **_controls(shared, controls, _task_of(loaded))},
         splits=folds if splits is None else splits,
         n_seeds=n_seeds,
         seed=seed,
@@ -107,23 +116,30 @@ def run_benchmark(
     return analysis.read(run(experiment, record_path, n_jobs=n_jobs, cluster=cluster))
 
 
-def _controls(hybrid: Condition, asked: Sequence[str] | Mapping[str, Any]) -> dict[str, Condition]:
+def _task_of(datasets: Mapping[str, Dataset]) -> str:
+    return next(iter(datasets.values())).task
+
+
+def _controls(hybrid: Condition, asked: Sequence[str] | Mapping[str, Any], task: str) -> dict[str, Condition]:
     if not isinstance(asked, Mapping):
-        asked = {_named(kind).condition: kind for kind in ([asked] if isinstance(asked, str) else asked)}
+        asked = {_condition_name(kind): kind for kind in ([asked] if isinstance(asked, str) else asked)}
     if "hybrid" in asked:
         raise InputError("A control cannot be called 'hybrid', which names the model on trial; rename it.")
-    return {name: replace(hybrid, learner=_learner(given, hybrid.learner)) for name, given in asked.items()}
+    return {
+        name: replace(hybrid, learner=_learner(given, hybrid.learner, task)) for name, given in asked.items()
+    }
 
 
-def _named(kind: Any) -> Control:
+def _condition_name(kind: Any) -> str:
     if not isinstance(kind, str):
         raise InputError(f'Give your own control a name, as in controls={{"mine": ...}}; {kind!r} has none.')
-    check_choice("control", kind, CONTROLS)
-    return CONTROLS[kind]
+    return CONTROLS[kind].condition if kind in CONTROLS else kind
 
 
-def _learner(given: Any, hybrid: nn.Module) -> Any:
+def _learner(given: Any, hybrid: nn.Module, task: str) -> Any:
     if isinstance(given, str):
-        return _named(given).make(hybrid)
+        check_choice("control", given, [*CONTROLS, *entries(task, optional=True)])
+        learner = CONTROLS[given].make(hybrid) if given in CONTROLS else get_baseline(given, task)
+        return learner.learner if isinstance(learner, Condition) else learner
     is_learner = isinstance(given, nn.Module) or hasattr(given, "fit") or not callable(given)
     return given if is_learner else given(hybrid)

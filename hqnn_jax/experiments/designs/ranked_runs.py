@@ -18,7 +18,7 @@ from hqnn_jax.experiments.running.schedule import capacity, check_size, split_da
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, check_seeds
 from hqnn_jax.records.record import Record
-from hqnn_jax.records.scores import get_metric
+from hqnn_jax.records.scores import METRICS, get_metric
 from hqnn_jax.settings import describe
 from hqnn_jax.training import Recipe
 from hqnn_jax.training.recipe import MONITORS
@@ -40,8 +40,9 @@ class RankedRun:
     ) -> None:
         self.dataset, self.n_seeds = dataset, n_seeds
         self.metric = metric or ("r2" if dataset.task == "regression" else "balanced_accuracy")
-        takes = get_metric(dataset.task, self.metric).takes
-        self.needs_probabilities = takes in ("probabilities", "log_odds")
+        if not isinstance(self.metric, str):
+            raise InputError("Here metric is a name, such as 'pr_auc'; run_benchmark also takes a function.")
+        self.needs_probabilities = get_metric(dataset.task, self.metric).needs_probabilities
         splitter = _splitter(cv) if max_samples is None else Subsample(_splitter(cv), max_samples)
         if not isinstance(oversample, bool):
             raise InputError(f"oversample is True or False, not {oversample!r}.")
@@ -64,7 +65,9 @@ class RankedRun:
         if not isinstance(recipe, Recipe):
             raise InputError(f"recipe must be a Recipe, not {recipe!r}.")
         recipe.for_task(self.dataset.task)
-        if recipe.sets("monitor"):
+        if self.metric not in METRICS[self.dataset.task]:
+            recipe = replace(recipe, metric=self.metric)
+        if recipe.sets("monitor") or recipe.metric is not None:
             return recipe
         monitor = "loss" if self.needs_probabilities else self.metric
         return replace(recipe, monitor=monitor) if monitor in MONITORS else recipe

@@ -3,11 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from hqnn_jax.data import Dataset
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.models.inspection import trace_layout
+from hqnn_jax.records.choosing import check_metric
+from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import FitKey
+from hqnn_jax.records.scores import get_metric
 from hqnn_jax.training import Recipe
 
 
@@ -18,6 +23,8 @@ def check_condition(
     key, data = FitKey(dataset, name, 0), setup.experiment.datasets[dataset]
     recipe = setup.recipe(key, {})
     _check_weights(name, recipe, dataset, data)
+    if recipe.metric is not None:
+        _check_metric(setup, dataset, name, recipe.metric)
     try:
         n_features = setup.rows(key).n_features
     except ValueError as error:
@@ -45,6 +52,15 @@ def reason_of(error: Exception) -> str:
     """An error as the reason why a condition was skipped or a fit failed."""
     reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return reason.strip().rstrip(".")
+
+
+def _check_metric(setup: RunSetup, dataset: str, name: str, metric: MetricLike) -> None:
+    data, condition = setup.datasets[dataset], setup.experiment.conditions[name]
+    fewest = min((data.y[split.validation] for split in data.splits), key=lambda y: np.sum(y == 0))
+    check_metric(metric, data.task, fewest, len(data.classes))
+    found = get_metric(data.task, metric)
+    if found.needs_probabilities and not (condition.is_module or hasattr(condition.learner, "predict_proba")):
+        raise InputError(f"{name!r} has no predict_proba, which {found.label} needs; choose another metric.")
 
 
 def _check_weights(name: str, recipe: Recipe, dataset: str, data: Dataset) -> None:

@@ -1,16 +1,20 @@
 """One fit of a scikit-learn estimator, with the same treatment as a module gets."""
 
 import time
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from hqnn_jax.data import Dataset, sample_weights
+from hqnn_jax.data import Dataset, oversample_fold, sample_weights
 from hqnn_jax.data.preprocessing.preparation import fresh_copy
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.split_rows import FitSetup
+from hqnn_jax.experiments.spec.boosters import limit_boosters
+from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.records.record import FitRecord
 from hqnn_jax.training import Recipe
 
@@ -18,11 +22,15 @@ from hqnn_jax.training import Recipe
 _LEAST_PROBABILITY = 1e-15
 
 
-def fit_estimator(learner: Any, fit: FitSetup, dataset: Dataset) -> FitRecord:
+def fit_estimator(condition: Condition, fit: FitSetup, dataset: Dataset) -> FitRecord:
     """Fit on the fit rows, and score the validation and test rows as logits."""
     recipe, seed, rows = fit
     started = time.perf_counter()
-    estimator = fresh_copy(learner, seed)
+    estimator = fresh_copy(condition.learner, seed)
+    limit_boosters(estimator)
+    if condition.is_search and condition.oversample and dataset.task != "regression":
+        # SMOTE evens out the classes, so weights that are counted from them would all be 1.
+        estimator, recipe = _oversampling_each_fold(estimator, seed), replace(recipe, class_weight=None)
     estimator.fit(*rows.fit, **_weighting(estimator, recipe, dataset, rows.fit[1]))
     validation, test = (_outputs(estimator, dataset, x) for x in (rows.validation[0], rows.test_x))
     return FitRecord(
@@ -41,6 +49,18 @@ def built_in_weights(learner: Any) -> Any:
     settings = learner.get_params() if hasattr(learner, "get_params") else {}
     weights = next((v for k, v in settings.items() if k.rpartition("__")[2] == "class_weight" and v), None)
     return "balanced" if isinstance(weights, str) else weights
+
+
+def _oversampling_each_fold(search: Any, seed: int) -> Any:
+    """The search with SMOTE as its estimator's first step, so that it scores its trials on real rows."""
+    from imblearn import FunctionSampler, pipeline
+
+    smote = FunctionSampler(func=oversample_fold, kw_args={"seed": seed}, validate=False)
+    field = "param_grid" if hasattr(search, "param_grid") else "param_distributions"
+    grids = [grid] if isinstance(grid := getattr(search, field), Mapping) else grid
+    renamed = [{f"model__{name}": values for name, values in grid.items()} for grid in grids]
+    steps = pipeline.Pipeline([("smote", smote), ("model", search.estimator)])
+    return search.set_params(estimator=steps, **{field: renamed})
 
 
 def _weighting(estimator: Any, recipe: Recipe, dataset: Dataset, y: np.ndarray) -> dict[str, np.ndarray]:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from sklearn.base import clone
+
 from hqnn_jax.experiments.running import seeds
 from hqnn_jax.experiments.running.batching import PENNYLANE_LOCK
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.schedule import Capacity, capacity
 from hqnn_jax.experiments.running.split_rows import Prepared, SplitRows
-from hqnn_jax.experiments.spec.experiment import Experiment
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.experiments.spec.sweeps import Variant
 from hqnn_jax.models import count_parameters, execution_plan
 from hqnn_jax.records.record import DatasetRecord, FitKey
@@ -32,8 +34,17 @@ class RunSetup:
         self._splits.size = (count + 1) * per_split
 
     def recipe(self, key: FitKey, tuned: Mapping[str, Any]) -> Recipe:
-        recipe = replace(self.experiment.conditions[key.condition].recipe, **tuned)
-        return recipe.for_task(self.datasets[key.dataset].task)
+        return self.condition(key, tuned).recipe.for_task(self.datasets[key.dataset].task)
+
+    def condition(self, key: FitKey, tuned: Mapping[str, Any]) -> Condition:
+        """The fit's condition, with a trial's settings in its recipe or in its estimator."""
+        condition, tuning = self.experiment.conditions[key.condition], self.experiment.tuning
+        if not (tuned and tuning):
+            return condition
+        values = tuning.values_of(key.condition, tuned)
+        if condition.is_module:
+            return replace(condition, recipe=replace(condition.recipe, **values))
+        return replace(condition, learner=clone(condition.learner).set_params(**clone(values, safe=False)))
 
     def seed(self, key: FitKey) -> int:
         return seeds.fit_seed(self.experiment.seed, len(self.datasets[key.dataset].y), key)

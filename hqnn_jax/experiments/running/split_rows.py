@@ -41,7 +41,7 @@ class SplitRows:
         self._memo = Memo()
 
     def prepared(self, condition: Condition) -> Prepared:
-        oversample = condition.oversample and self._dataset.task != "regression"
+        oversample = condition.oversample and self._dataset.task != "regression" and not condition.is_search
         return self._memo.get(
             (id(condition.preprocess), oversample), lambda: self._prepare(condition.preprocess, oversample)
         )

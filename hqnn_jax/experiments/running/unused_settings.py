@@ -17,8 +17,8 @@ _MOST_NAMES = 3
 def setting_findings(experiment: Experiment, dataset: Dataset) -> list[Finding]:
     """One warning for each kind of unused setting, with the names of the conditions that have it."""
     affected = defaultdict(list)
-    for name, condition in experiment.conditions.items():
-        for sentence in _of_condition(experiment, condition, dataset.task):
+    for name in experiment.conditions:
+        for sentence in _of_condition(experiment, name, dataset.task):
             affected[sentence].append(name)
     return [
         *(Finding("UNUSED_SETTING", "warning", sentence) for sentence in _of_tuning(experiment)),
@@ -48,7 +48,12 @@ def _of_tuning(experiment: Experiment) -> Iterator[str]:
         )
 
 
-def _of_condition(experiment: Experiment, condition: Condition, task: str) -> Iterator[str]:
+def _of_condition(experiment: Experiment, name: str, task: str) -> Iterator[str]:
+    condition, tuning = experiment.conditions[name], experiment.tuning
+    if tuning and not condition.is_module and not condition.is_search:
+        tuned = tuning.tuned_models(experiment.conditions)
+        if name not in tuned and any(experiment.conditions[other].is_module for other in tuned):
+            yield "It runs untuned; to tune a scikit-learn estimator, give it a search space under its name."
     recipe = condition.recipe
     if not condition.is_module:
         yield from _of_estimator(experiment, condition, task)
@@ -62,8 +67,16 @@ def _of_condition(experiment: Experiment, condition: Condition, task: str) -> It
 def _of_estimator(experiment: Experiment, condition: Condition, task: str) -> Iterator[str]:
     recipe = condition.recipe
     yield from unused_by_any_learner(recipe, task, oversample=condition.oversample)
-    if experiment.tuning:
-        yield "Tuning varies the recipe of Linen modules only, so a scikit-learn estimator runs untuned."
+    if (
+        task != "regression"
+        and condition.oversample
+        and not condition.is_search
+        and _has_folds(condition.learner)
+    ):
+        yield (
+            "The estimator's own cross-validation runs on SMOTE rows, so it favours settings that overfit; "
+            "use Tuning, or set oversample=False."
+        )
     if task != "regression" and recipe.class_weight and built_in_weights(condition.learner):
         yield "The estimator has class weights of its own, and the recipe's multiply them; set only one."
     # One recipe for all conditions is usual, and a value that some module uses has had its effect.
@@ -75,6 +88,11 @@ def _of_estimator(experiment: Experiment, condition: Condition, task: str) -> It
     ]
     if unused:
         yield f"A scikit-learn estimator does not use the recipe's {', '.join(unused)}."
+
+
+def _has_folds(learner: Any) -> bool:
+    settings = learner.get_params() if hasattr(learner, "get_params") else {}
+    return any(name.rpartition("__")[2] == "cv" for name in settings)
 
 
 def _listed(names: list[str]) -> str:

@@ -18,10 +18,12 @@ from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.module_fits import fit_modules
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.running.split_rows import FitSetup
-from hqnn_jax.records.record import FitKey, FitRecord
+from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.records.record import DatasetRecord, FitKey, FitRecord
+from hqnn_jax.records.scores import get_metric, score
 from hqnn_jax.training import best_threshold
 
-# Fits of one dataset and condition that run together, each with the recipe settings that tuning gave it.
+# Fits of one dataset and condition that run together, each with the settings that tuning gave it.
 Job = dict[FitKey, Mapping[str, Any]]
 Finished = dict[FitKey, FitRecord]
 Runner = Callable[[Sequence[Job]], Iterator[Finished]]
@@ -63,18 +65,21 @@ class Worker:
             alike[fit.rows.n_features, jax.tree.structure(fit.recipe)].append(key)
         finished = {}
         for keys in alike.values():
-            for key, record in zip(keys, self._fit(keys[0], [fits[key] for key in keys]), strict=True):
-                finished[key] = _concluded(record, fits[key], setup.datasets[key.dataset].task)
+            for key, record in zip(keys, self._fit({key: fits[key] for key in keys}, job), strict=True):
+                data = setup.datasets[key.dataset]
+                finished[key] = _concluded(record, fits[key], data.task)
+                if key.trial is not None:
+                    finished[key] = _with_trial_score(finished[key], fits[key].recipe.metric, key, data)
         return finished
 
-    def _fit(self, key: FitKey, fits: list[FitSetup]) -> list[FitRecord]:
-        setup = self._setup
+    def _fit(self, alike: Mapping[FitKey, FitSetup], job: Job) -> list[FitRecord]:
+        setup, key, fits = self._setup, next(iter(alike)), list(alike.values())
         condition, dataset = (
             setup.experiment.conditions[key.condition],
             setup.experiment.datasets[key.dataset],
         )
         if not condition.is_module:
-            return [fit_estimator(condition.learner, fit, dataset) for fit in fits]
+            return [fit_estimator(setup.condition(key, job[key]), fit, dataset) for key, fit in alike.items()]
         n_features = fits[0].rows.n_features
         model = setup.module(key, n_features)
         facts = setup.facts(model, key, n_features, fits[0].recipe.batch_size)
@@ -105,3 +110,16 @@ def _concluded(record: FitRecord, fit: FitSetup, task: str) -> FitRecord:
         validation_logits=restore(record.validation_logits),
         swept_logits={label: restore(values) for label, values in record.swept_logits.items()},
     )
+
+
+def _with_trial_score(
+    record: FitRecord, metric: MetricLike | None, key: FitKey, data: DatasetRecord
+) -> FitRecord:
+    """The score is stored, so that a record can name its best trial without the user's function."""
+    if metric is None or record.failed:
+        return record
+    found, y = get_metric(data.task, metric), data.y[data.split_of(key).test]
+    value = score(data.task, found, y, record.test_logits, record.threshold, record.probabilistic)
+    if not np.isfinite(value):
+        return replace(record, status="error", reason=f"its {found.label} is undefined")
+    return replace(record, trial_score=found.sign * value)

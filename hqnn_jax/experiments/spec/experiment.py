@@ -1,10 +1,11 @@
 """What to run: datasets × conditions × splits × seeds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Protocol
 
 import flax.linen as nn
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
 from hqnn_jax.data import Dataset, Folds, Split, as_dataset
 from hqnn_jax.errors import InputError, check_choice, check_count
@@ -13,6 +14,8 @@ from hqnn_jax.experiments.analysis.result import Analysis
 from hqnn_jax.experiments.spec.sweeps import Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning, check_lr_can_vary
 from hqnn_jax.models import classical_baseline
+from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.settings import describe
 from hqnn_jax.settings.description import ADDED_LATER
 from hqnn_jax.training import Recipe
 
@@ -89,6 +92,12 @@ class Condition:
         """Whether JAX trains this learner."""
         return isinstance(self.learner, nn.Module | MatchedControl)
 
+    @property
+    def is_search(self) -> bool:
+        """Whether the learner is a search of scikit-learn's, which then runs SMOTE inside its own folds."""
+        has_fixed_weights = isinstance(self.recipe.class_weight, tuple)
+        return isinstance(self.learner, GridSearchCV | RandomizedSearchCV) and not has_fixed_weights
+
     def module_for(self, dataset: Dataset, n_features: int) -> nn.Module:
         """The module to train, with one output per class where the dataset has more than two."""
         matched = isinstance(self.learner, MatchedControl)
@@ -108,7 +117,7 @@ class Experiment:
         splits: How rows divide into fit, validation and test rows.
         n_seeds: Initialisations per split.
         seed: The root of every random choice.
-        tuning: Trials of recipe settings for every module, on inner folds.
+        tuning: Trials of settings for the modules and estimators, on inner folds.
         analysis: How the record is read when it is reported.
     """
 
@@ -132,24 +141,29 @@ class Experiment:
             name: given if isinstance(given, Condition) else Condition(given)
             for name, given in self.conditions.items()
         }
+        if (metric := self.analysis.deciding_metric()) is not None:
+            conditions = {name: _following(name, given, metric) for name, given in conditions.items()}
         object.__setattr__(self, "conditions", conditions)
         for name, condition in conditions.items():
             if self.tuning and condition.is_module and self.tuning.varies("lr", name):
                 check_lr_can_vary(repr(name), condition.recipe)
-        _check_names("datasets", self.datasets, '{"churn": (X, y)}')
+        object.__setattr__(self, "datasets", as_datasets(self.datasets))
         for condition in conditions.values():
             for setting, limit in condition.limits().items():
                 for name in limit if isinstance(limit, Mapping) else ():
                     check_choice(f"dataset in {setting}", name, self.datasets)
-        datasets = {name: as_dataset(data, name=name) for name, data in self.datasets.items()}
-        object.__setattr__(self, "datasets", datasets)
         self.analysis.check(self)
 
 
+def as_datasets(named: Mapping[str, Any]) -> dict[str, Dataset]:
+    _check_names("datasets", named, '{"churn": (X, y)}')
+    return {name: as_dataset(data, name=name) for name, data in named.items()}
+
+
 def tuning_trials(experiment: Experiment) -> dict[str, list[dict[str, Any]]]:
-    """The recipe settings that each module tries; empty without tuning."""
-    modules = [name for name, condition in experiment.conditions.items() if condition.is_module]
-    return experiment.tuning.trials(modules, experiment.seed) if experiment.tuning else {}
+    """The settings that each tuned model tries; empty without tuning."""
+    tuning = experiment.tuning
+    return tuning.trials(tuning.tuned_models(experiment.conditions), experiment.seed) if tuning else {}
 
 
 def check_seeds(seed: int, n_seeds: int) -> None:
@@ -157,6 +171,12 @@ def check_seeds(seed: int, n_seeds: int) -> None:
     check_count("seed", seed, least=0)
     if seed >= 2**32:
         raise InputError(f"seed must be below 2**32, not {seed}.")
+
+
+def _following(name: str, condition: Condition, metric: MetricLike) -> Condition:
+    if describe(condition.recipe.metric) not in (None, describe(metric)):
+        raise InputError(f"The recipe of {name!r} has another metric than the experiment; set only one.")
+    return replace(condition, recipe=replace(condition.recipe, metric=metric))
 
 
 def _check_names(kind: str, named: object, example: str) -> None:

@@ -14,13 +14,14 @@ from hqnn_jax.data import Dataset, Folds, load_dataset
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview
+from hqnn_jax.experiments.spec.boosters import BOOSTER_CLASSES, booster_class
 from hqnn_jax.experiments.spec.catalog import loadable_classes
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.models import published_shnn
 from hqnn_jax.training import Recipe
 
-_SECTIONS = ("datasets", "conditions", "splits", "recipe", "tuning", "analysis", "n_seeds", "seed")
+_SECTIONS = ("datasets", "conditions", "splits", "recipe", "tuning", "analysis", "metric", "n_seeds", "seed")
 # A table under one of these keys needs no `type`.
 _USUAL_TYPE = {"circuit": "Circuit", "backend": "Backend", "noise": "Noise", "optimizer": "SPSA"}
 _CONTROLS = {control.file_key: control for control in CONTROLS.values()}
@@ -43,13 +44,20 @@ def load_experiment(path: str | os.PathLike[str]) -> Experiment:
     analysis = Comparison if len(conditions) > 1 else Overview
     options: dict[str, Any] = {name: file[name] for name in ("n_seeds", "seed") if name in file}
     options["splits"] = _object("splits", file.get("splits", {}), Folds.__name__)
-    options["analysis"] = _object("analysis", file.get("analysis", {}), analysis.__name__)
+    options["analysis"] = _object("analysis", _analysis_table(file), analysis.__name__)
     if "tuning" in file:
         options["tuning"] = _call("tuning", Tuning, _table("tuning", file["tuning"]))
     datasets = {
         name: _dataset(name, table, path.parent) for name, table in _section(file, "datasets").items()
     }
     return Experiment(datasets, conditions, **options)
+
+
+def _analysis_table(file: Mapping[str, Any]) -> dict[str, Any]:
+    table = _table("analysis", file.get("analysis", {}))
+    if "metric" in file and table.setdefault("metric", file["metric"]) != file["metric"]:
+        raise InputError("The experiment file gives two metrics, at its top and under [analysis]; keep one.")
+    return table
 
 
 def _section(file: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -98,8 +106,9 @@ def _condition(name: str, table: Any, recipe: dict[str, Any], earlier: Mapping[s
 def _value(where: str, value: Any) -> Any:
     if isinstance(value, list):
         return tuple(_value(where, item) for item in value)
-    if isinstance(value, dict):
-        return _object(where, value, _USUAL_TYPE.get(where.rpartition(".")[2]))
+    key = where.rpartition(".")[2]
+    if isinstance(value, dict) and key not in ("param_grid", "param_distributions"):
+        return _object(where, value, _USUAL_TYPE.get(key))
     return value
 
 
@@ -109,7 +118,12 @@ def _object(where: str, table: Any, usual_type: str | None) -> Any:
     if name is None:
         raise InputError(f'{where} needs a type, such as type = "SerialHybrid" or type = "PCA".')
     types = {item.__name__: item for item in (*loadable_classes(), published_shnn)}
-    check_choice(f"type of {where}", name, types)
+    check_choice(f"type of {where}", name, [*types, *BOOSTER_CLASSES])
+    if name in BOOSTER_CLASSES:
+        # They take any keyword, so a mistyped one would have no effect.
+        types[name] = booster_class(name)
+        for key in options:
+            check_choice(f"setting of {where}", key, types[name]().get_params())
     return _call(where, types[name], {key: _value(f"{where}.{key}", value) for key, value in options.items()})
 
 

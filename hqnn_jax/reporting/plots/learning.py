@@ -12,6 +12,7 @@ from hqnn_jax.experiments import FitRecord
 from hqnn_jax.reporting.plots import canvas as drawing
 from hqnn_jax.reporting.plots.canvas import FAINT, INK, Look, add_legend, canvas, look, name_axes, trace
 from hqnn_jax.reporting.selection import NothingToPlotError, Selection, Source, metric_label, select
+from hqnn_jax.training import Recipe
 
 _MOST_FITS = 40
 
@@ -60,7 +61,7 @@ def plot_learning_curves(
     for axes in (above, below):
         axes.grid(color=FAINT)
     name_axes(above, y="training loss")
-    name_axes(below, "epoch", f"validation {'score' if others else metric_label(monitor)}")
+    name_axes(below, "epoch", f"validation {'score' if others else monitor}")
     add_legend(figure, entries)
     return figure
 
@@ -74,9 +75,13 @@ def _fit_scale(axes: Axes, losses: np.ndarray) -> None:
 
 
 def _monitor(chosen: Selection, condition: str) -> str:
-    """What early stopping watched. A loss is better when lower, so it must not pass for a score."""
+    """The label of what early stopping watched. A loss must not pass for a score."""
     recipe = chosen.result.record.settings["conditions"][condition]["arguments"]["recipe"]["arguments"]
-    return "loss" if chosen.data.task == "regression" else str(recipe["monitor"])
+    monitor, metric = recipe["monitor"], recipe.get("metric")
+    if monitor == "metric" and isinstance(metric, dict):
+        return "loss" if chosen.data.task == "regression" else metric_label(chosen.metric)
+    watched = Recipe(monitor=monitor, metric=metric if monitor == "metric" else None)
+    return "loss" if (name := watched.for_task(chosen.data.task).watched) == "loss" else metric_label(name)
 
 
 def _draw_fits(above: Axes, below: Axes, fits: list[FitRecord], style: Look) -> None:

@@ -89,7 +89,7 @@ def _check_rows(recipe: Recipe, fit_rows: Rows, validation_rows: Rows) -> None:
 
 def check_targets(recipe: Recipe, logits: Any, *windows: Rows) -> None:
     """Raise if a concrete label is not a class that logits of this shape can express."""
-    if recipe.is_regression or (callable(recipe.loss) and recipe.watches_loss):
+    if recipe.is_regression or recipe.takes_any_target:
         return
     for rows in filter(_is_concrete, windows):
         check_labels(np.asarray(rows.y)[int(rows.start) :][: int(rows.count)], count_classes(logits))

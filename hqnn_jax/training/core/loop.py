@@ -115,7 +115,7 @@ def _after_epoch(
     diverged = ~all_finite((loss, state.params, logits))
     score = jnp.where(diverged, jnp.nan, score).astype(progress.scores.dtype)
     best = pick(progress.scores, progress.best_epoch)
-    beats_best = score < best if recipe.watches_loss else score > best
+    beats_best = score < best if recipe.lower_is_better else score > best
     improved = jnp.where(progress.best_epoch < 0, jnp.isfinite(score), beats_best)
     best_params, best_epoch, best_logits = jax.tree.map(
         lambda new, old: jnp.where(improved, new, old),

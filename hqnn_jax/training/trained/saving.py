@@ -18,6 +18,7 @@ from hqnn_jax.data import AngleScaler, ForestImportanceReducer, PCAReducer
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
 from hqnn_jax.models import SETTINGS_CLASSES
+from hqnn_jax.records.metric import Metric
 from hqnn_jax.settings import describe, rebuild
 from hqnn_jax.storage import DamagedFileError, read_archive, write_archive
 from hqnn_jax.training.core.update import initial_variables
@@ -31,7 +32,7 @@ FORMAT_VERSION = 1
 
 # The settings that a saved model may name. The catalogue of records and experiment files adds to them.
 LOADABLE = (
-    *(*SETTINGS_CLASSES, Recipe, SPSA),
+    *(*SETTINGS_CLASSES, Recipe, SPSA, Metric),
     *(AngleScaler, ForestImportanceReducer, PCAReducer),
     *(MaxAbsScaler, MinMaxScaler, PCA, RobustScaler, StandardScaler),
 )

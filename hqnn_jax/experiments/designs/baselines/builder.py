@@ -21,6 +21,7 @@ from hqnn_jax.training import Recipe
 from hqnn_jax.training.recipe import MODULE_SETTINGS
 
 _log = logging.getLogger("hqnn_jax")
+_THRESHOLD_RULE = ("monitor", "metric", "threshold_grid")
 
 
 def baseline(
@@ -103,9 +104,9 @@ def baseline(
 
 
 def _chosen(task: str, include: Iterable[str] | None) -> dict[str, Entry]:
-    offered = entries(task)
     if include is None:
-        return offered
+        return entries(task)
+    offered = entries(task, optional=True)
     names = [include] if isinstance(include, str) else list(include)
     for name in names:
         check_choice("baseline", name, offered)
@@ -155,7 +156,7 @@ def _runnable(ranked: RankedRun, name: str, entry: Entry, shared: Recipe, oversa
 def _treated(given: Any, shared: Recipe, oversample: bool) -> Condition:
     """A baseline with the model's imbalance handling and threshold rule, but its own way to train."""
     condition = given if isinstance(given, Condition) else Condition(given)
-    recipe = replace(condition.recipe, monitor=shared.monitor, threshold_grid=shared.threshold_grid)
+    recipe = replace(condition.recipe, **{name: getattr(shared, name) for name in _THRESHOLD_RULE})
     if isinstance(condition.learner, DummyClassifier):
         # Evening out the classes would hide which of them is the majority.
         return replace(condition, recipe=recipe, oversample=False)
@@ -163,7 +164,7 @@ def _treated(given: Any, shared: Recipe, oversample: bool) -> Condition:
 
 
 def _replaced(given: Condition, treated: Condition) -> list[str]:
-    chosen = [name for name in ("monitor", "threshold_grid", "class_weight") if given.recipe.sets(name)]
+    chosen = [name for name in (*_THRESHOLD_RULE, "class_weight") if given.recipe.sets(name)]
     names = [name for name in chosen if getattr(given.recipe, name) != getattr(treated.recipe, name)]
     return [*names, "oversample"] if treated.oversample and not given.oversample else names
 

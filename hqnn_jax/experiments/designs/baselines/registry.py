@@ -1,5 +1,6 @@
 """The baselines by name. A name becomes an object when an experiment is built, and never later."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -9,6 +10,7 @@ from sklearn.base import clone
 from hqnn_jax.data.columns.labels import TASKS
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.designs.baselines.classifiers import CentroidClassifier, KernelRidgeClassifier
+from hqnn_jax.experiments.spec.boosters import BOOSTERS, new_booster
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.models import MLP
 from hqnn_jax.training import Recipe
@@ -94,16 +96,22 @@ def list_baselines(task: str = "classification") -> list[str]:
 def get_baseline(name: str, task: str = "classification") -> Any:
     """A new, unfitted learner of that name, as an `Experiment` takes it.
 
+    Beside those of `list_baselines` there are "xgboost" and "lightgbm", where they are installed.
+
     >>> get_baseline("rbf_svm")
     SVC()
     """
-    check_choice("baseline", name, entries(task))
-    learner = made(entries(task)[name].model)
+    offered = entries(task, optional=True)
+    check_choice("baseline", name, offered)
+    learner = made(offered[name].model)
     return clone(learner) if hasattr(learner, "get_params") else learner
 
 
-def entries(task: str) -> dict[str, Entry]:
-    return _BUILT_IN[_kind(task)] | _registered[_kind(task)]
+def entries(task: str, *, optional: bool = False) -> dict[str, Entry]:
+    """The optional ones run only when named, so that a table does not depend on what is installed."""
+    kind = _kind(task)
+    boosters = {name: Entry(partial(new_booster, name, kind)) for name in BOOSTERS} if optional else {}
+    return _BUILT_IN[kind] | boosters | _registered[kind]
 
 
 def made(model: Any) -> Any:

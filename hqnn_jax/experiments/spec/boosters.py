@@ -1,0 +1,41 @@
+"""XGBoost and LightGBM, which are optional and are imported only when they are named."""
+
+import importlib
+from typing import Any
+
+from hqnn_jax.errors import InputError
+from hqnn_jax.settings.origin import package_of
+
+BOOSTERS = {
+    "xgboost": {"classification": "XGBClassifier", "regression": "XGBRegressor"},
+    "lightgbm": {"classification": "LGBMClassifier", "regression": "LGBMRegressor"},
+}
+BOOSTER_CLASSES = {name: package for package, names in BOOSTERS.items() for name in names.values()}
+
+
+def booster_class(name: str) -> Any:
+    package = BOOSTER_CLASSES[name]
+    try:
+        return getattr(importlib.import_module(package), name)
+    except ImportError as error:
+        raise InputError(f"{name} needs {package}; install it with: pip install {package}") from error
+
+
+def new_booster(package: str, kind: str) -> Any:
+    return booster_class(BOOSTERS[package][kind])()
+
+
+def boosters_in(description: Any) -> list[Any]:
+    """The boosters' classes that recorded settings name."""
+    return [booster_class(name) for name in BOOSTER_CLASSES if f"'class': {name!r}" in repr(description)]
+
+
+def limit_boosters(estimator: Any) -> None:
+    """Give each booster in an estimator one thread and no log, unless the user set those."""
+    inner = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
+    for booster in (part for part in (estimator, *inner) if package_of(type(part)) in BOOSTERS):
+        settings = booster.get_params() if hasattr(booster, "get_params") else {}
+        if settings.get("n_jobs", 1) is None:
+            booster.set_params(n_jobs=1)
+        if "num_leaves" in settings and not settings.keys() & {"verbose", "verbosity"}:
+            booster.set_params(verbose=-1)

@@ -1,0 +1,73 @@
+"""Choosing a threshold on validation rows by any metric, and refusing a metric that cannot choose."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hqnn_jax import evaluation as ev
+from hqnn_jax.errors import InputError
+from hqnn_jax.evaluation.decisions import ErrorCost, RecallAt
+from hqnn_jax.evaluation.significance.ties import ROUND_OFF
+from hqnn_jax.evaluation.thresholds import search_few_thresholds, threshold_for_costs
+from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.records.scores import get_metric
+
+# A user's function is called once for each threshold, and one of scikit-learn's takes milliseconds.
+MOST_THRESHOLDS = 512
+
+
+def choose_threshold(
+    metric: MetricLike,
+    y: np.ndarray,
+    probabilities: np.ndarray,
+    grid: Sequence[float] | None = None,
+    *,
+    most: int = MOST_THRESHOLDS,
+) -> float:
+    """The best threshold by a metric of labels: of all, or the first best on a grid."""
+    found = get_metric("binary", metric)
+
+    def merit(y: np.ndarray, labels: np.ndarray) -> float:
+        return found.sign * found.function(y, labels)
+
+    if grid is not None:
+        scores = np.array([merit(y, (probabilities >= p).astype(int)) for p in grid])
+        return grid[int(np.argmax(scores >= scores.max() - ROUND_OFF))]
+    if isinstance(metric, str) and metric in ev.METRICS:
+        return float(ev.find_optimal_threshold(y, probabilities, metric).threshold)
+    costs = ErrorCost(1, 1) if metric == "accuracy" else found.function
+    if isinstance(costs, ErrorCost | RecallAt):
+        return threshold_for_costs(y, probabilities, costs)
+    return search_few_thresholds(y, probabilities, merit, most).threshold
+
+
+def check_metric(metric: MetricLike, task: str, validation_y: np.ndarray, n_classes: int) -> None:
+    """Raise unless the metric can score these validation rows."""
+    found = get_metric(task, metric)
+    if isinstance(rule := found.function, RecallAt):
+        if not rule.allowed(negatives := int(np.sum(validation_y == 0))):
+            raise InputError(
+                f"A false-alarm rate of {rule.rate:g} needs {np.ceil(1 / rule.rate):,.0f} negatives among "
+                f"the validation rows, and there are {negatives:,}; use a higher rate, or more rows."
+            )
+    elif not isinstance(metric, str):
+        y = validation_y.astype(int) if n_classes else validation_y
+        try:
+            float(found.function(y, guesses(found.takes, y, n_classes)[-1]))
+        except Exception as error:
+            raise InputError(
+                f"The metric {found.name!r} must take the true values and the model's {found.takes}, "
+                f"and return one number; a trial call gave {type(error).__name__}: {error}"
+            ) from error
+
+
+def guesses(takes: str, y: np.ndarray, n_classes: int) -> list[np.ndarray]:
+    """The outputs of models that ignore the features, in the form that a metric `takes`."""
+    if not n_classes:
+        return [np.full(len(y), value) for value in (y.mean(), np.median(y), (y.min() + y.max()) / 2)]
+    if takes == "labels":
+        return [np.full(len(y), code) for code in range(n_classes)]
+    shares = np.tile(np.bincount(y, minlength=n_classes) / len(y), (len(y), 1))
+    if takes == "probabilities":
+        return [shares[:, 1] if n_classes == 2 else shares]
+    return [np.log(shares[:, 1] / shares[:, 0]) if n_classes == 2 else np.log(shares)]
