@@ -101,11 +101,22 @@ class PlattScaler:
                 "best; use more validation rows, or leave the model uncalibrated."
             )
         centre = float(np.median(values))
-        a, b = _logistic_regression(values - centre, truth)
+        a, b = _logistic_regression(values - centre, truth, np.ones(len(truth)))
         return cls(a, b - a * centre)
 
     def __call__(self, logits: ArrayLike) -> np.ndarray:
         return special.expit(self.a * as_numbers("logits", logits) + self.b)
+
+
+def smoothed_labels(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each row's probability by Platt's (1999) fit to soft labels, which exists for any two classes."""
+    positives, negatives = truth.sum(), (~truth).sum()
+    targets = np.where(truth, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    centred = logits - np.median(logits)
+    # Each row enters once as a positive and once as a negative, weighted by its target.
+    both = np.tile(centred, 2), np.repeat([True, False], len(truth)), np.append(targets, 1 - targets)
+    a, b = _logistic_regression(*both)
+    return special.expit(a * centred + b)
 
 
 def _binary_input(logits: ArrayLike, y_true: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -142,18 +153,18 @@ def _best_temperature(logits: np.ndarray, truth: np.ndarray) -> float:
     return math.exp(brentq(slope, cold, hot))
 
 
-def _logistic_regression(x: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+def _logistic_regression(x: np.ndarray, truth: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
     """Newton's method with step halving, which is indifferent to the scale of `x`."""
     sign = np.where(truth, 1.0, -1.0)
 
     def loss(logits: np.ndarray) -> float:
-        return -float(special.log_expit(sign * logits).sum())
+        return -float((counts * special.log_expit(sign * logits)).sum())
 
-    a, b = 0.0, float(special.logit(truth.mean()))
+    a, b = 0.0, float(special.logit(np.average(truth, weights=counts)))
     for _ in range(_MAX_NEWTON_STEPS):
         logits = a * x + b
-        residuals = sign * special.expit(-sign * logits)
-        weights = special.expit(logits) * special.expit(-logits)
+        residuals = counts * sign * special.expit(-sign * logits)
+        weights = counts * special.expit(logits) * special.expit(-logits)
         # About the weighted mean the Hessian is diagonal, so nothing ill-conditioned is inverted.
         pivot = weights @ x / weights.sum()
         step_a = residuals @ (x - pivot) / (weights @ (x - pivot) ** 2)

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from hqnn_jax import evaluation as ev
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation.decisions import ErrorCost, RecallAt
+from hqnn_jax.evaluation.metrics import CountFormula, count_formula
+from hqnn_jax.evaluation.scalers import smoothed_labels
 from hqnn_jax.evaluation.significance.ties import ROUND_OFF
 from hqnn_jax.evaluation.thresholds import search_few_thresholds, threshold_for_costs
 from hqnn_jax.records.metric import MetricLike
@@ -39,6 +42,29 @@ def choose_threshold(
     if isinstance(costs, ErrorCost | RecallAt):
         return threshold_for_costs(y, probabilities, costs)
     return search_few_thresholds(y, probabilities, merit, most).threshold
+
+
+def merit_of_counts(metric: MetricLike) -> CountFormula | None:
+    """What the best threshold maximises, if that is a formula that also takes fractions of rows."""
+    if isinstance(metric, str) and metric in ev.METRICS:
+        return count_formula(metric)
+    costs = ErrorCost(1, 1) if metric == "accuracy" else get_metric(None, metric).function
+    return costs.merit if isinstance(costs, ErrorCost) else None
+
+
+def smooth_threshold(metric: MetricLike, y: np.ndarray, logits: np.ndarray) -> float:
+    """The best threshold when each row counts as positive by its calibrated probability."""
+    merit, order = merit_of_counts(metric), np.argsort(-logits)
+    falling = logits[order]
+    gaps = np.flatnonzero(falling[1:] < falling[:-1])
+    if merit is None or not gaps.size or np.ptp(y) == 0:
+        return choose_threshold(metric, y, expit(logits))
+    # Each cut flags the rows above one gap; the last two flag all rows and none.
+    flagged = np.append(gaps + 1, [len(y), 0])
+    cuts = np.append((falling[gaps] + falling[gaps + 1]) / 2, [-np.inf, np.inf])
+    found = np.append(0, np.cumsum(smoothed_labels(falling, y[order] == 1)))
+    merits = merit(found[flagged], flagged - found[flagged], found[-1], len(y) - found[-1])
+    return float(expit(cuts[np.argmax(merits)]))
 
 
 def check_metric(metric: MetricLike, task: str, validation_y: np.ndarray, n_classes: int) -> None:

@@ -69,6 +69,8 @@ class Recipe:
             from `lr` to one.
         metric: The score that chooses the threshold and ranks the trials of tuning: any name that a record
             can score, a function or a `Metric`. None leaves the threshold to `monitor`.
+        smooth_threshold: Choose the threshold on a logistic curve fitted to the validation rows, so that
+            it depends less on single rows.
 
     >>> jax.tree.leaves(Recipe(lr=0.05))
     [0.05, 0.0, 2.0, 0.25]
@@ -87,6 +89,7 @@ class Recipe:
     threshold_grid: Sequence[float] | None = None
     optimizer: Optimizer | None = None
     metric: MetricLike | None = dataclasses.field(default=None, metadata=ADDED_LATER)
+    smooth_threshold: bool = dataclasses.field(default=False, metadata=ADDED_LATER)
 
     def __post_init__(self) -> None:
         counts = ["batch_size", "max_epochs"] + ([] if self.patience is None else ["patience"])
@@ -98,6 +101,10 @@ class Recipe:
         if not self.sets("monitor"):
             self.__dict__["monitor"] = _Default("mcc" if self.metric is None else "metric")
         _check_metric(self)
+        if self.smooth_threshold not in (True, False):
+            raise InputError(f"smooth_threshold is True or False, not {self.smooth_threshold!r}.")
+        if self.smooth_threshold and self.threshold_grid is not None:
+            raise InputError("smooth_threshold and threshold_grid both choose the threshold; set only one.")
         if not (self.optimizer is None or callable(self.optimizer) or _is_optimizer(self.optimizer)):
             check_choice("optimizer", self.optimizer, OPTIMIZERS)
         # One spelling per value, so that equal recipes share a compilation.

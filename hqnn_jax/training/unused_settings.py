@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from hqnn_jax.records.choosing import merit_of_counts
 from hqnn_jax.training.recipe import ONE_SIDED, Recipe
 
 EVEN_AFTER_SMOTE = (
@@ -49,5 +50,8 @@ def unused_by_any_learner(recipe: Recipe, task: str, *, oversample: bool) -> Ite
         )
     if task == "regression" and recipe.sets("class_weight"):
         yield "class_weight has no effect, since regression has no classes."
-    if task != "binary" and recipe.sets("threshold_grid"):
-        yield "threshold_grid has no effect, since only two classes have a threshold."
+    for name in ("threshold_grid", "smooth_threshold"):
+        if task != "binary" and recipe.sets(name):
+            yield f"{name} has no effect, since only two classes have a threshold."
+    if task == "binary" and recipe.smooth_threshold and merit_of_counts(recipe.threshold_metric) is None:
+        yield "smooth_threshold has no effect, since a false-alarm rate or your own metric chooses it."

@@ -31,6 +31,20 @@ def hold_out_groups(
     return folds == most_typical_fold(folds, strata, n_folds)
 
 
+def shuffle_within(strata: np.ndarray, seed: int) -> np.ndarray:
+    """A random order of the rows, in which each place keeps its stratum.
+
+    >>> strata = np.array([0, 1, 0, 0, 1])
+    >>> strata[shuffle_within(strata, seed=0)]
+    array([0, 1, 0, 0, 1])
+    """
+    order = np.empty(len(strata), int)
+    order[np.argsort(strata, kind="stable")] = np.lexsort(
+        [np.random.RandomState(seed).rand(len(order)), strata]
+    )
+    return order
+
+
 def strata_of(dataset: Dataset) -> np.ndarray:
     """What a split keeps in proportion: the classes. The rows of a regression are all of one kind."""
     return np.zeros(dataset.n_samples, int) if dataset.task == "regression" else dataset.y

@@ -117,7 +117,7 @@ def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int,
         "detectable_difference": detectable,
         "n_failed": pair.n_failed,
     }
-    if obstacle := _obstacle(pair, tests, rule):
+    if obstacle := find_obstacle(pair, tests, rule):
         return Verdict("inconclusive", obstacle, evidence)
     holm = "Holm-adjusted " if n_comparisons > 1 else ""
     numbers = (
@@ -140,7 +140,7 @@ def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int,
     return Verdict("inconclusive", reason, evidence)
 
 
-def _obstacle(pair: Pair, tests: PairedTests, rule: Rule) -> str | None:
+def find_obstacle(pair: Pair, tests: PairedTests, rule: Rule) -> str | None:
     """Why no test can be trusted on this pair, if so."""
     if pair.n_failed:
         fits = "1 fit" if pair.n_failed == 1 else f"{pair.n_failed} fits"

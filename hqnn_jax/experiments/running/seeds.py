@@ -9,12 +9,17 @@ import numpy as np
 
 from hqnn_jax.records.record import FitKey
 
-_PREPARING, _FITTING = 0, 1
+_PREPARING, _FITTING, _REDRAWING = 0, 1, 2
 
 
 def preparation_seed(root: int, n_rows: int, key: FitKey) -> int:
     """For the preprocessing and SMOTE of the key's split."""
     return _derive(root, _PREPARING, n_rows, key, 0)
+
+
+def redraw_seed(root: int, n_rows: int, key: FitKey) -> int:
+    """For the validation rows, preprocessing and SMOTE that one seed has to itself."""
+    return _derive(root, _REDRAWING, n_rows, key, key.seed)
 
 
 def fit_seed(root: int, n_rows: int, key: FitKey) -> int:

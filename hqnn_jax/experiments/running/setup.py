@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from hqnn_jax.data import ForwardFolds
 from hqnn_jax.experiments.running import seeds
 from hqnn_jax.experiments.running.batching import PENNYLANE_LOCK
 from hqnn_jax.experiments.running.memo import Memo
@@ -39,6 +40,8 @@ class RunSetup:
     def condition(self, key: FitKey, tuned: Mapping[str, Any]) -> Condition:
         """The fit's condition, with a trial's settings in its recipe or in its estimator."""
         condition, tuning = self.experiment.conditions[key.condition], self.experiment.tuning
+        if condition.recipe_by_dataset:
+            condition = replace(condition, recipe=condition.recipe_for(key.dataset), recipe_by_dataset=None)
         if not (tuned and tuning):
             return condition
         values = tuning.values_of(key.condition, tuned)
@@ -55,8 +58,13 @@ class RunSetup:
         rows = self._splits.get(
             (key.dataset, key.split, key.inner_fold), lambda: SplitRows(dataset, split, seed)
         )
+        condition = self.experiment.conditions[key.condition]
         with task("preparing"):
-            return rows.prepared(self.experiment.conditions[key.condition])
+            if not (condition.redraw and key.seed):
+                return rows.prepared(condition)
+            in_order = isinstance(self.experiment.splits, ForwardFolds) or dataset.times is not None
+            own_seed = seeds.redraw_seed(self.experiment.seed, dataset.n_samples, key)
+            return rows.redrawn(condition, own_seed, exchange=not in_order and dataset.groups is None)
 
     def capacity(self, key: FitKey) -> Capacity:
         data, oversample = self.datasets[key.dataset], self.experiment.conditions[key.condition].oversample

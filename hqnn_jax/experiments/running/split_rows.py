@@ -6,10 +6,14 @@ import numpy as np
 
 from hqnn_jax.data import Dataset, Split, TableEncoder
 from hqnn_jax.data.preprocessing.preparation import Part, TargetScale, apply_steps, fit_steps, prepare_targets
+from hqnn_jax.data.splitting.validation import shuffle_within, strata_of
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.training import Recipe
+
+# Conditions take turns seed by seed, so only the latest draws are asked for again.
+_DRAWS_KEPT = 4
 
 
 class Prepared(NamedTuple):
@@ -38,13 +42,32 @@ class SplitRows:
 
     def __init__(self, dataset: Dataset, split: Split, seed: int) -> None:
         self._dataset, self._split, self._seed = dataset, split, seed
-        self._memo = Memo()
+        self._memo, self._draws = Memo(), Memo(_DRAWS_KEPT)
 
     def prepared(self, condition: Condition) -> Prepared:
         oversample = condition.oversample and self._dataset.task != "regression" and not condition.is_search
         return self._memo.get(
             (id(condition.preprocess), oversample), lambda: self._prepare(condition.preprocess, oversample)
         )
+
+    def redrawn(self, condition: Condition, seed: int, *, exchange: bool) -> Prepared:
+        """Prepared with another seed. With `exchange`, fit and validation rows of one class change places."""
+
+        def draw() -> SplitRows:
+            split, (fit_x, validation_x, test_x) = self._split, self._memo.get("encoded", self._encode)
+            if exchange:
+                rows = np.append(split.fit, split.validation)
+                order = shuffle_within(strata_of(self._dataset)[rows], seed)
+                split = Split(*np.split(rows[order], [len(fit_x)]), split.test)
+                # The encoder saw no label and no test row, so it need not be fitted again.
+                x = np.vstack([fit_x, validation_x])[order]
+                x.flags.writeable = False
+                fit_x, validation_x = np.split(x, [len(fit_x)])
+            drawn = SplitRows(self._dataset, split, seed)
+            drawn._memo.get("encoded", lambda: [fit_x, validation_x, test_x])
+            return drawn
+
+        return self._draws.get(seed, draw).prepared(condition)
 
     def _encode(self) -> list[np.ndarray]:
         table, split = self._dataset.X, self._split

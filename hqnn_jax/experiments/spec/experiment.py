@@ -47,6 +47,9 @@ class Condition:
         max_seeds: Run with the first so many seeds only; also by dataset.
         share_compiled_code: Pad small tables to common shapes, so that a module compiles once for them all.
             It changes rounding.
+        redraw: Give each seed its own validation rows and SMOTE rows, so that their noise averages out too.
+            Validation rows that hold whole groups or the latest times stay as they are.
+        recipe_by_dataset: {dataset: {setting: value}}, for settings of `recipe` that follow the table.
     """
 
     learner: Any
@@ -58,6 +61,8 @@ class Condition:
     max_splits: int | Mapping[str, int] | None = None
     max_seeds: int | Mapping[str, int] | None = field(default=None, metadata=ADDED_LATER)
     share_compiled_code: bool = field(default=False, metadata=ADDED_LATER)
+    redraw: bool = field(default=False, metadata=ADDED_LATER)
+    recipe_by_dataset: Mapping[str, Mapping[str, Any]] | None = field(default=None, metadata=ADDED_LATER)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sweeps", tuple(self.sweeps))
@@ -72,8 +77,11 @@ class Condition:
             raise InputError(f"recipe must be a Recipe, not {self.recipe!r}.")
         if self.oversample not in (True, False, None):
             raise InputError(f"oversample is True or False, not {self.oversample!r}.")
-        if self.share_compiled_code not in (True, False):
-            raise InputError(f"share_compiled_code is True or False, not {self.share_compiled_code!r}.")
+        for name in ("share_compiled_code", "redraw"):
+            if getattr(self, name) not in (True, False):
+                raise InputError(f"{name} is True or False, not {getattr(self, name)!r}.")
+        for dataset in self.recipe_by_dataset or ():
+            self.recipe_for(dataset)
         if self.sweeps and not hasattr(self.learner, "backend"):
             raise InputError("A sweep needs a model with a `backend` field, such as SerialHybrid.")
         if len({sweep.kind for sweep in self.sweeps}) < len(self.sweeps):
@@ -81,6 +89,13 @@ class Condition:
         for name, limit in self.limits().items():
             for count in limit.values() if isinstance(limit, Mapping) else [limit]:
                 check_count(name, count)
+
+    def recipe_for(self, dataset: str) -> Recipe:
+        """`recipe`, with the settings that `recipe_by_dataset` has for this dataset."""
+        settings = (self.recipe_by_dataset or {}).get(dataset, {})
+        for name in settings:
+            check_choice("setting of a recipe", name, Recipe.__dataclass_fields__)
+        return replace(self.recipe, **settings) if settings else self.recipe
 
     def limits(self) -> dict[str, int | Mapping[str, int]]:
         """Those of `max_splits` and `max_seeds` that are set."""
@@ -149,8 +164,8 @@ class Experiment:
                 check_lr_can_vary(repr(name), condition.recipe)
         object.__setattr__(self, "datasets", as_datasets(self.datasets))
         for condition in conditions.values():
-            for setting, limit in condition.limits().items():
-                for name in limit if isinstance(limit, Mapping) else ():
+            for setting in ("max_splits", "max_seeds", "recipe_by_dataset"):
+                for name in given if isinstance(given := getattr(condition, setting), Mapping) else ():
                     check_choice(f"dataset in {setting}", name, self.datasets)
         self.analysis.check(self)
 

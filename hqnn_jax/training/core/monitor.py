@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from hqnn_jax.evaluation.decisions import ErrorCost, RecallAt
-from hqnn_jax.records.choosing import choose_threshold
+from hqnn_jax.records.choosing import choose_threshold, smooth_threshold
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.scores import METRICS, get_metric, probabilities, score
 from hqnn_jax.training.core.losses import row_losses, weighted_cross_entropy
@@ -59,11 +59,15 @@ def logit_threshold(recipe: Recipe, logits: jax.Array, rows: Rows) -> jax.Array:
     labels, mask = rows.all_labels()
     name = recipe.threshold_metric
     rule = get_metric(None, name).function
+    if recipe.smooth_threshold:
+        return _on_host(functools.partial(_threshold_logit, name, None, True), logits, labels, mask)
     if isinstance(rule, ErrorCost | RecallAt):
         return best_logit(rule.merit, recipe.threshold_grid, logits, labels, mask, rows.count)
     if name in _OF_COUNTS:
         return best_logit(str(name), recipe.threshold_grid, logits, labels, mask, rows.count)
-    return _on_host(functools.partial(_threshold_logit, recipe.threshold_grid, name), logits, labels, mask)
+    return _on_host(
+        functools.partial(_threshold_logit, name, recipe.threshold_grid, False), logits, labels, mask
+    )
 
 
 def best_threshold(recipe: Recipe, y: Any, logits: Any) -> float:
@@ -71,9 +75,16 @@ def best_threshold(recipe: Recipe, y: Any, logits: Any) -> float:
 
     It is the best of all labellings of the logits' sigmoid, or the first best on the recipe's
     `threshold_grid`. The score is the recipe's metric or else its monitor, or MCC where neither has labels.
+    With `smooth_threshold`, each row counts as positive by its calibrated probability, and not by its label.
     """
-    chances = special.expit(np.asarray(logits, np.float64))
-    return choose_threshold(recipe.threshold_metric, np.asarray(y), chances, recipe.threshold_grid)
+    return _threshold(recipe.threshold_metric, recipe.threshold_grid, recipe.smooth_threshold, y, logits)
+
+
+def _threshold(metric: MetricLike, grid: Sequence[float] | None, smooth: bool, y: Any, logits: Any) -> float:
+    y, logits = np.asarray(y), np.asarray(logits, np.float64)
+    if smooth:
+        return smooth_threshold(metric, y, logits)
+    return choose_threshold(metric, y, special.expit(logits), grid)
 
 
 def _score(task: str, metric: MetricLike, grid: Sequence[float] | None, y: Any, logits: Any) -> float:
@@ -83,11 +94,13 @@ def _score(task: str, metric: MetricLike, grid: Sequence[float] | None, y: Any, 
     return score(task, metric, y, logits, threshold, probabilistic=True)
 
 
-def _threshold_logit(grid: Sequence[float] | None, metric: MetricLike, y: Any, logits: Any) -> float:
+def _threshold_logit(
+    metric: MetricLike, grid: Sequence[float] | None, smooth: bool, y: Any, logits: Any
+) -> float:
     """The threshold as a logit, kept between the same two rows when it is rounded."""
     if get_metric(None, metric) in METRICS["regression"].values():
         return np.nan
-    threshold = choose_threshold(metric, y.astype(int), probabilities(logits), grid)
+    threshold = _threshold(metric, grid, smooth, y.astype(int), logits)
     flagged = probabilities(logits) >= threshold
     above_the_rest = np.nextafter(logits[~flagged].max(initial=-np.inf), np.inf)
     return float(
