@@ -26,7 +26,7 @@ class Backend:
         diff_method: "best", "backprop", "adjoint", "parameter-shift" or "hadamard" (one more wire).
         shots: estimate each readout from this many measurements; None is exact. On a simulator, the
             gradient has shot noise of its own only with "parameter-shift".
-        noise: gate noise and readout error.
+        noise: gate noise and readout error. A `qml.NoiseModel` is taken too, and kept as `Noise(model=...)`.
     """
 
     device: Any = OWN_DEVICE
@@ -55,8 +55,12 @@ class Backend:
             raise InputError(
                 f"Give shots to the backend: Backend(device, shots={self.device.shots.total_shots})."
             )
+        if isinstance(self.noise, qml.NoiseModel):
+            object.__setattr__(self, "noise", Noise(model=self.noise))
         if not isinstance(self.noise, Noise | None):
-            raise InputError(f"noise must be a Noise, such as Noise(0.01), not {self.noise!r}.")
+            raise InputError(
+                f"noise must be a Noise, such as Noise(0.01), or a qml.NoiseModel, not {self.noise!r}."
+            )
         if _device_overrules_gradient(self):
             warnings.warn(
                 f"diff_method={self.diff_method!r} has no effect, since this device chooses its own "

@@ -17,8 +17,9 @@ from hqnn_jax.circuits.backend import (
     qnode_method,
 )
 from hqnn_jax.circuits.circuit import AnyCircuit, batches_rows, operations
-from hqnn_jax.circuits.noise import Noise, with_gate_noise
+from hqnn_jax.circuits.noise import Noise, follows_angles, has_gate_noise, with_gate_noise
 from hqnn_jax.circuits.readout.estimation import estimate
+from hqnn_jax.circuits.readout.misreading import readings
 from hqnn_jax.circuits.shift import shiftable, with_parameter_shift
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.bounded_jit import BoundedJit
@@ -30,12 +31,20 @@ def noisy_operations(
     circuit: AnyCircuit, noise: Noise | None, x: Any, weights: Any, scales: Any = None, level: Any = None
 ) -> list[Operator]:
     """The operations that a device gets for `x`. `level` replaces the strength of the noise."""
+    ops, noise = _operations(circuit, x, weights, scales), noise or Noise()
+    return with_gate_noise(ops, noise, level, circuit.n_qubits) if has_gate_noise(noise, level) else ops
+
+
+def _operations(circuit: AnyCircuit, x: Any, weights: Any, scales: Any) -> list[Operator]:
     uploads = [x] * circuit.n_uploads if scales is None else [x * scale for scale in scales]
-    ops = operations(circuit, uploads, weights)
-    noise = noise or Noise()
-    if noise.position == "all" and (level is not None or noise.p > 0):
-        return with_gate_noise(ops, noise, noise.p if level is None else level)
-    return ops
+    return operations(circuit, uploads, weights)
+
+
+def takes_whole_batch(circuit: AnyCircuit, noise: Noise | None, x: Any, weights: Any, scales: Any) -> bool:
+    """Whether the gates can have a batch axis. A channel cannot, so its strength must not follow the row."""
+    if not batches_rows(circuit) or noise is None or noise.model is None:
+        return batches_rows(circuit)
+    return not follows_angles(_operations(circuit, x[0], weights, scales), noise, circuit.n_qubits)
 
 
 @functools.partial(BoundedJit, static_argnums=(0, 1), inline=True)
@@ -64,12 +73,17 @@ def readouts(
 
     def run(x: jax.Array, key: Any) -> jax.Array:
         ops = noisy_operations(circuit, backend.noise, x, weights, scales, level)
-        check_channels(backend, ops)
+        check_channels(circuit, backend, ops)
         if own_rule:
             return with_parameter_shift(read, shiftable(ops, keep_layers=own), key, level)
         return read(ops if method == "backprop" else shiftable(ops), key, level)
 
-    if own and method == "backprop" and not own_rule and batches_rows(circuit):
+    if (
+        own
+        and method == "backprop"
+        and not own_rule
+        and takes_whole_batch(circuit, backend.noise, x, weights, scales)
+    ):
         return run(x, key)
     # Row by row, as not every device and not every gate takes a batch correctly.
     keys = None if key is None else jax.random.split(key, len(x))
@@ -78,8 +92,9 @@ def readouts(
     return jax.lax.map(lambda row: run(*row), (x, keys))
 
 
-def check_channels(backend: Backend, ops: list[Operator]) -> None:
+def check_channels(circuit: AnyCircuit, backend: Backend, ops: list[Operator]) -> None:
     """Some simulators would refuse a channel only in mid-run, from inside a callback."""
+    ops = [*ops, *(op for reading in readings(circuit, backend.noise) for op in reading.ops)]
     name = device_name(backend)
     pure = is_simulator(backend) and name not in _NOISY_DEVICES
     if pure and any(isinstance(op, Channel) for op in ops):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import pennylane as qml
+from pennylane.operation import Operator
 
 from hqnn_jax.circuits.backend import (
     OWN_DEVICE,
@@ -15,11 +16,12 @@ from hqnn_jax.circuits.backend import (
     open_device,
     qnode_method,
 )
-from hqnn_jax.circuits.circuit import AnyCircuit, batches_rows
-from hqnn_jax.circuits.execution import check_channels, noisy_operations, readouts
+from hqnn_jax.circuits.circuit import AnyCircuit
+from hqnn_jax.circuits.execution import check_channels, noisy_operations, readouts, takes_whole_batch
 from hqnn_jax.circuits.gates import expanded, is_gate
 from hqnn_jax.circuits.inert.probe import generic_point
 from hqnn_jax.circuits.readout.estimation import measured_words
+from hqnn_jax.circuits.readout.misreading import Reading, readings
 from hqnn_jax.circuits.readout.observables import (
     basis_change,
     commuting_groups,
@@ -59,15 +61,28 @@ def _plan_run(circuit: AnyCircuit, backend: Backend, n_inputs: int, rows: int, i
 
 
 def _own_plan(circuit: AnyCircuit, backend: Backend, x: Any, weights: Any) -> RunPlan:
-    device = open_device(backend, circuit.n_qubits)
-    # Under `jax.vmap` the device sees one row, so it cannot split a batch that is too large.
-    whole = batches_rows(circuit) and backend.diff_method != "parameter-shift"
     scales = jnp.ones((circuit.n_uploads, x.shape[-1])) if circuit.input_scales else None
+    # Under `jax.vmap` the device sees one row, so it cannot split a batch that is too large.
+    whole = backend.diff_method != "parameter-shift" and takes_whole_batch(
+        circuit, backend.noise, x, weights, scales
+    )
     ops = noisy_operations(circuit, backend.noise, x if whole else x[0], weights, scales)
-    check_channels(backend, ops)
-    plan = device.plan(qml.tape.QuantumScript(ops, expectations(measured_words(circuit, backend.noise))))
+    check_channels(circuit, backend, ops)
+    plans = [
+        _reading_plan(reading, circuit.n_qubits, backend, [*ops, *reading.ops])
+        for reading in readings(circuit, backend.noise)
+    ]
+    memory = sum(plan.memory_bytes for plan in plans)
+    if not whole:
+        memory = _checked(memory * len(x), OWN_DEVICE, "use a smaller batch or fewer qubits")
+    return max(plans, key=lambda plan: plan.memory_bytes)._replace(memory_bytes=memory)
+
+
+def _reading_plan(reading: Reading, n_qubits: int, backend: Backend, ops: list[Operator]) -> RunPlan:
+    device = open_device(backend, n_qubits)
+    plan = device.plan(qml.tape.QuantumScript(ops, expectations(measured_words(reading))))
     memory = plan.memory_bytes
-    sampled = [] if backend.shots is None else commuting_groups(words_of(circuit.observables))
+    sampled = [] if backend.shots is None else commuting_groups(words_of(reading.observables))
     for group in (group for group in sampled if len(group) > 1):
         turned, wires = [*ops, *basis_change(group)], wires_of(group)
         try:
@@ -77,8 +92,6 @@ def _own_plan(circuit: AnyCircuit, backend: Backend, x: Any, weights: Any) -> Ru
                 f"Shots on {len(wires)} wires need all 2^{len(wires)} joint probabilities; use "
                 f"readout='first' or no shots. {error}"
             ) from error
-    if not whole:
-        memory = _checked(memory * len(x), OWN_DEVICE, "use a smaller batch or fewer qubits")
     return RunPlan(OWN_DEVICE, plan.engine, memory)
 
 

@@ -13,6 +13,7 @@ from pennylane.exceptions import ParameterFrequenciesUndefinedError
 from pennylane.operation import Channel, Operator
 
 from hqnn_jax.circuits.gates import expanded, is_gate
+from hqnn_jax.circuits.noise import is_fixed_channel
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.device import GateLayer
 
@@ -52,7 +53,11 @@ def with_parameter_shift(
     values, structure = jax.tree.flatten(gates)
     rules: list[Any] = [rule for gate in gates for rule in shift_rules(gate)]
 
+    is_fixed = [is_fixed_channel(gate) for gate in gates for _ in jax.tree.leaves(gate)]
+    fixed = {i: value for i, value in enumerate(values) if is_fixed[i]}
+
     def at(values: Sequence[Any], key: Any, level: Any) -> jax.Array:
+        values = [fixed.get(i, value) for i, value in enumerate(values)]
         with qml.QueuingManager.stop_recording():
             return evaluate(jax.tree.unflatten(structure, values), key, level)
 
@@ -62,7 +67,7 @@ def with_parameter_shift(
         if any(rules[i] is None for i in moving) or not isinstance(tangents[2], SymbolicZero | None):
             raise InputError(
                 "The parameter-shift rule differentiates only by the angles of gates; for a noise level "
-                "or a matrix use diff_method='backprop'."
+                "or a matrix, or noise that depends on an angle, use diff_method='backprop'."
             )
         starts = dict(zip(moving, np.cumsum([0, *(jnp.size(values[i]) for i in moving)]), strict=False))
         terms = [

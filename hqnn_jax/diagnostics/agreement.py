@@ -13,6 +13,7 @@ from hqnn_jax.circuits.backend import OWN_DEVICE, device_name, is_simulator
 from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.execution import readouts
 from hqnn_jax.circuits.inert.probe import probe
+from hqnn_jax.circuits.noise import has_gate_noise
 from hqnn_jax.circuits.planning import plan_run
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.findings import Finding, Report
@@ -109,7 +110,7 @@ def _routes(layer: LayerUse, devices: Sequence[Any]) -> dict[str, Backend]:
     pairs = [(OWN_DEVICE, "parameter-shift")]
     pairs += [("default.qubit", method) for method in ("backprop", "adjoint", "parameter-shift", "hadamard")]
     pairs += [("lightning.qubit", "adjoint")]
-    if (noise and noise.p and noise.position == "all") or not probe(layer.circuit, layer.n_inputs, 0).unitary:
+    if has_gate_noise(noise) or not probe(layer.circuit, layer.n_inputs, 0).unitary:
         pairs += [("default.mixed", "backprop")]
     routes |= {f"{name} {method}": Backend(name, diff_method=method, noise=noise) for name, method in pairs}
     for number, device in enumerate(devices, 1):

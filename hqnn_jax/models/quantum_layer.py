@@ -14,7 +14,7 @@ from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.circuits.circuit import AnyCircuit, check_width
 from hqnn_jax.circuits.execution import readouts
 from hqnn_jax.circuits.initial import initial_weights
-from hqnn_jax.circuits.noise import check_probability
+from hqnn_jax.circuits.noise import check_level, check_probability
 from hqnn_jax.errors import InputError
 from hqnn_jax.models.classical import as_rows
 
@@ -42,6 +42,8 @@ class QuantumLayer(nn.Module):
         check_width(circuit, x.shape[-1])
         if noise_level is not None and not isinstance(noise_level, jax.core.Tracer):
             check_probability("noise_level", np.asarray(noise_level).tolist())
+            if self.backend.noise is not None:
+                check_level(self.backend.noise, float(noise_level))
         weights = self._weight("weights", lambda key: initial_weights(circuit, key, x.dtype))
         scales = None
         if circuit.input_scales:

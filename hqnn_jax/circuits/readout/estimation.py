@@ -1,8 +1,7 @@
 """A circuit's readouts after its gates, with misread bits and shots."""
 
-import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,8 +12,9 @@ from pennylane.operation import Operator
 
 from hqnn_jax.circuits.backend import Backend
 from hqnn_jax.circuits.circuit import AnyCircuit
-from hqnn_jax.circuits.noise import Noise, misreading
+from hqnn_jax.circuits.noise import is_fixed_channel
 from hqnn_jax.circuits.qnodes import measure
+from hqnn_jax.circuits.readout.misreading import Reading, readings
 from hqnn_jax.circuits.readout.observables import (
     Observable,
     Word,
@@ -27,9 +27,6 @@ from hqnn_jax.circuits.readout.observables import (
 from hqnn_jax.circuits.readout.shots import sampled_parities
 from hqnn_jax.errors import InputError
 
-Flips = Callable[[int, str], tuple[Any, Any]]
-"""For a wire and the letter measured on it, the chances (p01, p10) that its bit is reported flipped."""
-
 _MOST_BIASED_LETTERS = 10
 
 
@@ -37,26 +34,39 @@ def estimate(
     circuit: AnyCircuit, backend: Backend, method: str, ops: list[Operator], key: Any, level: Any
 ) -> jax.Array:
     """The readouts after `ops`. Sampled ones carry the gradient of their mean."""
-    words, measured = words_of(circuit.observables), measured_words(circuit, backend.noise)
-    means = values = measure(backend, circuit.n_qubits, method, ops, expectations(measured))
-    flips = functools.partial(_flips, backend.noise or Noise(), level)
+    parts = readings(circuit, backend.noise)
+    keys = [key] * len(parts) if key is None or len(parts) == 1 else jax.random.split(key, len(parts))
+    values = [
+        _estimate(part, circuit.n_qubits, backend, method, [*ops, *part.ops], key, level)
+        for part, key in zip(parts, keys, strict=True)
+    ]
+    if len(parts) == 1:
+        return values[0]
+    return jnp.concatenate(values, axis=-1)[..., np.argsort([i for part in parts for i in part.columns])]
+
+
+def _estimate(
+    reading: Reading, n_qubits: int, backend: Backend, method: str, ops: list[Operator], key: Any, level: Any
+) -> jax.Array:
+    words, measured = words_of(reading.observables), measured_words(reading)
+    means = values = measure(backend, n_qubits, method, ops, expectations(measured))
     if backend.noise is not None:
         exact = {(): 1.0, **dict(zip(measured, jnp.unstack(values, axis=-1), strict=True))}
-        means = jnp.stack([_misread(word, exact, flips, backend.noise) for word in words], axis=-1)
+        means = jnp.stack([_misread(word, exact, reading, level) for word in words], axis=-1)
     if key is None or backend.shots is None:
-        return _summed(circuit.observables, words, means)
+        return _summed(reading.observables, words, means)
     with qml.QueuingManager.stop_recording():
-        ops, level, values, fixed_means = jax.lax.stop_gradient((ops, level, values, means))
-    flips = functools.partial(_flips, backend.noise or Noise(), level)
+        ops = [op if is_fixed_channel(op) else jax.lax.stop_gradient(op) for op in ops]
+    level, values, fixed_means = jax.lax.stop_gradient((level, values, means))
     # Nothing is differentiated here, but a QNode refuses probabilities under the adjoint method.
     method = method if method == "backprop" else "parameter-shift"
 
     def sampled(group: list[Word], key: jax.Array, shots: int) -> jax.Array:
         letters = sorted({factor for word in group for factor in word})
-        chances, wires = [flips(*factor) for factor in letters], wires_of(group)
+        chances, wires = [reading.flips(level, *factor) for factor in letters], wires_of(group)
         if len(group) > 1:
             turned = [*ops, *basis_change(group)]
-            probabilities = measure(backend, circuit.n_qubits, method, turned, [qml.probs(wires)])[..., 0]
+            probabilities = measure(backend, n_qubits, method, turned, [qml.probs(wires)])[..., 0]
             bits = [[letters.index(factor) for factor in word] for word in group]
             return sampled_parities(key, probabilities, shots, bits, chances)
         # One word is one bit, so its mean is enough, however many wires it has.
@@ -69,15 +79,15 @@ def estimate(
     draws = jnp.concatenate([sampled(*each, backend.shots) for each in zip(groups, keys, strict=True)], -1)
     if (drawn := [word for group in groups for word in group]) != words:
         draws = draws[..., np.array([drawn.index(word) for word in words])]
-    return _summed(circuit.observables, words, _with_gradient_of(means, draws))
+    return _summed(reading.observables, words, _with_gradient_of(means, draws))
 
 
-def measured_words(circuit: AnyCircuit, noise: Noise | None) -> list[Word]:
+def measured_words(reading: Reading) -> list[Word]:
     """The words of the readouts, and then those that a biased misreading mixes into them."""
-    words = words_of(circuit.observables)
+    words = words_of(reading.observables)
     parts = []
-    for word in words if noise is not None else ():
-        choices = [[(factor,), ()] if _is_biased(noise, *factor) else [(factor,)] for factor in word]
+    for word in words:
+        choices = [[(factor,), ()] if reading.is_biased(*factor) else [(factor,)] for factor in word]
         if sum(len(choice) - 1 for choice in choices) > _MOST_BIASED_LETTERS:
             raise InputError(
                 f"Where 0 and 1 are misread at different rates, a term of a readout acts on at most "
@@ -87,31 +97,15 @@ def measured_words(circuit: AnyCircuit, noise: Noise | None) -> list[Word]:
     return [word for word in dict.fromkeys([*words, *parts]) if word]
 
 
-def _flips(noise: Noise, level: Any, wire: int, letter: str) -> tuple[Any, Any]:
-    p = noise.p if level is None else level
-    if letter == "Z" or noise.position != "end" or noise.channel == "depolarizing":
-        return misreading(noise, p)
-    # The other channels shrink X and Y towards 0, which is a flip with the same chance either way.
-    flip = {"X": 0.0, "Y": p}[letter] if noise.channel == "bit_flip" else (1 - (1 - p) ** 0.5) / 2
-    p01, p10 = noise.readout_error
-    return flip * (1 - p10) + (1 - flip) * p01, flip * (1 - p01) + (1 - flip) * p10
-
-
-def _is_biased(noise: Noise, wire: int, letter: str) -> bool:
-    """Whether 0 and 1 are misread at different rates. The level may be traced, so a generic one stands in."""
-    p01, p10 = _flips(noise, 0.3141, wire, letter)
-    return bool(p01 != p10)
-
-
-def _misread(rest: Word, exact: Mapping[Word, Any], flips: Flips, noise: Noise, kept: Word = ()) -> Any:
+def _misread(rest: Word, exact: Mapping[Word, Any], reading: Reading, level: Any, kept: Word = ()) -> Any:
     """The mean of a word whose bits are misread: each letter P becomes (1 − p01 − p10)·P + p10 − p01."""
     if not rest:
         return exact[kept]
-    p01, p10 = flips(*rest[0])
-    mean = (1 - p01 - p10) * _misread(rest[1:], exact, flips, noise, (*kept, rest[0]))
-    if (kept or rest[1:]) and not _is_biased(noise, *rest[0]):
+    p01, p10 = reading.flips(level, *rest[0])
+    mean = (1 - p01 - p10) * _misread(rest[1:], exact, reading, level, (*kept, rest[0]))
+    if (kept or rest[1:]) and not reading.is_biased(*rest[0]):
         return mean
-    others = _misread(rest[1:], exact, flips, noise, kept)
+    others = _misread(rest[1:], exact, reading, level, kept)
     return mean + p10 * others - p01 * others
 
 

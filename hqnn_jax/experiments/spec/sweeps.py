@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 from hqnn_jax.circuits import Noise
+from hqnn_jax.circuits.noise import at_level
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.records.record import sweep_label
 
@@ -14,7 +15,11 @@ Variant = tuple[Any, float | None]
 
 @dataclass(frozen=True)
 class NoiseSweep:
-    """Score under a noise channel at each strength. All strengths share one compilation."""
+    """Score under a noise channel at each strength. All strengths share one compilation.
+
+    A level replaces the `p` of the model's own noise, and a `two_qubit_p` keeps its ratio to that.
+    Readout error and a `qml.NoiseModel` stay as they are.
+    """
 
     levels: Sequence[float]
     _: KW_ONLY
@@ -29,7 +34,9 @@ class NoiseSweep:
 
     def variants(self, model: Any) -> dict[str, Variant]:
         own = model.backend.noise or Noise()
-        noise = replace(own, p=self.levels[-1], channel=self.channel, position=self.position)
+        if self.position == "end":
+            own = replace(own, two_qubit_p=None, two_qubit_channel="depolarizing")
+        noise = replace(at_level(own, self.levels[-1]), channel=self.channel, position=self.position)
         noisy = model.clone(backend=replace(model.backend, noise=noise))
         return {sweep_label(self.kind, level): (noisy, level) for level in self.levels}
 
