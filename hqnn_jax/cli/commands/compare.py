@@ -52,6 +52,9 @@ def compare(
     test: Annotated[str, _in_design("corrected-t or wilcoxon: the one that decides.", metavar="NAME")] = (
         "corrected-t"
     ),
+    share_compiled_code: Annotated[
+        bool, _in_design("Compile once for all small tables. It changes rounding.", "--share-compiled-code")
+    ] = False,
     recipe: RecipeOptions,
     seed: Seed = 0,
     running: RunOptions,
@@ -79,6 +82,7 @@ def compare(
         **({"margin": margin} if was_given(context, "margin") else {}),
         test=test,
         seed=seed,
+        share_compiled_code=share_compiled_code,
     )
     run_and_print(benchmark, running)
 

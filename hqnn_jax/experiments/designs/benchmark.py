@@ -54,6 +54,7 @@ def run_benchmark(
     record_path: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
     cluster: Any = None,
+    share_compiled_code: bool = False,
 ) -> BenchmarkResult:
     """Train a hybrid and its controls on the same folds, and judge the difference.
 
@@ -85,6 +86,7 @@ def run_benchmark(
         record_path: A folder to keep the record in, and to resume from.
         n_jobs: Threads; by default one per core.
         cluster: A Dask client or a scheduler's address.
+        share_compiled_code: Compile once for all small tables, by padding them. It changes rounding.
     """
     hybrid = SerialHybrid() if hybrid is None else hybrid
     if not isinstance(hybrid, nn.Module):
@@ -102,7 +104,13 @@ def run_benchmark(
         _log.warning("The channel and position of noise have no effect without noise_levels (--noise).")
     if shot_counts is not None:
         sweeps.append(ShotSweep(shot_counts))
-    shared = Condition(hybrid, preprocess=preprocess, recipe=recipe, oversample=oversample)
+    shared = Condition(
+        hybrid,
+        preprocess=preprocess,
+        recipe=recipe,
+        oversample=oversample,
+        share_compiled_code=share_compiled_code,
+    )
     loaded = as_datasets(datasets)
     experiment = Experiment(
         loaded,

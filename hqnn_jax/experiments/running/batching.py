@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hqnn_jax.experiments.running.memo import Memo
+from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
 from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.training.core.traces import calls_python, equations
 from hqnn_jax.watching import task
@@ -18,10 +20,6 @@ from hqnn_jax.watching import task
 # function(model, shared, fit): `shared` is the same for all fits, such as the pooled rows.
 FitFunction = Callable[[Any, Any, Any], Any]
 Program = Callable[[Any, Any], Any]
-
-# PennyLane records gates in one queue for the whole process: a gate that one thread made while another
-# was tracing would land in the other's circuit. So threads take turns wherever PennyLane's Python runs.
-PENNYLANE_LOCK = threading.RLock()
 
 # The programs that one run holds at a time. A model needs three, and more for tuning and sweeps.
 MOST_PROGRAMS = 72
@@ -31,6 +29,7 @@ _UNOPTIMISED = {"xla_backend_optimization_level": 0}
 _MOST_FITS_PER_DEVICE = 1024
 # XLA's own buffers are not in our estimates, so half of a device's memory is left to them.
 _USABLE_MEMORY = 0.5
+_ACCELERATOR_LOCK = threading.Lock()
 
 
 def choose_width(n_fits: int, bytes_per_fit: int) -> int:
@@ -46,6 +45,11 @@ def choose_width(n_fits: int, bytes_per_fit: int) -> int:
         needed = math.ceil(n_fits / len(devices))
         per_device = max(1, min(needed, int(memory // bytes_per_fit), _MOST_FITS_PER_DEVICE))
     return per_device * min(len(devices), n_fits)
+
+
+def turn_on_device() -> AbstractContextManager[Any]:
+    """Hold this while a batch's arrays live. On an accelerator one batch may fill the usable memory."""
+    return nullcontext() if jax.local_devices()[0].platform == "cpu" else _ACCELERATOR_LOCK
 
 
 class Batcher:
@@ -65,7 +69,11 @@ class Batcher:
     def stack(self, fits: list[Any]) -> Any:
         """One PyTree with a leading axis of fits. A short batch repeats its last, to keep the shape."""
         filled = fits + fits[-1:] * (self.width - len(fits))
-        return self._place(jax.tree.map(lambda *leaves: np.array(leaves), *filled), _AXIS)
+        return self.spread(jax.tree.map(lambda *leaves: np.array(leaves), *filled))
+
+    def spread(self, stacked: Any) -> Any:
+        """A PyTree with a leading axis of fits, each on its device."""
+        return self._place(stacked, _AXIS)
 
     def share(self, value: Any) -> Any:
         """A PyTree that every fit reads."""
@@ -87,6 +95,15 @@ class Batcher:
             if signature not in self._programs:
                 program(index)
         return [program(index) for index in range(len(calls))]
+
+    def result_shapes(self, model: Any, function: FitFunction, shared: Any, fits: Any) -> Any:
+        """The shapes of what a program would return, without compiling it."""
+
+        def trace() -> Any:
+            with PENNYLANE_LOCK, task("compiling"):
+                return _over_fits.eval_shape(function, model, self._mesh, shared, fits)
+
+        return self._programs.get(("shapes", function, model, _shapes((shared, fits))), trace)
 
     def _compile(self, model: Any, function: FitFunction, shared: Any, fits: Any, options: Any) -> Program:
         with PENNYLANE_LOCK, task("compiling"):

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from hqnn_jax.experiments.running.batching import MOST_PROGRAMS, Batcher
+from hqnn_jax.experiments.running.batching import MOST_PROGRAMS, Batcher, turn_on_device
 from hqnn_jax.experiments.running.checks import reason_of
 from hqnn_jax.experiments.running.estimator_fits import fit_estimator
 from hqnn_jax.experiments.running.memo import Memo
@@ -83,14 +83,16 @@ class Worker:
         n_features = fits[0].rows.n_features
         model = setup.module(key, n_features)
         facts = setup.facts(model, key, n_features, fits[0].recipe.batch_size)
-        records = fit_modules(
-            model,
-            fits,
-            setup.variants(key, model),
-            batcher=Batcher(self._fits_per_batch, self._programs),
-            capacity=setup.capacity(key),
-            stopping=self._stopping,
-        )
+        with turn_on_device():
+            records = fit_modules(
+                model,
+                fits,
+                setup.variants(key, model),
+                batcher=Batcher(self._fits_per_batch, self._programs),
+                capacity=setup.capacity(key),
+                share_code=condition.share_compiled_code,
+                stopping=self._stopping,
+            )
         return [replace(record, **facts) for record in records]
 
 

@@ -14,8 +14,6 @@ import numpy as np
 
 from hqnn_jax.training.core.rows import Rows
 
-_BLOCK_ROWS = 8192
-
 Carry = TypeVar("Carry")
 
 
@@ -32,7 +30,7 @@ def over_blocks(rows: Rows, size: int, visit: Callable[[Block, Carry], Carry], c
     """Fold `visit` over the blocks that hold real rows, in batches of `size`."""
     if rows.exact:
         return _over_exact_blocks(rows, size, visit, carry)
-    most_batches = min(-(-rows.capacity // size), max(1, _BLOCK_ROWS // size))
+    most_batches = min(-(-rows.capacity // size), max(1, rows.block_rows // size))
     length = most_batches * size
 
     def visit_block(index: Any, carry: Carry) -> Carry:

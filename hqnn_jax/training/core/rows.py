@@ -9,6 +9,8 @@ import numpy as np
 
 from hqnn_jax.errors import InputError
 
+BLOCK_ROWS = 8192
+
 _SMALLEST_BUCKET = 512
 
 
@@ -20,6 +22,7 @@ class Rows:
     Nothing outside the window is read, so results depend on neither `start` nor `capacity`, and
     vmapped fits can share one pooled `x` and `y`, each with a window of its own. `exact` promises
     that `count` equals `capacity`; a short last batch is then compiled at its own size, and not padded.
+    `block_rows` are gathered at a time, which changes no result.
 
     >>> rows = Rows.of(np.ones((3, 2)), [0, 1, 0], length=8)
     >>> int(rows.count), rows.capacity, rows.x.shape
@@ -32,6 +35,7 @@ class Rows:
     count: Any
     capacity: int = dataclasses.field(metadata={"static": True})
     exact: bool = dataclasses.field(default=False, metadata={"static": True})
+    block_rows: int = dataclasses.field(default=BLOCK_ROWS, metadata={"static": True})
 
     @classmethod
     def of(cls, x: Any, y: Any, *, length: int | None = None) -> "Rows":

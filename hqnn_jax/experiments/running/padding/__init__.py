@@ -1,0 +1,1 @@
+"""The shapes that rows and weights are padded to, so that fits share compiled code."""
