@@ -22,7 +22,7 @@ _HOMES = {
     "search": "experiments",
 }
 _PACKAGES = (
-    *("circuits", "data", "diagnostics", "estimators", "evaluation"),
+    *("circuits", "data", "diagnostics", "estimators", "evaluation", "export"),
     *("experiments", "models", "reporting", "training", "watching"),
 )
 

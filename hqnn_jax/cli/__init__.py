@@ -12,6 +12,7 @@ from hqnn_jax.cli.commands import (
     baseline,
     circuit_checks,
     compare,
+    export,
     inspect,
     records,
     saved_models,
@@ -33,6 +34,7 @@ _COMMANDS: dict[str, Callable[..., Any]] = {
     "report": records.report,
     "fit": saved_models.fit,
     "predict": saved_models.predict,
+    "export": export.export,
     "plan": circuit_checks.plan,
     "selfcheck": circuit_checks.selfcheck,
 }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from hqnn_jax.cli.own_circuits import load_circuit
 from hqnn_jax.errors import InputError, check_choice
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ DecidingMetric = Annotated[
         metavar="NAME",
     ),
 ]
+_OWN_CIRCUIT = "Run this Python file, and take the circuit of that name from it."
+OwnCircuit = Annotated[str | None, _in_model(_OWN_CIRCUIT, metavar="FILE.py:NAME")]
+OwnCircuits = Annotated[list[str] | None, _in_model(_OWN_CIRCUIT, "--circuit", metavar="FILE.py:NAME")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,20 +125,33 @@ class ModelOptions:
         str | None,
         _in_model("ring, strongly_entangling, brickwork, hardware_efficient or none.", metavar="NAME"),
     ] = None
-    readout: Annotated[str | None, _in_model("all (every ⟨Z⟩) or first.", metavar="NAME")] = None
+    readout: Annotated[
+        str | None, _in_model("all (every ⟨Z⟩), first, or observables such as 'Z0 Z1,X0'.", metavar="NAME")
+    ] = None
     device: Annotated[str, _in_model("Any PennyLane device.", metavar="NAME")] = "hqnn.jax"
+    circuit: OwnCircuit = None
+    context: typer.Context = dataclasses.field(default=None, compare=False)  # type: ignore[assignment]
 
     def build(self) -> Any:
         check_choice("model", self.model, ("serial", "parallel", "shnn"))
         from hqnn_jax.circuits import Backend, Circuit
         from hqnn_jax.models import ParallelHybrid, SerialHybrid, published_shnn
 
-        circuit = given(encoding=self.circuit_encoding, entangler=self.entangler, readout=self.readout)
-        circuit |= {"n_qubits": self.qubits, "n_layers": self.layers}
+        readout = names(self.readout) if "," in (self.readout or "") else self.readout
+        settings = given(encoding=self.circuit_encoding, entangler=self.entangler, readout=readout)
+        settings |= {"n_qubits": self.qubits, "n_layers": self.layers}
+        own = None if self.circuit is None else self._own_circuit(self.circuit, readout)
         if self.model == "shnn":
-            return published_shnn(**circuit, backend=Backend(self.device))
+            return published_shnn(**({"circuit": own} if own else settings), backend=Backend(self.device))
         hybrid = SerialHybrid if self.model == "serial" else ParallelHybrid
-        return hybrid(Circuit(**circuit), backend=Backend(self.device))
+        return hybrid(own or Circuit(**settings), backend=Backend(self.device))
+
+    def _own_circuit(self, reference: str, readout: Any) -> Any:
+        for name in ("qubits", "layers", "circuit_encoding", "entangler"):
+            if self.context is not None and was_given(self.context, name):
+                raise InputError(f"--circuit gives the whole circuit; leave out --{name.replace('_', '-')}.")
+        circuit = load_circuit(reference)
+        return circuit if readout is None else dataclasses.replace(circuit, readout=readout)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -207,12 +224,16 @@ def with_option_groups(command: Callable[..., Any]) -> Callable[..., Any]:
         else:
             flat.append(parameter)
 
+    # Typer passes its context once, so the command and its groups share it.
+    contexts = [parameter for parameter in flat if parameter.name == "context"]
+    flat = [parameter for parameter in flat if parameter.name != "context"] + contexts[:1]
+
     def spread(**options: Any) -> Any:
-        gathered = {
-            name: group(**{field.name: options.pop(field.name) for field in dataclasses.fields(group)})
+        options |= {
+            name: group(**{field.name: options[field.name] for field in dataclasses.fields(group)})
             for name, group in groups.items()
         }
-        return command(**options, **gathered)
+        return command(**{name: options[name] for name in inspect.signature(command).parameters})
 
     spread.__doc__ = command.__doc__
     spread.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}

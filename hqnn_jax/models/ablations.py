@@ -23,19 +23,22 @@ def disable_quantum_layer(
     def constant(layer: Any, rows: jax.Array, run: Any) -> jax.Array:
         return jnp.full((len(rows), layer.circuit.n_readouts), jnp.asarray(value), rows.dtype)
 
-    return _ablated(model, params, x, constant, apply_options)
+    return apply_replaced(model, params, x, constant, apply_options)
 
 
 def permute_quantum_layer(
     model: nn.Module, params: Any, x: Any, *, key: jax.Array, **apply_options: Any
 ) -> Any:
     """The model's logits with the circuit's outputs shuffled across the rows of `x`."""
-    return _ablated(
+    return apply_replaced(
         model, params, x, lambda layer, rows, run: jax.random.permutation(key, run()), apply_options
     )
 
 
-def _ablated(model: nn.Module, params: Any, x: Any, replacement: Callable[..., Any], options: Any) -> Any:
+def apply_replaced(
+    model: nn.Module, params: Any, x: Any, replacement: Callable[..., Any], options: Any
+) -> Any:
+    """`model.apply` with each circuit's output replaced, as in `replacing_circuits`."""
     quantum_layers(model, jnp.shape(x)[-1])
 
     def compiled_again(*arguments: Any) -> Any:

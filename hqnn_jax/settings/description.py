@@ -78,6 +78,8 @@ def without_content(description: Any) -> Any:
 def rebuild(description: Any, known: Iterable[Any]) -> Any:
     """The object that `describe` saw. Only the classes, functions and objects in `known` are used."""
     known = list(known)
+    for item in [item for item in known if dataclasses.is_dataclass(item) and not inspect.isclass(item)]:
+        describe(item, known.append)  # A circuit or a model stands for the functions that it holds.
 
     def build(node: Any) -> Any:
         match node:
@@ -117,7 +119,8 @@ def _look_up(name: str, node: Mapping[str, Any], known: list[Any]) -> Any:
     if not namesakes:
         raise InputError(
             f"These settings use a {name!r} that is not part of hqnn_jax, and code that a file names is "
-            f"never imported; pass it again from Python, as custom=[{name}]."
+            f"never imported; pass it again from Python, as custom=[{name}]. On the command line, give a "
+            "circuit with --circuit FILE.py:NAME."
         )
     return namesakes[0]
 

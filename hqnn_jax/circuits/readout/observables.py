@@ -41,7 +41,7 @@ def resolve_readout(readout: Any, n_qubits: int) -> str | tuple[str, ...]:
     if not items:
         raise InputError("A readout needs at least one observable, such as qml.Z(0).")
     observables = [_parsed(item) if isinstance(item, str) else _from_operator(item) for item in items]
-    return tuple(_as_text(_checked(observable, n_qubits)) for observable in observables)
+    return tuple(as_text(_checked(observable, n_qubits)) for observable in observables)
 
 
 @functools.lru_cache(maxsize=256)
@@ -137,7 +137,7 @@ def _checked(observable: Observable, n_qubits: int) -> Observable:
     return observable
 
 
-def _as_text(observable: Observable) -> str:
+def as_text(observable: Observable) -> str:
     parts = []
     for coefficient, word in observable:
         number = [] if abs(coefficient) == 1 and word else [repr(abs(coefficient))]

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from hqnn_jax.cli.options import Json, RunOptions, option
+from hqnn_jax.cli.options import Json, OwnCircuits, RunOptions, option
 from hqnn_jax.cli.output import print_result, say
+from hqnn_jax.cli.own_circuits import load_circuits
 from hqnn_jax.cli.running import leave_report, run_and_print, training
 from hqnn_jax.errors import InputError
 
@@ -17,12 +18,13 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that a run
 def run(
     file: Annotated[Path, typer.Argument(metavar="EXPERIMENT.toml", help="The experiment.")],
     *,
+    circuits: OwnCircuits = None,
     running: RunOptions,
 ) -> None:
     """Run an experiment written as TOML."""
     from hqnn_jax import experiments
 
-    experiment = experiments.load_experiment(file)
+    experiment = experiments.load_experiment(file, circuits=load_circuits(circuits))
 
     def run_and_read(record_path: Path | None, **where: Any) -> experiments.Result:
         return experiment.analysis.read(experiments.run(experiment, record_path, **where))
@@ -36,6 +38,7 @@ def rerun(
     data: Annotated[
         list[str] | None, option("Where a dataset's file is now; one per dataset, in order.", metavar="FILE")
     ] = None,
+    circuits: OwnCircuits = None,
     running: RunOptions,
 ) -> None:
     """Check a record: train every fit again, and say whether the predictions are identical."""
@@ -47,9 +50,10 @@ def rerun(
         raise InputError(f"The record has the datasets {list(record.datasets)}; give --data once for each.")
     for package, (then, now) in record.changed_packages.items():
         say(f"warning: {package} was {then} and is now {now}, so scores may differ.", file=sys.stderr)
+    custom = list(load_circuits(circuits).values())
     with training(running.out):
         result = rerun_benchmark(
-            folder, dict(zip(record.datasets, data or (), strict=False)), **running.keywords()
+            folder, dict(zip(record.datasets, data or (), strict=False)), custom=custom, **running.keywords()
         )
     differing = differing_fits(record, result.record)
     print_result(result, running, identical=not differing)

@@ -14,11 +14,13 @@ from hqnn_jax.cli.options import (
     FileOptions,
     Json,
     ModelOptions,
+    OwnCircuit,
     RecipeOptions,
     Seed,
     option,
 )
 from hqnn_jax.cli.output import print_findings, print_json, say
+from hqnn_jax.cli.own_circuits import load_circuit
 from hqnn_jax.cli.running import keep_compiled_code
 from hqnn_jax.errors import InputError, check_choice, printable
 from hqnn_jax.reporting.escaping import for_spreadsheet
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 
     from hqnn_jax.data.new_rows import NewRows
     from hqnn_jax.training import TrainedModel
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` or save_model wrote.")]
 
 _USUAL_CALIBRATION = {"binary": "platt", "multiclass": "temperature", "regression": "none"}
 _SIGNED_NUMBER = re.compile(r"[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?")
@@ -51,7 +55,7 @@ def fit(
     """Train one hybrid model on a table, and save it with its preprocessing and threshold."""
     if calibration is not None:
         check_choice("calibration", calibration, ("platt", "temperature", "none"))
-    _check_output(out, Path(data), table.local_copy)
+    check_output(out, Path(data), table.local_copy, circuit=hybrid.circuit)
     dataset = table.load(data, task="auto")
     from hqnn_jax.data import inspect_dataset
     from hqnn_jax.training import save_model
@@ -79,26 +83,25 @@ def fit(
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` or save_model wrote.")],
+    model: Model,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A table with the model's columns.")],
     *,
     out: Annotated[Path | None, option("Write the CSV here, not to standard output.", metavar="FILE")] = None,
     keep: Annotated[list[str] | None, option("A column to copy, such as an ID.", metavar="COL")] = None,
+    circuit: OwnCircuit = None,
     table: FileOptions,
     json: Json = False,
 ) -> None:
     """Predict each row of a table with a saved model. Columns are found by name; others are ignored."""
     if out is not None:
-        _check_output(out, model, data)
+        check_output(out, model, data, circuit=circuit)
     from hqnn_jax.data.new_rows import read_new_rows
     from hqnn_jax.storage import write_atomically
-    from hqnn_jax.training import load_model
 
-    keep_compiled_code()
-    trained = load_model(model)
+    trained = open_model(model, circuit)
     rows = read_new_rows(data, trained.choices, keep=keep or (), **table.keywords())
     print_findings(rows.notes)
-    predictions = _predictions(trained, _model_input(trained, rows), rows.kept)
+    predictions = _predictions(trained, model_input(trained, rows), rows.kept)
     if out is not None:
         write_atomically(out, _as_csv(predictions).encode())
         say(f"Wrote {len(predictions):,} predictions to {out}.", file=sys.stderr)
@@ -109,7 +112,27 @@ def predict(
         sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
 
 
-def _check_output(out: Path, *inputs: Path | None) -> None:
+def open_model(path: Path, circuit: str | None) -> "TrainedModel":
+    """A saved model, with the code of the circuit that --circuit names."""
+    from hqnn_jax.training import load_model
+
+    keep_compiled_code()
+    if circuit is None:
+        return load_model(path)
+    own = load_circuit(circuit)
+    trained = load_model(path, custom=[own])
+    if getattr(trained.model, "circuit", None) != own:
+        say(
+            "note: The model keeps the circuit's saved settings, which differ from --circuit.",
+            file=sys.stderr,
+        )
+    return trained
+
+
+def check_output(out: Path, *inputs: Path | None, circuit: str | None) -> None:
+    """Raise unless `out` can be written without losing an input."""
+    if circuit is not None:
+        inputs = (*inputs, Path(circuit.rpartition(":")[0]).expanduser())
     if out.is_dir():
         raise InputError(f"--out {out} is a folder; name a file.")
     if not out.parent.is_dir():
@@ -147,7 +170,7 @@ def _sentences(facts: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _model_input(trained: "TrainedModel", rows: "NewRows") -> Any:
+def model_input(trained: "TrainedModel", rows: "NewRows") -> Any:
     """A model that was fitted on an array takes all columns in order, or all but the kept ones."""
     if trained.choices.features:
         return rows.features

@@ -10,6 +10,7 @@ from hqnn_jax.cli.options import (
     Data,
     DataOptions,
     ModelOptions,
+    OwnCircuit,
     RecipeOptions,
     RunOptions,
     Seed,
@@ -39,7 +40,9 @@ class AxisOptions:
         str | None,
         _in_grid("Of ring, strongly_entangling, brickwork, hardware_efficient and none.", metavar="NAME,..."),
     ] = None
-    readout: Annotated[str | None, _in_grid("Of all and first.", metavar="NAME,...")] = None
+    readout: Annotated[
+        str | None, _in_grid("Of all, first and observables such as Z0Z1.", metavar="NAME,...")
+    ] = None
     lr: Annotated[str | None, _in_grid("Adam's learning rates.", metavar="RATE,...")] = None
     batch_size: Annotated[str | None, _in_grid("Rows per step.", metavar="N,...")] = None
     epochs: Annotated[str | None, _in_grid("The most epochs of a fit.", metavar="N,...")] = None
@@ -87,6 +90,7 @@ def search(
         str, _in_all("serial, parallel or shnn (the published model).", metavar="NAME")
     ] = "serial",
     device: Annotated[str, _in_all("Any PennyLane device.", metavar="NAME")] = "hqnn.jax",
+    circuit: OwnCircuit = None,
     patience: Annotated[int | None, _in_all("Epochs to wait for a better score.", metavar="N")] = None,
     oversample: Annotated[bool, _in_all("Run SMOTE on the fit rows.")] = True,
     seed: Seed = 0,
@@ -105,7 +109,7 @@ def search(
         prune=names(prune) or [],
         max_configs=max_configs,
         dry_run=dry_run,
-        model=ModelOptions(model=model, device=device).build(),
+        model=ModelOptions(model=model, device=device, circuit=circuit).build(),
         recipe=RecipeOptions(patience=patience).build(),
         oversample=oversample,
         n_seeds=seeds,

@@ -27,8 +27,11 @@ _USUAL_TYPE = {"circuit": "Circuit", "backend": "Backend", "noise": "Noise", "op
 _CONTROLS = {control.file_key: control for control in CONTROLS.values()}
 
 
-def load_experiment(path: str | os.PathLike[str]) -> Experiment:
-    """Read an experiment file. Its data paths are relative to the file, and it can name no code."""
+def load_experiment(path: str | os.PathLike[str], *, circuits: Mapping[str, Any] | None = None) -> Experiment:
+    """Read an experiment file. Its data paths are relative to the file, and it can name no code.
+
+    Where it says `circuit = "NAME"`, the circuit of that name in `circuits` is used.
+    """
     path = Path(path).expanduser()
     try:
         file = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -38,6 +41,7 @@ def load_experiment(path: str | os.PathLike[str]) -> Experiment:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from error
     for key in file:
         check_choice("key of an experiment file", key, _SECTIONS)
+    _put_in_circuits(_section(file, "conditions"), circuits or {})
     conditions: dict[str, Condition] = {}
     for name, table in _section(file, "conditions").items():
         conditions[name] = _condition(name, table, _table("recipe", file.get("recipe", {})), conditions)
@@ -64,6 +68,23 @@ def _section(file: Mapping[str, Any], key: str) -> dict[str, Any]:
     if not file.get(key):
         raise InputError(f"The experiment file has no {key}; add a table such as [{key}.NAME].")
     return _table(key, file[key])
+
+
+def _put_in_circuits(conditions: Mapping[str, Any], circuits: Mapping[str, Any]) -> None:
+    """Replace the name of each learner's circuit by the circuit itself."""
+    unused = set(circuits)
+    for name, table in conditions.items():
+        learner = _table(f"conditions.{name}", table).get("learner")
+        if isinstance(learner, dict) and isinstance(wanted := learner.get("circuit"), str):
+            if wanted not in circuits:
+                raise InputError(
+                    f"conditions.{name} uses the circuit {wanted!r}, and a file never imports code; pass it "
+                    "with --circuit FILE.py:NAME, or in Python as circuits={NAME: circuit}."
+                )
+            learner["circuit"] = circuits[wanted]
+            unused.discard(wanted)
+    if unused:
+        raise InputError(f'No learner uses the circuit {min(unused)!r}; give one circuit = "{min(unused)}".')
 
 
 def _table(where: str, value: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -105,16 +106,8 @@ class TrainedModel:
     def logits(self, X: Any, *, seed: int = 0) -> np.ndarray:
         """The model's outputs in float64, one a row for two classes. `seed` draws the shots, if any."""
         self.check_usable()
-        if "reading" in self.source:
-            X = as_fitted(X, self.choices)
-        x = as_table(apply_steps(self.preprocess, X))
-        if self.preprocess and isinstance(self.preprocess[0], TableEncoder):
-            _report_unseen(self.preprocess[0], X)
-        if x.shape[1] != self.n_features:
-            raise InputError(f"The model takes {self.n_features} features, but the rows have {x.shape[1]}.")
-        # The precision is the model's own, so that it predicts alike in every process.
-        with jax.enable_x64(any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(self.params))):
-            check_finite("X", x)
+        with in_own_precision(self):
+            x = prepared_rows(self, X)
             key = jax.random.key(seed)
             logits = predict_logits(self.model, self.params, x, key=key, chunk_size=self.chunk_size)
         logits = logits.astype(np.float64)
@@ -156,6 +149,24 @@ class TrainedModel:
     def __repr__(self) -> str:
         diverged = ", diverged" if self.history is not None and self.history.diverged else ""
         return f"TrainedModel({type(self.model).__name__}, {self.task}, {self.n_features} features{diverged})"
+
+
+def in_own_precision(trained: TrainedModel) -> AbstractContextManager[None]:
+    """Within it, the precision is the model's own, so that it predicts alike in every process."""
+    return jax.enable_x64(any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(trained.params)))
+
+
+def prepared_rows(trained: TrainedModel, X: Any) -> np.ndarray:
+    """Raw rows as the module takes them."""
+    if "reading" in trained.source:
+        X = as_fitted(X, trained.choices)
+    x = as_table(apply_steps(trained.preprocess, X))
+    if trained.preprocess and isinstance(trained.preprocess[0], TableEncoder):
+        _report_unseen(trained.preprocess[0], X)
+    if x.shape[1] != trained.n_features:
+        raise InputError(f"The model takes {trained.n_features} features, but the rows have {x.shape[1]}.")
+    check_finite("X", x)
+    return x
 
 
 def _declared(column: Mapping[str, Any]) -> Declared:

@@ -8,7 +8,8 @@ from typing import Any
 
 import flax.linen as nn
 
-from hqnn_jax.circuits import Backend, Circuit
+from hqnn_jax.circuits import Backend
+from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.experiments.designs.ranked_runs import RankedRun, dataset_of
 from hqnn_jax.experiments.designs.search.analysis import SearchTable
@@ -93,7 +94,9 @@ def search(
 def _searchable(model: Any) -> nn.Module:
     model = SerialHybrid() if model is None else model
     parts = getattr(model, "circuit", None), getattr(model, "backend", None)
-    if not (isinstance(model, nn.Module) and isinstance(parts[0], Circuit) and isinstance(parts[1], Backend)):
+    if not (
+        isinstance(model, nn.Module) and isinstance(parts[0], AnyCircuit) and isinstance(parts[1], Backend)
+    ):
         raise InputError(
             f"model must be a module with a circuit and a backend, such as SerialHybrid(), not {model!r}."
         )

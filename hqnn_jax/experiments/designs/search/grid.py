@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from pennylane.operation import Operator
 
+from hqnn_jax.circuits import CircuitFunction
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.experiments.spec.grid import grid_size, sample_grid
@@ -29,6 +31,15 @@ def configurations(
     """Every combination of the axes' values, or a seeded sample of them, and the size of the whole grid."""
     for axis in axes:
         check_choice("axis", axis, AXES)
+        if (
+            isinstance(base.learner.circuit, CircuitFunction)
+            and axis in _OWNERS["circuit"]
+            and axis != "readout"
+        ):
+            raise InputError(
+                f"A CircuitFunction fixes its own gates and size, so {axis} cannot vary; to compare several "
+                "circuits, make each a condition of an Experiment."
+            )
     if max_configs is not None:
         check_count("max_configs", max_configs)
     # A fixed order of axes keeps the sample and the record the same however the call was written.
@@ -63,7 +74,7 @@ def plain(value: Any) -> Any:
 
 def _listed(axis: str, given: Any) -> list[Any]:
     given = given.tolist() if isinstance(given, np.ndarray | np.generic) else given
-    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+    if isinstance(given, str | Mapping | Operator) or not isinstance(given, Iterable):
         return [given]
     values = list(itertools.islice(given, MAX_CONFIGURATIONS + 1))
     if not 0 < len(values) <= MAX_CONFIGURATIONS:
@@ -90,5 +101,9 @@ def _distinct(base: Condition, axis: str, values: list[Any]) -> list[Any]:
     kept: dict[Any, Any] = {}
     for value in values:
         value = value.item() if isinstance(value, np.generic) else value
-        kept.setdefault(replace(original, **{axis: value}), value)
+        changed = replace(original, **{axis: value})
+        # An operator is kept as text, which a table can show.
+        kept.setdefault(
+            changed, changed.readout if axis == "readout" and not isinstance(value, str) else value
+        )
     return list(kept.values())

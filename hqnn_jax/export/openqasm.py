@@ -1,0 +1,172 @@
+"""A trained circuit as OpenQASM 3. PennyLane's own writer makes version 2, which has no inputs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pennylane as qml
+from pennylane.operation import Operator
+
+from hqnn_jax.circuits.circuit import AnyCircuit
+from hqnn_jax.circuits.execution import noisy_operations
+from hqnn_jax.circuits.gates import expanded
+from hqnn_jax.circuits.inert.probe import generic_point
+from hqnn_jax.circuits.readout.observables import Word, as_text, commuting_groups, words_of
+from hqnn_jax.circuits.shift import shiftable
+from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.export.trained_layer import TrainedLayer, layer_inputs, trained_layer
+from hqnn_jax.simulation.precision import float64_on_cpu
+
+# PennyLane's gates that the standard library, stdgates.inc, has too. Each is equal up to a global phase.
+_STANDARD = {
+    **{name: name.lower() for name in ("RX", "RY", "RZ", "CRX", "CRY", "CRZ", "S", "T", "SX", "U3")},
+    **{name: name.lower() for name in ("CY", "CZ", "CH", "SWAP", "CSWAP", "Barrier")},
+    **{"PauliX": "x", "PauliY": "y", "PauliZ": "z", "Hadamard": "h", "CNOT": "cx", "Toffoli": "ccx"},
+    **{"PhaseShift": "p", "ControlledPhaseShift": "cp", "Adjoint(S)": "sdg", "Adjoint(T)": "tdg"},
+}
+_WITHOUT_EFFECT = (qml.GlobalPhase, qml.Identity, qml.Snapshot)
+_TO_Z_BASIS = {"X": ["h"], "Y": ["sdg", "h"], "Z": []}
+_MOST_AMPLITUDES = 2**12
+
+
+class _Gate(NamedTuple):
+    """A standard gate. An angle is None where it depends on the row."""
+
+    name: str
+    wires: tuple[int, ...]
+    angles: tuple[float | None, ...] = ()
+
+
+def to_openqasm(model: Any, row: Any = None, *, group: int | None = None, layer: int | None = None) -> str:
+    """The trained circuit as an OpenQASM 3 program of standard gates, without the backend's noise.
+
+    Args:
+        model: A `TrainedModel` or a fitted estimator.
+        row: One raw row, as `predict` takes it. Without it, each angle that depends on the row is an input
+            of the program, and `circuit_angles` gives their values.
+        group: Readouts that measure a wire in different bases need several programs. This picks one, from 0.
+        layer: Which of several quantum layers, counted from 0 in the order of their calls.
+    """
+    chosen = trained_layer(model, layer)
+    circuit = chosen.use.circuit
+    words = _chosen_group(circuit, group)
+    if row is None:
+        gates, angles = _lowered(chosen, generic_point(circuit, chosen.use.n_inputs, seed=0)[0][:1])
+    else:
+        gates, angles = _lowered(chosen, layer_inputs(chosen, _as_table(row)))
+        _check_finite(angles)
+    names = _names(angles) if row is None else []
+    values = iter(names or map(repr, angles[0].tolist()))
+    letters = sorted({factor for word in words for factor in word})
+    gates += [_Gate(name, (wire,)) for wire, letter in letters for name in _TO_Z_BASIS[letter]]
+    lines = [
+        "OPENQASM 3.0;",
+        'include "stdgates.inc";',
+        *_legend(circuit, words),
+        *(f"input float[64] {name};" for name in names),
+        f"qubit[{circuit.n_qubits}] q;",
+        f"bit[{circuit.n_qubits}] c;",
+        *(_statement(gate, values) for gate in gates),
+        *(f"c[{wire}] = measure q[{wire}];" for wire, _ in letters),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def circuit_angles(model: Any, X: Any, *, layer: int | None = None) -> pd.DataFrame:
+    """For each raw row of `X`, the inputs of the program `to_openqasm(model)`, under their names there."""
+    chosen = trained_layer(model, layer)
+    angles = _lowered(chosen, layer_inputs(chosen, X))[1]
+    _check_finite(angles)
+    return pd.DataFrame(
+        angles, columns=_names(angles), index=X.index if isinstance(X, pd.DataFrame) else None
+    )
+
+
+def _chosen_group(circuit: AnyCircuit, group: int | None) -> list[Word]:
+    groups = commuting_groups(words_of(circuit.observables))
+    if group is None and len(groups) > 1:
+        listed = "; ".join(f"{number} measures {_listed(words)}" for number, words in enumerate(groups))
+        raise InputError(
+            f"The readouts need {len(groups)} programs, as they measure a wire in different bases: {listed}. "
+            "Choose one with group=0 (--group 0)."
+        )
+    check_count("group", group or 0, least=0, most=len(groups) - 1)
+    return groups[group or 0]
+
+
+def _as_table(row: Any) -> Any:
+    if isinstance(row, pd.Series):
+        return row.to_frame().T.infer_objects()
+    table = np.array([row], dtype=object) if np.ndim(row) == 1 else row
+    if np.shape(table)[:1] != (1,):
+        raise InputError(
+            f"A program holds one row, not the shape {np.shape(row)}; pick one, or leave out the row and "
+            "take the inputs of many from circuit_angles."
+        )
+    return table
+
+
+def _lowered(layer: TrainedLayer, inputs: np.ndarray) -> tuple[list[_Gate], np.ndarray]:
+    """The circuit in standard gates, and for each row of `inputs` the angles that depend on it."""
+    gates: list[_Gate] = []
+
+    def varying_angles(x: jax.Array) -> jax.Array:
+        ops = _standard_gates(noisy_operations(layer.use.circuit, None, x, layer.weights, layer.scales))
+        # Outside `jit`, only what depends on the mapped row is traced. So no row gets gates of its own.
+        for op in ops:
+            angles = tuple(None if isinstance(a, jax.core.Tracer) else float(a) for a in op.data)
+            gates.append(_Gate(_STANDARD[op.name], tuple(op.wires), angles))
+        return jnp.array([a for op in ops for a in op.data if isinstance(a, jax.core.Tracer)], float)
+
+    with float64_on_cpu():
+        angles = np.asarray(jax.vmap(varying_angles)(jnp.asarray(inputs)))
+    if not np.isfinite([angle for gate in gates for angle in gate.angles if angle is not None]).all():
+        raise InputError("The trained weights give an angle that is not finite; train again.")
+    return gates, angles
+
+
+def _standard_gates(ops: list[Operator]) -> list[Operator]:
+    for op in ops:
+        if isinstance(op, qml.StatePrep) and 2 ** len(op.wires) > _MOST_AMPLITUDES:
+            raise InputError(
+                f"Loading amplitudes onto {len(op.wires)} qubits takes about {2 ** (len(op.wires) + 1):,} "
+                f"gates; OpenQASM is written for at most {_MOST_AMPLITUDES:,} amplitudes."
+            )
+    gates = expanded(shiftable(ops), lambda op: op.name in _STANDARD or isinstance(op, _WITHOUT_EFFECT))
+    gates = [gate for gate in gates if not isinstance(gate, _WITHOUT_EFFECT)]
+    if strangers := [gate.name for gate in gates if gate.name not in _STANDARD]:
+        raise InputError(f"OpenQASM has no {strangers[0]}, and it has no decomposition; use other gates.")
+    return gates
+
+
+def _check_finite(angles: np.ndarray) -> None:
+    if (bad := ~np.isfinite(angles).all(axis=1)).any():
+        raise InputError(
+            f"Row {bad.argmax() + 1:,} gives an angle that is not finite; check the circuit on it."
+        )
+
+
+def _names(angles: np.ndarray) -> list[str]:
+    """Of equal length, since Qiskit orders a circuit's parameters by name."""
+    count = angles.shape[1]
+    return [f"angle_{index:0{len(str(count - 1))}}" for index in range(count)]
+
+
+def _statement(gate: _Gate, varying: Iterator[str]) -> str:
+    angles = ", ".join(next(varying) if angle is None else repr(angle) for angle in gate.angles)
+    qubits = ", ".join(f"q[{wire}]" for wire in gate.wires) or "q"
+    return f"{gate.name}({angles}) {qubits};" if angles else f"{gate.name} {qubits};"
+
+
+def _legend(circuit: AnyCircuit, words: Sequence[Word]) -> Iterator[str]:
+    yield f"// Measures {_listed(words)}."
+    yield "// Each is the mean product of its wires' bits in c, with 0 read as +1 and 1 as -1."
+    for index, observable in enumerate(circuit.observables):
+        yield f"// readout {index} = {as_text(observable)}"
+
+
+def _listed(words: Sequence[Word]) -> str:
+    return ", ".join(as_text(((1.0, word),)) for word in words)
