@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hqnn_jax.data.columns.choices import Choices
+from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Report
 
 
@@ -31,6 +32,7 @@ class Dataset:
         notes: The choices made while reading.
         file_sha256: The hash of the file that it was read from.
         choices: How it was read, which a saved model applies to new rows.
+        test_fold: Under a given split, the fold that tests each row; −1 for training, −2 for validation.
     """
 
     name: str
@@ -45,6 +47,7 @@ class Dataset:
     notes: Report = field(default_factory=Report)
     file_sha256: str | None = None
     choices: Choices | None = None
+    test_fold: np.ndarray | None = None
 
     @property
     def n_samples(self) -> int:
@@ -78,10 +81,12 @@ class Dataset:
             digest.update(_canonical_bytes(column))
         for part in (self.y, self.groups, self.times):
             digest.update(b"absent" if part is None else _canonical_bytes(part))
+        if self.test_fold is not None:
+            digest.update(_canonical_bytes(self.test_fold))
         return digest.hexdigest()
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        """The dataset of these rows only. It no longer stands for a file."""
+        """The dataset of these rows only. It no longer stands for a file, nor has a given split."""
         return dataclasses.replace(
             self,
             X=self.X.iloc[rows].reset_index(drop=True),
@@ -90,11 +95,21 @@ class Dataset:
             times=None if self.times is None else self.times[rows],
             source=None,
             file_sha256=None,
+            test_fold=None,
         )
 
     def __repr__(self) -> str:
         kind = f"{self.n_positives:,} positive" if self.task == "binary" else self.task
         return f"Dataset({self.name!r}: {self.n_samples:,} rows, {self.n_features:,} features, {kind})"
+
+
+def refuse_given_split(dataset: Dataset, user: str) -> None:
+    """For whatever would learn from the test rows, or choose by them."""
+    if dataset.test_fold is not None:
+        raise InputError(
+            f"{dataset.name!r} names its own test rows, and {user} would learn from them; "
+            "pass the training rows alone."
+        )
 
 
 def identical_rows(X: pd.DataFrame) -> np.ndarray:

@@ -16,6 +16,7 @@ from hqnn_jax.data.columns.names import find_columns, several
 from hqnn_jax.data.columns.ordering import read_groups, read_times
 from hqnn_jax.data.columns.table import table_of
 from hqnn_jax.data.dataset import Dataset
+from hqnn_jax.data.given_test_rows import with_test_file
 from hqnn_jax.data.readers.files import file_sha256, find_file, read_file, table_name
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.remedies import errors_of_a_pair
@@ -45,6 +46,8 @@ def load_dataset(
     skip_rows: int | None = None,
     sheet: str | None = None,
     local_copy: str | os.PathLike[str] | None = None,
+    test_file: str | os.PathLike[str] | None = None,
+    split_column: str | None = None,
 ) -> Dataset:
     """Read a file or a built-in dataset. Nothing is imputed or scaled: that happens inside each split.
 
@@ -66,16 +69,25 @@ def load_dataset(
         skip_rows: The number of lines above the table; by default detected.
         sheet: The sheet of an Excel workbook.
         local_copy: For a built-in name that is downloaded, a copy of its file to read instead.
+        test_file: A second file with the test rows. It is read as the first was, and its rows come last.
+        split_column: A column that says "train", "validation" or "test", or gives each row's fold.
 
     >>> load_dataset("digits-8")
     Dataset('digits-8': 1,797 rows, 64 features, 174 positive)
     """
     check_choice("task", task, TASKS)
+    if test_file is not None and split_column is not None:
+        raise InputError("A test file and a split column both name the test rows; leave one out.")
     positive, drop, categorical = several(positive), several(drop), several(categorical)
     notation = Notation(decimal, tuple(map(str, several(missing))))
     layout = Layout(separator=separator, encoding=encoding, header=header, skip_rows=skip_rows, sheet=sheet)
     roles = {"target": target, "drop": drop, "group": group, "time": time, "categorical": categorical}
-    options = {"positive": positive, "task": task, "keep_duplicates_together": keep_duplicates_together}
+    roles["split_column"] = split_column
+    options: dict[str, Any] = {
+        "positive": positive,
+        "task": task,
+        "keep_duplicates_together": keep_duplicates_together,
+    }
     reading = {"missing": list(notation.missing), "decimal": decimal, **dataclasses.asdict(layout)}
     again: dict[str, Any] = {**roles, **options, **reading}
     if isinstance(source, str) and source in BUILT_IN:
@@ -95,6 +107,12 @@ def load_dataset(
         name, sha256 = table_name(path), file_sha256(path)
         again["source"] = str(path)
     dataset = assemble(name, table, notation, **roles, **options)  # type: ignore[arg-type]
+    if test_file is not None:
+        again["test_file"] = str(find_file(test_file))
+        dataset = with_test_file(
+            dataset, table, notation, test_file, positive=options["positive"], group=group, time=time
+        )
+        dataset = with_duplicates_grouped(dataset) if keep_duplicates_together else dataset
     given = {key: value for key, value in again.items() if value not in (None, [])}
     return dataclasses.replace(dataset, source=given, file_sha256=sha256)
 

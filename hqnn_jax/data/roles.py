@@ -1,4 +1,4 @@
-"""Giving each column of a table its role: target, feature, group or time."""
+"""Giving each column of a table its role: target, feature, group, time or split."""
 
 import dataclasses
 from collections.abc import Collection, Sequence
@@ -10,7 +10,7 @@ import pandas as pd
 from hqnn_jax.data.columns.cells import Notation, as_argument, distinct_cells
 from hqnn_jax.data.columns.labels import read_labels
 from hqnn_jax.data.columns.names import find_columns, several
-from hqnn_jax.data.columns.ordering import join_groups, read_groups, read_times
+from hqnn_jax.data.columns.ordering import join_groups, read_groups, read_test_folds, read_times
 from hqnn_jax.data.columns.pooling import pooled_columns
 from hqnn_jax.data.columns.table import RawTable
 from hqnn_jax.data.dataset import Dataset, identical_rows
@@ -29,14 +29,17 @@ def assemble(
     target: str | None = None,
     group: str | None = None,
     time: str | None = None,
+    split_column: str | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     one_is_positive: bool = False,
 ) -> Dataset:
     """The dataset that these roles make of a table, with the notes on reading it."""
     columns = list(table.cells.columns)
-    group, time = (None if role is None else find_columns([role], columns)[0] for role in (group, time))
-    aside = {*find_columns(several(drop), columns), group, time}
+    group, time, split_column = (
+        None if role is None else find_columns([role], columns)[0] for role in (group, time, split_column)
+    )
+    aside = {*find_columns(several(drop), columns), group, time, split_column}
     target, notes = _choose_target(table, target, aside)
     features = [column for column in columns if column not in aside and column != target]
     if not features:
@@ -45,7 +48,7 @@ def assemble(
         )
     reader_notes = [
         note
-        for note in readable_notes(table, {*features, target, group, time})
+        for note in readable_notes(table, {*features, target, group, time, split_column})
         if note.code != "NOT_AN_INPUT" or note.value in features
     ]
     label_cells, label_notation = table.cells[target], table.notation_of(target, notation)
@@ -65,19 +68,22 @@ def assemble(
         *reader_notes,
         *notes,
         *labels.notes,
-        *_unlabelled(target, rows),
+        *unlabelled_notes(target, rows),
         *typing_notes,
         *pooled_columns(X),
     ]
-    groups = times = None
+    groups = times = test_fold = None
     if group is not None:
         groups = read_groups(group, table.cells[group][rows], table.notation_of(group, notation))
     if time is not None:
         times = read_times(time, table.cells[time][rows], notation, table.date_formats.get(time))
+    if split_column is not None:
+        test_fold = read_test_folds(split_column, table.cells[split_column][rows], notation)
     dataset = Dataset(
         *(name, X, labels.y, labels.task, labels.classes, target, groups, times),
         notes=Report(notes),
         choices=table.choices(X, target, notation),
+        test_fold=test_fold,
     )
     return with_duplicates_grouped(dataset) if keep_duplicates_together else dataset
 
@@ -107,7 +113,8 @@ def _choose_target(table: RawTable, named: str | None, aside: set[str | None]) -
     (target,) = find_columns([table.target if named is None else named], columns)
     if target in aside:
         raise InputError(
-            f"Column {target!r} is the target, so it cannot also be given to --drop, --group or --time."
+            f"Column {target!r} is the target, so it cannot also be given to --drop, --group or --time, "
+            "or be the split column."
         )
     return target, []
 
@@ -123,7 +130,7 @@ def _check_default_target(target: str, cells: pd.Series, notation: Notation) -> 
         )
 
 
-def _unlabelled(target: str, labelled: np.ndarray) -> list[Finding]:
+def unlabelled_notes(target: str, labelled: np.ndarray) -> list[Finding]:
     count = int((~labelled).sum())
     message = f"{count:,} of {len(labelled):,} rows have no label in {target!r} and were dropped."
     return [Finding("UNLABELLED_ROWS", "warning", message, value=count)] if count else []

@@ -110,6 +110,9 @@ def _same_data(name: str, stored: DatasetRecord, given: Any) -> Dataset:
         moved = (
             {} if given is None else {"local_copy" if stored.source.get("local_copy") else "source": given}
         )
+        if given is not None and "test_file" in stored.source:
+            test_file = Path(stored.source["test_file"])
+            moved["test_file"] = test_file if test_file.exists() else Path(given).with_name(test_file.name)
         try:
             dataset = _read_again({**stored.source, **moved}, stored)
         except InputError as error:

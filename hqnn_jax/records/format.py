@@ -129,6 +129,8 @@ def pack_rows(record: Record) -> Arrays:
     arrays = {}
     for index, data in enumerate(record.datasets.values()):
         arrays[f"dataset{index}/y"] = data.y
+        if data.test_groups is not None:
+            arrays[f"dataset{index}/test_groups"] = data.test_groups
         for outer, split in enumerate(data.splits):
             for inner, parts in [(None, split), *enumerate(data.inner_splits[outer])]:
                 arrays.update(zip(_split_names(index, outer, inner), parts, strict=True))
@@ -198,6 +200,7 @@ def _unpack_dataset(facts: Mapping[str, Any], rows: Arrays, index: int) -> Datas
         classes=tuple(facts["classes"]),
         findings=Report(Finding(**finding) for finding in facts["findings"]),
         y=rows[f"dataset{index}/y"],
+        test_groups=rows.get(f"dataset{index}/test_groups"),
         splits=[split(outer) for outer in outers],
         inner_splits=[[split(outer, inner) for inner in range(facts["n_inner_folds"])] for outer in outers],
     )

@@ -100,6 +100,8 @@ class DatasetRecord:
     y: np.ndarray = field(repr=False)
     splits: Sequence[Split] = field(repr=False)
     inner_splits: Sequence[Sequence[Split]] = field(repr=False)
+    # The group of each row of one given test set, which its bootstrap must draw whole.
+    test_groups: np.ndarray | None = field(default=None, repr=False)
 
     @classmethod
     def of(
@@ -113,6 +115,11 @@ class DatasetRecord:
         if key.inner_fold is None:
             return self.splits[key.split]
         return self.inner_splits[key.split][key.inner_fold]
+
+    @property
+    def has_one_test_set(self) -> bool:
+        """Whether all splits share their test rows, so that no test over folds holds."""
+        return all(np.array_equal(split.test, self.splits[0].test) for split in self.splits)
 
     @property
     def test_train_ratio(self) -> float:

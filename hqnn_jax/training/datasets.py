@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from hqnn_jax.data import Dataset, TableEncoder
+from hqnn_jax.data.dataset import refuse_given_split
 from hqnn_jax.data.splitting.validation import hold_out, lacking, strata_of
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.training.recipe import Recipe
@@ -27,6 +28,7 @@ def train_on_dataset(
 ) -> TrainedModel:
     """A model that takes the dataset's raw columns and gives its labels. A fifth of the rows validate."""
     check_count("seed", seed, least=0)
+    refuse_given_split(dataset, "a final model")
     held_out = validation_mask(dataset, seed)
     _check_parts(dataset, held_out)
     trained = train_model(

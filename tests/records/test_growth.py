@@ -198,6 +198,18 @@ def test_a_record_of_version_0_1_grows_if_its_source_code_is_the_same(tmp_path, 
     np.testing.assert_allclose(load_record(folder).scores()["toy"], fresh.scores()["toy"])
 
 
+def test_a_new_dataset_may_bring_its_own_recipe(tmp_path):
+    def with_recipes(**settings):
+        forest = replace(FOREST, recipe_by_dataset=settings)
+        return quick(datasets=dict.fromkeys(settings, table()), conditions={"forest": forest})
+
+    run(with_recipes(toy={"monitor": "f1"}), tmp_path)
+    with pytest.raises(InputError, match="recipe_by_dataset"):
+        run(with_recipes(toy={}, new={}), tmp_path)
+    run(with_recipes(toy={"monitor": "f1"}, new={}), tmp_path)
+    assert len(load_record(tmp_path).fits) == 4
+
+
 def test_a_limit_that_is_lifted_grows_the_record(tmp_path):
     run(quick(conditions={"forest": replace(FOREST, max_seeds=1)}, n_seeds=2), tmp_path)
     assert len(load_record(tmp_path).fits) == 2

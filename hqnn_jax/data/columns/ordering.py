@@ -1,4 +1,4 @@
-"""The columns that steer splitting: groups that stay together, and times that order the rows."""
+"""The columns that steer splitting: groups that stay together, times that order the rows, and given parts."""
 
 import dataclasses
 import re
@@ -8,9 +8,18 @@ import numpy as np
 import pandas as pd
 
 from hqnn_jax.data.columns.cells import Notation, distinct_cells, split_amount, typed_column
-from hqnn_jax.data.columns.names import quoted
+from hqnn_jax.data.columns.names import listed, quoted
 from hqnn_jax.errors import InputError
 
+# What `test_fold` holds for a row that is never tested. The first is scikit-learn's mark.
+TRAINING, VALIDATION = -1, -2
+
+_PARTS = {
+    **dict.fromkeys(["train", "training"], TRAINING),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], VALIDATION),
+    **dict.fromkeys(["test", "testing"], 0),
+}
+_FEWEST_FOLDS = 3
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
 
 
@@ -20,6 +29,26 @@ def read_groups(name: str, cells: pd.Series, notation: Notation) -> np.ndarray:
     _check_complete("group", name, codes < 0)
     keys = texts if notation.column else [text.casefold() for text in texts]
     return pd.factorize(np.array(keys, dtype=object))[0][codes]
+
+
+def read_test_folds(name: str, cells: pd.Series, notation: Notation) -> np.ndarray:
+    """The fold in which each row is tested, from the names of parts or from fold numbers."""
+    codes, texts = distinct_cells(cells, notation)
+    _check_complete("split", name, codes < 0)
+    words = [text.casefold() for text in texts]
+    if all(word in _PARTS for word in words):
+        folds = [_PARTS[word] for word in words]
+        if {TRAINING, 0} <= {*folds}:
+            return np.array(folds)[codes]
+    elif all(re.fullmatch(r"(-1|\d{1,9})(\.0*)?", word) for word in words):
+        folds = [int(float(word)) for word in words]
+        # 0 and 1 alone could be two folds, or either one could mark the test rows.
+        if len({*folds}) >= (2 if TRAINING in folds else _FEWEST_FOLDS):
+            return np.array(folds)[codes]
+    raise InputError(
+        f"The split column {name!r} holds {listed(texts)}; write 'train' and 'test' in it, and 'validation' "
+        f"if you have such rows, or else the numbers of {_FEWEST_FOLDS} folds or more."
+    )
 
 
 def join_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:

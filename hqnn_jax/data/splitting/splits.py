@@ -51,7 +51,7 @@ class Folds:
             folds = _fold_of(dataset, rows, self.n_splits, outer)
             for fold in range(self.n_splits):
                 inner = _random_state([seed % 2**32, len(splits)])
-                fit, validation = _hold_out(dataset, rows[folds != fold], self.validation_folds, inner)
+                fit, validation = hold_out_fold(dataset, rows[folds != fold], self.validation_folds, inner)
                 splits.append(Split(fit, validation, rows[folds == fold]))
         return _checked(dataset, splits)
 
@@ -153,7 +153,7 @@ class HoldoutFolds:
             )
         else:
             parts = max(2, round(1 / min(self.test_size, 1 - self.test_size)))
-            large, small = _hold_out(dataset, rows, parts, _random_state(seed))
+            large, small = hold_out_fold(dataset, rows, parts, _random_state(seed))
             rest, test = (large, small) if self.test_size <= 0.5 else (small, large)
         folds, test = _fold_of(dataset, rest, self.n_splits, _random_state(seed)), np.sort(test)
         splits = [
@@ -190,9 +190,10 @@ def _fold_of(dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random
     return folds
 
 
-def _hold_out(
+def hold_out_fold(
     dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
+    """These rows in two parts, of which the second is one fold of `n_folds`."""
     if (groups := _groups(dataset, rows, n_folds)) is not None:
         held = hold_out_groups(strata_of(dataset)[rows], groups, n_folds, random)
     else:

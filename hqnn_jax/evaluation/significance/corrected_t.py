@@ -15,6 +15,14 @@ from hqnn_jax.evaluation.significance.wilcoxon import ALTERNATIVES
 _HUGE_CRITICAL_VALUE = 1000
 
 
+class Estimate(NamedTuple):
+    """A mean whose error follows Student's t distribution."""
+
+    mean: float
+    standard_error: float
+    degrees_of_freedom: int
+
+
 class CorrectedTTestResult(NamedTuple):
     """The mean of `a - b`, its corrected standard error, the test, and the interval from `low` to `high`.
 
@@ -71,7 +79,14 @@ def corrected_resampled_ttest(
     """
     check_choice("alternative", alternative, ALTERNATIVES)
     check_between("confidence", confidence, 0, 1, example=0.95)
-    mean, error, degrees = _estimate(a, b, test_train_ratio)
+    return t_test_of(_estimate(a, b, test_train_ratio), alternative=alternative, confidence=confidence)
+
+
+def t_test_of(
+    estimate: Estimate, *, alternative: str = "two-sided", confidence: float = 0.95
+) -> CorrectedTTestResult:
+    """The test of an estimate against 0, and its interval."""
+    mean, error, degrees = estimate
     statistic = mean / error
     sides = 2 if alternative == "two-sided" else 1
     tail = {"two-sided": -abs(statistic), "greater": -statistic, "less": statistic}[alternative]
@@ -97,7 +112,12 @@ def equivalence_test(
     """
     check_between("margin", margin, 0, np.inf, example=0.02)
     check_between("alpha", alpha, 0, 0.5, example=0.05)
-    mean, error, degrees = _estimate(a, b, test_train_ratio)
+    return equivalence_of(_estimate(a, b, test_train_ratio), margin, alpha)
+
+
+def equivalence_of(estimate: Estimate, margin: float, alpha: float) -> EquivalenceResult:
+    """The two one-sided tests of an estimate against ±`margin`."""
+    mean, error, degrees = estimate
     better, worse = (float(special.stdtr(degrees, (side - margin) / error)) for side in (mean, -mean))
     reach = error * _critical_value(degrees, alpha)
     p_value, within = max(better, worse), max(0.0, 1 - better - worse)
@@ -139,7 +159,7 @@ def _critical_value(degrees: float, tail: float) -> float:
     return -float(special.stdtrit(degrees, tail))
 
 
-def _estimate(a: ArrayLike, b: ArrayLike, test_train_ratio: float) -> tuple[float, float, int]:
+def _estimate(a: ArrayLike, b: ArrayLike, test_train_ratio: float) -> Estimate:
     """The mean difference, its corrected standard error, and the degrees of freedom."""
     check_between("test_train_ratio", test_train_ratio, 0, np.inf, example=0.25)
     differences, _ = paired_differences(a, b)
@@ -151,4 +171,4 @@ def _estimate(a: ArrayLike, b: ArrayLike, test_train_ratio: float) -> tuple[floa
             "report the p-value as missing, and check whether both models predict a single class."
         )
     variance = (1 / differences.size + float(test_train_ratio)) * differences.var(ddof=1)
-    return float(differences.mean()), float(np.sqrt(variance)), differences.size - 1
+    return Estimate(float(differences.mean()), float(np.sqrt(variance)), differences.size - 1)

@@ -15,7 +15,7 @@ from hqnn_jax.experiments.analysis.ranking import check_folds
 from hqnn_jax.experiments.analysis.result import Analysis
 from hqnn_jax.experiments.analysis.verdict import DEFAULT_MARGIN, Pair, Rule, judge
 from hqnn_jax.records.metric import MetricLike
-from hqnn_jax.records.record import Record
+from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.records.scores import FALSE_ALARM_RATE, METRICS, get_metric, primary_metric
 from hqnn_jax.records.summaries import fit_facts, fold_scores, mean, spread
 from hqnn_jax.settings.description import ADDED_LATER
@@ -57,6 +57,19 @@ class Comparison(Rule, Analysis):
         if len({primary_metric(data.task) for data in experiment.datasets.values()}) > 1:
             raise InputError(
                 "Classification and regression have different scores; compare them in separate runs."
+            )
+
+    def check_given_split(self, name: str, data: DatasetRecord, n_seeds: int) -> None:
+        tested = np.concatenate([split.test for split in data.splits])
+        if self.test == "wilcoxon" and (data.has_one_test_set or np.bincount(tested).max() > 1):
+            raise InputError(
+                f"The Wilcoxon test needs several folds that share no test row, and {name!r} is not split "
+                "like that; use the default test."
+            )
+        if data.has_one_test_set and len(data.splits) * n_seeds == 1:
+            raise InputError(
+                f"{name!r} has one test set, where a single fit cannot show how much of a lead is luck; "
+                "use more seeds, such as --seeds 10 (n_seeds=10)."
             )
 
     def read(self, record: Record) -> BenchmarkResult:

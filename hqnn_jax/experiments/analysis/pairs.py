@@ -1,6 +1,7 @@
 """Two conditions of a record as a `Pair`, by any metric."""
 
 from hqnn_jax.controls import phrase_for
+from hqnn_jax.experiments.analysis.fixed_test import bootstrap_lead
 from hqnn_jax.experiments.analysis.verdict import DEFAULT_MARGIN, Pair
 from hqnn_jax.records.chance import chance_level
 from hqnn_jax.records.metric import MetricLike
@@ -40,4 +41,7 @@ def pair_of(
         chance=None if chance is None else found.sign * chance,
         sign=found.sign,
         margin=margin,
+        bootstrap=bootstrap_lead(record, dataset, model, rival, metric, swept=swept)
+        if data.has_one_test_set
+        else None,
     )

@@ -10,7 +10,7 @@ from hqnn_jax import notebook_html
 from hqnn_jax.errors import printable
 from hqnn_jax.findings import Finding
 from hqnn_jax.records.metric import MetricLike
-from hqnn_jax.records.record import Record
+from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.records.scores import primary_metric
 from hqnn_jax.tables import Table
 
@@ -130,6 +130,9 @@ class Analysis:
     def deciding_metric(self) -> MetricLike | None:
         """The score that every condition's threshold, early stopping and tuning should follow, if any."""
         return None
+
+    def check_given_split(self, name: str, data: DatasetRecord, n_seeds: int) -> None:
+        """As `check`, once the rows of a test file, a split column or a scikit-learn splitter are known."""
 
     def read(self, record: Record) -> Result:
         raise NotImplementedError

@@ -9,9 +9,11 @@ import numpy as np
 
 from hqnn_jax import evaluation as ev
 from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.evaluation.significance.corrected_t import Estimate, equivalence_of, t_test_of
 from hqnn_jax.evaluation.significance.corrections import rejects
 from hqnn_jax.evaluation.significance.paired import PairedTests, adjusted, paired_tests
 from hqnn_jax.evaluation.significance.ties import ROUND_OFF
+from hqnn_jax.experiments.analysis.fixed_test import Bootstrap
 from hqnn_jax.records.summaries import mean
 
 TESTS = {"corrected-t": "corrected t-test", "wilcoxon": "Wilcoxon test"}
@@ -46,7 +48,8 @@ class Rule:
 class Pair:
     """The fold scores of a model and of its rival, higher being better. NaN marks a fold with no score.
 
-    A `sign` of −1 says that the scores and `chance` are an error or a cost, negated.
+    A `sign` of −1 says that the scores and `chance` are an error or a cost, negated. On one test set the
+    `bootstrap` takes the place of the tests over folds.
     """
 
     scores: np.ndarray
@@ -59,11 +62,26 @@ class Pair:
     chance: float | None = 0.0
     sign: int = 1
     margin: float = DEFAULT_MARGIN
+    bootstrap: Bootstrap | None = None
     paired: tuple[np.ndarray, np.ndarray] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         both = ~np.isnan(self.scores + self.rival_scores)
         object.__setattr__(self, "paired", (self.scores[both], self.rival_scores[both]))
+
+    def tests(self, alpha: float) -> PairedTests:
+        """The tests of the lead. A bootstrap's test and interval stand where the corrected t-test's would."""
+        if self.bootstrap is None:
+            return paired_tests(*self.paired, self.test_train_ratio, alpha=alpha)
+        lead = self.bootstrap.lead.estimate
+        if not lead.degrees_of_freedom:
+            return PairedTests(mean(self.scores - self.rival_scores))
+        return PairedTests(lead.mean, corrected=t_test_of(lead, confidence=1 - alpha))
+
+    @property
+    def rows(self) -> str:
+        """What the scores are of, for a sentence."""
+        return "these folds" if self.bootstrap is None else "these test rows"
 
     @property
     def digits(self) -> int:
@@ -91,7 +109,7 @@ class Verdict:
 
 def judge(pairs: Sequence[Pair], rule: Rule) -> list[Verdict]:
     """One verdict per pair. The pairs are one family, so the deciding p-values are Holm-adjusted."""
-    family = [paired_tests(*pair.paired, pair.test_train_ratio, alpha=rule.alpha) for pair in pairs]
+    family = [pair.tests(rule.alpha) for pair in pairs]
     p_values = adjusted((t.wilcoxon if rule.test == "wilcoxon" else t.corrected).p_value for t in family)
     return [_verdict(*each, len(pairs), rule) for each in zip(pairs, family, p_values, strict=True)]
 
@@ -100,9 +118,8 @@ def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int,
     t_test, near, detectable = tests.corrected, None, math.nan
     margin, digits = rule.margin or pair.margin, pair.digits
     if t_test.degrees_of_freedom:
-        near = ev.equivalence_test(
-            *pair.paired, test_train_ratio=pair.test_train_ratio, margin=margin, alpha=rule.alpha
-        )
+        lead = Estimate(t_test.mean_difference, t_test.standard_error, t_test.degrees_of_freedom)
+        near = equivalence_of(lead, margin, rule.alpha)
         detectable = ev.detectable_difference(
             t_test.standard_error, t_test.degrees_of_freedom, alpha=rule.alpha
         )
@@ -117,12 +134,15 @@ def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int,
         "detectable_difference": detectable,
         "n_failed": pair.n_failed,
     }
+    if pair.bootstrap is not None:
+        evidence |= {"test": "bootstrap", "corrected_p": math.nan}
     if obstacle := find_obstacle(pair, tests, rule):
         return Verdict("inconclusive", obstacle, evidence)
+    test = TESTS[rule.test] if pair.bootstrap is None else "paired bootstrap"
     holm = "Holm-adjusted " if n_comparisons > 1 else ""
     numbers = (
         f"{tests.mean_difference:+.{digits}f} {pair.unit}, {(1 - rule.alpha) * 100:g}% interval "
-        f"{t_test.low:+.{digits}f} to {t_test.high:+.{digits}f}, {TESTS[rule.test]} {holm}p = {p_value:.2g}"
+        f"{t_test.low:+.{digits}f} to {t_test.high:+.{digits}f}, {test} {holm}p = {p_value:.2g}"
     )
     if rejects(p_value, rule.alpha):
         ahead = (tests.rank_biserial if rule.test == "wilcoxon" else tests.mean_difference) > 0
@@ -133,7 +153,7 @@ def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int,
         reason = f"{pair.name} and {pair.rival_name} differ by less than {margin:g} ({numbers})"
         return Verdict("equivalent", reason, evidence)
     reason = (
-        f"these folds neither separate {pair.name} from {pair.rival_name} nor put them within "
+        f"{pair.rows} neither separate {pair.name} from {pair.rival_name} nor put them within "
         f"{margin:g} of each other ({numbers}); the smallest difference that this design "
         f"could detect is about {detectable:.{digits}f}"
     )
@@ -147,13 +167,16 @@ def find_obstacle(pair: Pair, tests: PairedTests, rule: Rule) -> str | None:
         return f"{fits} failed, and the scores of the others alone could mislead"
     if n_undefined := len(pair.scores) - len(pair.paired[0]):
         return f"{pair.metric} is undefined on {n_undefined} of the folds"
-    if not any(_beats_chance(scores, pair, rule) for scores in pair.paired):
+    if pair.bootstrap is not None and pair.bootstrap.lead.n_seeds < 2:
+        return "one test set needs two seeds or more, to show how much of a lead is luck"
+    if not any(_beats_chance(side, pair, rule) for side in (0, 1)):
         means = " and ".join(f"{pair.sign * mean(scores):.{pair.digits}f}" for scores in pair.paired)
-        return f"neither model learned enough to beat chance on these folds (mean {pair.metric} {means})"
+        return f"neither model learned enough to beat chance on {pair.rows} (mean {pair.metric} {means})"
     if not tests.corrected.degrees_of_freedom:
         return (
             f"{pair.name} differs from {pair.rival_name} by {tests.mean_difference:+.{pair.digits}f} "
-            f"{pair.unit} on every fold, which leaves no spread to test it against"
+            f"{pair.unit} on {'every resample' if pair.bootstrap else 'every fold'}, "
+            "which leaves no spread to test it against"
         )
     if rule.test == "wilcoxon" and not rejects(tests.wilcoxon.min_p_value, rule.alpha):
         return (
@@ -163,9 +186,16 @@ def find_obstacle(pair: Pair, tests: PairedTests, rule: Rule) -> str | None:
     return None
 
 
-def _beats_chance(scores: np.ndarray, pair: Pair, rule: Rule) -> bool:
+def _beats_chance(side: int, pair: Pair, rule: Rule) -> bool:
     if pair.chance is None:
         return True
+    if pair.bootstrap is not None:
+        own = pair.bootstrap.scores[side].estimate
+        above = own._replace(mean=own.mean - pair.chance)
+        if not above.degrees_of_freedom:
+            return above.mean > ROUND_OFF
+        return rejects(t_test_of(above, alternative="greater").p_value, rule.alpha)
+    scores = pair.paired[side]
     lead = paired_tests(
         scores, np.full(len(scores), pair.chance), pair.test_train_ratio, alternative="greater"
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from hqnn_jax.data import Dataset, Folds, as_dataset, load_dataset
 from hqnn_jax.data.columns.labels import TASKS
+from hqnn_jax.data.dataset import refuse_given_split
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.overview import Overview
 from hqnn_jax.experiments.analysis.ranking import check_folds
@@ -38,6 +39,7 @@ class RankedRun:
         seed: int,
         max_samples: int | None = None,
     ) -> None:
+        refuse_given_split(dataset, "a ranking")
         self.dataset, self.n_seeds = dataset, n_seeds
         self.metric = metric or ("r2" if dataset.task == "regression" else "balanced_accuracy")
         if not isinstance(self.metric, str):

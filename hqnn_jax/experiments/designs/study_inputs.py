@@ -6,6 +6,7 @@ from typing import Any
 
 from hqnn_jax.data import Dataset, as_dataset, load_dataset
 from hqnn_jax.data.columns.names import several
+from hqnn_jax.data.dataset import refuse_given_split
 from hqnn_jax.errors import InputError, check_choice
 
 
@@ -18,6 +19,7 @@ def binary_dataset(data: Any) -> Dataset:
             f"A study needs two classes, and {dataset.name!r} was read as a {dataset.task} task; "
             "read it as binary, and name the positive labels with --positive."
         )
+    refuse_given_split(dataset, "a study")
     return dataset
 
 

@@ -1,11 +1,13 @@
 """Which rows each fit gets and which fits run together. All of it is fixed before any training."""
 
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split, inspect_dataset
+from hqnn_jax.data.splitting.given import goes_forward, is_given, leak_findings
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.unused_settings import setting_findings, splitter_findings
 from hqnn_jax.experiments.spec.experiment import Experiment, Splitter
@@ -37,7 +39,7 @@ def split_datasets(experiment: Experiment) -> dict[str, DatasetRecord]:
     tuning, conditions = experiment.tuning, experiment.conditions.values()
     per_split = experiment.n_seeds + (tuning.trials_per_model * tuning.inner_folds if tuning else 0)
     check_size(experiment.splits, len(experiment.datasets) * len(conditions) * per_split)
-    return {
+    datasets = {
         name: split_dataset(
             dataset,
             experiment.splits,
@@ -48,9 +50,14 @@ def split_datasets(experiment: Experiment) -> dict[str, DatasetRecord]:
         )
         for name, dataset in experiment.datasets.items()
     }
+    for name, data in datasets.items():
+        check_size(None, len(data.splits) * len(conditions) * per_split)
+        if is_given(experiment.splits):
+            experiment.analysis.check_given_split(name, data, experiment.n_seeds)
+    return datasets
 
 
-def check_size(splitter: Splitter, fits_per_split: int) -> None:
+def check_size(splitter: Splitter | None, fits_per_split: int) -> None:
     """Refuse an experiment past `MAX_FITS` before anything is built for it."""
     n_fits = getattr(splitter, "n_splits", 1) * getattr(splitter, "repeats", 1) * fits_per_split
     if n_fits > MAX_FITS:
@@ -79,7 +86,11 @@ def split_dataset(
     for split in (split for folds in inner for split in folds):
         _check_split(dataset, split, oversampled)
     found = (*dataset.notes, *inspect_dataset(dataset), *splitter_findings(splitter, dataset), *findings)
-    return DatasetRecord.of(dataset, Report(found), splits, inner)
+    if not is_given(splitter):
+        return DatasetRecord.of(dataset, Report(found), splits, inner)
+    data = DatasetRecord.of(dataset, Report([*found, *leak_findings(dataset, splits)]), splits, inner)
+    grouped = data.has_one_test_set and dataset.groups is not None
+    return replace(data, test_groups=np.asarray(dataset.groups)[splits[0].test]) if grouped else data
 
 
 def count_fit_rows(data: DatasetRecord, split: Split, oversample: bool) -> int:
@@ -156,7 +167,7 @@ def _inner_splits(dataset: Dataset, splitter: Splitter, seed: int, outer: Split,
     if not count:
         return []
     validation_folds = getattr(splitter, "validation_folds", 5)
-    rule = ForwardFolds if isinstance(splitter, ForwardFolds) else Folds
+    rule = ForwardFolds if goes_forward(splitter, dataset) else Folds
     training = np.union1d(outer.fit, outer.validation)
     try:
         inner = rule(count, validation_folds=validation_folds).split(dataset.take(training), seed)

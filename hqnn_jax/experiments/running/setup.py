@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from hqnn_jax.data import ForwardFolds
+from hqnn_jax.data.splitting.given import goes_forward, names_validation_rows
 from hqnn_jax.experiments.running import seeds
 from hqnn_jax.experiments.running.batching import PENNYLANE_LOCK
 from hqnn_jax.experiments.running.memo import Memo
@@ -62,9 +62,10 @@ class RunSetup:
         with task("preparing"):
             if not (condition.redraw and key.seed):
                 return rows.prepared(condition)
-            in_order = isinstance(self.experiment.splits, ForwardFolds) or dataset.times is not None
+            in_order = goes_forward(self.experiment.splits, dataset) or dataset.times is not None
+            fixed = in_order or dataset.groups is not None or names_validation_rows(dataset)
             own_seed = seeds.redraw_seed(self.experiment.seed, dataset.n_samples, key)
-            return rows.redrawn(condition, own_seed, exchange=not in_order and dataset.groups is None)
+            return rows.redrawn(condition, own_seed, exchange=not fixed)
 
     def capacity(self, key: FitKey) -> Capacity:
         data, oversample = self.datasets[key.dataset], self.experiment.conditions[key.condition].oversample

@@ -22,6 +22,7 @@ from sklearn import (
 )
 
 from hqnn_jax import data
+from hqnn_jax.data.splitting.given import GivenSplit, ScikitLearnSplits
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview
 from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl
@@ -45,6 +46,7 @@ _SCIKIT_LEARN = (
 _LOADABLE = (
     *(Condition, MatchedControl, NoiseSweep, ShotSweep, Tuning, Comparison, Overview),
     *(data.Folds, data.ForwardFolds, data.HoldoutFolds, data.ForestProximityReducer),
+    *(GivenSplit, ScikitLearnSplits),
     *saving.LOADABLE,
     *_SCIKIT_LEARN,
 )

@@ -8,6 +8,7 @@ import flax.linen as nn
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
 from hqnn_jax.data import Dataset, Folds, Split, as_dataset
+from hqnn_jax.data.splitting.given import splitter_for
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.analysis.overview import Overview
 from hqnn_jax.experiments.analysis.result import Analysis
@@ -48,7 +49,7 @@ class Condition:
         share_compiled_code: Pad small tables to common shapes, so that a module compiles once for them all.
             It changes rounding.
         redraw: Give each seed its own validation rows and SMOTE rows, so that their noise averages out too.
-            Validation rows that hold whole groups or the latest times stay as they are.
+            Validation rows that are given, or hold whole groups or the latest times, stay as they are.
         recipe_by_dataset: {dataset: {setting: value}}, for settings of `recipe` that follow the table.
     """
 
@@ -129,7 +130,7 @@ class Experiment:
     Args:
         datasets: {name: data}, each a `Dataset`, an (X, y) pair, a path or a built-in name.
         conditions: {name: `Condition`}. A bare learner stands for `Condition(learner)`.
-        splits: How rows divide into fit, validation and test rows.
+        splits: How rows divide into fit, validation and test rows. It may be a scikit-learn splitter.
         n_seeds: Initialisations per split.
         seed: The root of every random choice.
         tuning: Trials of settings for the modules and estimators, on inner folds.
@@ -167,6 +168,7 @@ class Experiment:
             for setting in ("max_splits", "max_seeds", "recipe_by_dataset"):
                 for name in given if isinstance(given := getattr(condition, setting), Mapping) else ():
                     check_choice(f"dataset in {setting}", name, self.datasets)
+        object.__setattr__(self, "splits", splitter_for(self.splits, self.datasets.values()))
         self.analysis.check(self)
 
 

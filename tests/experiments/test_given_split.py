@@ -1,0 +1,181 @@
+"""Test rows that the user names: a test file, a split column or a scikit-learn splitter."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import model_selection as selection
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
+
+import hqnn_jax as hq
+from hqnn_jax.data import as_dataset, load_dataset
+from hqnn_jax.evaluation import matthews_corrcoef, roc_auc
+from hqnn_jax.experiments import Comparison
+from hqnn_jax.experiments.analysis.fixed_test import bootstrap_lead
+from hqnn_jax.experiments.running.schedule import split_datasets
+from hqnn_jax.records.scores import predictions
+from tests.experiments.toys import assert_same_fits, table, watch_training
+
+RIVALS = {
+    "logistic": hq.Condition(LogisticRegression(), oversample=False),
+    "tree": hq.Condition(DecisionTreeClassifier(max_depth=2, max_features=1), oversample=False),
+}
+
+
+def frame(seed=0, n_rows=200):
+    X, y = table(seed, n_rows=n_rows)
+    rows = pd.DataFrame(X.round(3), columns=list("abcd"))
+    return rows.assign(job=np.where(X[:, 3] > 0, "vet", "cook"), label=np.where(y, "ill", "well"))
+
+
+def two_files(folder, test=None, training=None, **options):
+    (frame() if training is None else training).to_csv(folder / "train.csv", index=False)
+    (frame(1) if test is None else test).to_csv(folder / "test.csv", index=False)
+    return load_dataset(folder / "train.csv", test_file=folder / "test.csv", **options)
+
+
+def with_column(folder, values, **options):
+    frame().assign(part=values).to_csv(folder / "all.csv", index=False)
+    return load_dataset(folder / "all.csv", split_column="part", **options)
+
+
+def compared(data, **options):
+    return hq.Experiment({"toy": data}, RIVALS, **{"n_seeds": 3, "analysis": Comparison()} | options)
+
+
+def splits_of(data, **options):
+    return split_datasets(compared(data, **options))["toy"].splits
+
+
+def test_a_test_file_is_read_by_the_choices_of_the_training_file(tmp_path):
+    frame().to_csv(tmp_path / "train.csv", index=False, sep=";", decimal=",")
+    test = frame(1, 8).assign(label=["ILL."] * 6 + ["well", None], job="7", extra=1)
+    test[test.columns[::-1]].to_csv(tmp_path / "test.csv", index=False, sep=";", decimal=",")
+    data = load_dataset(tmp_path / "train.csv", test_file=tmp_path / "test.csv", decimal=",")
+    assert (data.classes, data.y[200:].tolist()) == (("well", "ill"), [1] * 6 + [0])
+    np.testing.assert_array_equal(data.X["a"][200:], test["a"][:7])
+    assert data.X["job"][200:].tolist() == ["7"] * 7
+    assert "In the test file: 1 of 8 rows have no label" in " ".join(note.message for note in data.notes)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda rows: rows.assign(label="sick"), "holds 'sick', and the training file has only"),
+        (lambda rows: rows.drop(columns="label"), "label"),
+        (lambda rows: rows.drop(columns="b"), "'b'"),
+        (lambda rows: rows.assign(a="high"), "'a' must hold numbers"),
+    ],
+)
+def test_a_test_file_that_does_not_match_is_named(tmp_path, change, named):
+    with pytest.raises(hq.InputError, match=rf"In the test file 'test\.csv'.*{named}"):
+        two_files(tmp_path, change(frame(1)))
+
+
+def test_nothing_is_learnt_from_the_test_file(tmp_path):
+    first = hq.run(compared(two_files(tmp_path)))
+    other = frame(1)
+    other.loc[1:, ["a", "b", "job"]] = 1e4, np.nan, "aaa"
+    second = hq.run(compared(two_files(tmp_path, other.assign(label=["well"] * 2 + ["ill"] * 198))))
+    for key, fit in first.fits.items():
+        np.testing.assert_array_equal(fit.validation_logits, second.fits[key].validation_logits)
+        assert (fit.threshold, fit.test_logits[0]) == (
+            second.fits[key].threshold,
+            second.fits[key].test_logits[0],
+        )
+    for use in (lambda data: hq.baseline(data), hq.search, lambda data: compared(data, splits=hq.Folds(5))):
+        with pytest.raises(hq.InputError, match="names its own test rows"):
+            use(two_files(tmp_path))
+
+
+def test_a_split_column_names_parts_or_folds(tmp_path):
+    parts = np.repeat(["Train", "val", "test"], [120, 40, 40])
+    [split] = splits_of(data := with_column(tmp_path, parts))
+    assert [rows.tolist() for rows in split] == [[*range(120)], [*range(120, 160)], [*range(160, 200)]]
+    assert (data.target, list(data.X)) == ("label", [*"abcd", "job"])
+    folds = np.repeat([-1, 3, 1, 2], 50)
+    ours = splits_of(with_column(tmp_path, folds))
+    for split, (training, test) in zip(ours, selection.PredefinedSplit(folds).split(), strict=True):
+        assert (sorted([*split.fit, *split.validation]), [*split.test]) == ([*training], [*test])
+    for values in ([0, 1], ["train", "tset"], ["train", "val"], ["test", None]):
+        with pytest.raises(hq.InputError, match="The split column 'part'"):
+            with_column(tmp_path, values * 100)
+    for options, named in [
+        ({"n_seeds": 1}, "--seeds 10"),
+        ({"analysis": Comparison(test="wilcoxon")}, "Wilcoxon"),
+        ({"splits": hq.Folds(repeats=2)}, "every repeat would be the same"),
+    ]:
+        with pytest.raises(hq.InputError, match=named):
+            splits_of(data, **options)
+
+
+@pytest.mark.parametrize(
+    "splitter",
+    [
+        selection.RepeatedStratifiedKFold(n_splits=2, n_repeats=2, random_state=3),
+        selection.GroupKFold(3),
+        selection.TimeSeriesSplit(2, gap=4),
+        selection.PredefinedSplit(np.repeat([-1, 0], [150, 53])),
+    ],
+)
+def test_a_splitter_of_scikit_learn_gives_its_own_test_rows_and_reruns(splitter, tmp_path):
+    groups = np.arange(203) // 8 if isinstance(splitter, selection.GroupKFold) else None
+    data = as_dataset(table(), groups=groups)
+    record = hq.run(compared(data, splits=splitter, n_seeds=2), tmp_path)
+    theirs = splitter.split(data.X, data.y, groups)
+    for split, (training, test) in zip(record.datasets["toy"].splits, theirs, strict=True):
+        assert (sorted([*split.fit, *split.validation]), [*split.test]) == ([*training], [*test])
+        assert groups is None or not {*groups[split.fit]} & {*groups[split.validation]}
+        assert (split.fit.max() < split.validation.min()) == isinstance(splitter, selection.TimeSeriesSplit)
+    assert_same_fits(record, hq.rerun_benchmark(tmp_path, {"toy": data}).record)
+
+
+def test_a_shuffling_splitter_takes_the_seed_grows_and_warns_of_parted_groups(tmp_path, monkeypatch, caplog):
+    data, trained = as_dataset(table(), groups=np.arange(203) // 8), watch_training(monkeypatch)
+    for count in (2, 3):
+        hq.run(compared(data, splits=selection.StratifiedShuffleSplit(count), n_seeds=1), tmp_path)
+    assert len(trained) == 6
+    assert "Some groups have both training and test rows" in caplog.text
+    with pytest.raises(hq.InputError, match="LeaveOneOut cannot split"):
+        splits_of(table(), splits=selection.LeaveOneOut())
+
+
+@pytest.mark.parametrize("metric", ["mcc", "roc_auc"])
+def test_the_bootstrap_agrees_with_drawing_rows_and_seeds_by_hand(tmp_path, metric):
+    record = hq.run(compared(two_files(tmp_path), n_seeds=8))
+    y, random = record.datasets["toy"].y[200:], np.random.default_rng(0)
+    score = roc_auc if metric == "roc_auc" else matthews_corrcoef
+    outputs = [
+        [
+            fit.test_logits if metric == "roc_auc" else predictions("binary", fit.test_logits, fit.threshold)
+            for fit in record.fits_of("toy", name).values()
+        ]
+        for name in RIVALS
+    ]
+
+    def lead(rows, seeds):
+        return np.mean(
+            [score(y[rows], outputs[0][s][rows]) - score(y[rows], outputs[1][s][rows]) for s in seeds]
+        )
+
+    drawn = [lead(random.integers(200, size=200), random.integers(8, size=8)) for _ in range(200)]
+    estimate = bootstrap_lead(record, "toy", *RIVALS, metric).lead.estimate
+    assert estimate.mean == pytest.approx(lead(np.arange(200), range(8)))
+    assert estimate.standard_error == pytest.approx(np.std(drawn), rel=0.2)
+
+
+def test_copies_of_a_test_row_add_no_evidence_if_they_are_one_group(tmp_path):
+    def row_variance(copies):
+        test = pd.concat([frame(1).assign(who=np.arange(200) + 500)] * copies)
+        data = two_files(tmp_path, test, frame().assign(who=np.arange(200)), target="label", group="who")
+        steady = {
+            "logistic": RIVALS["logistic"],
+            "damped": replace(RIVALS["logistic"], learner=LogisticRegression(C=1e-3)),
+        }
+        hq.run(hq.Experiment({"toy": data}, steady, n_seeds=2), tmp_path / str(copies))
+        return bootstrap_lead(hq.load_record(tmp_path / str(copies)), "toy", *steady, "mcc").lead.row_variance
+
+    assert row_variance(4) == pytest.approx(row_variance(1))
+    assert row_variance(1) > 0
