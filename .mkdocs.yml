@@ -9,9 +9,11 @@ nav:
   - Data: data.md
   - Models:
       - Circuits and models: models.md
+      - A circuit of your own: own-circuits.md
       - Noise, shots and devices: noise.md
       - Training: training.md
       - Estimators and saved models: estimators.md
+      - Exporting a circuit: export.md
       - Diagnostics: diagnostics.md
   - Experiments:
       - The runner: experiments.md

@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
+import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, _safe_indexing, check_array, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -22,11 +23,12 @@ from hqnn_jax.data import TableEncoder
 from hqnn_jax.data.checks.inspection import inspect_frame
 from hqnn_jax.data.splitting.validation import hold_out
 from hqnn_jax.errors import InputError, unknown_name
+from hqnn_jax.evaluation import PlattScaler
 from hqnn_jax.models import VQC, SerialHybrid
-from hqnn_jax.training import Recipe, TrainedModel, train_model
+from hqnn_jax.training import Recipe, TrainedModel, load_model, train_model
 from hqnn_jax.training.trained.model import class_codes
 
-__all__ = ["HybridClassifierEstimator", "HybridRegressorEstimator"]
+__all__ = ["HybridClassifierEstimator", "HybridRegressorEstimator", "load_estimator"]
 
 _CIRCUIT_SETTINGS = ("n_qubits", "n_layers", "encoding", "entangler", "readout")
 _RECIPE_SETTINGS = ("lr", "batch_size", "max_epochs", "patience", "weight_decay")
@@ -42,7 +44,7 @@ class _HybridEstimator(BaseEstimator):
     n_layers: int = 2
     encoding: Any = "angle"
     entangler: Any = "ring"
-    readout: str = "all"
+    readout: Any = "all"
     lr: float = 0.01
     batch_size: int = 32
     max_epochs: int = 200
@@ -53,16 +55,31 @@ class _HybridEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
     def _checked_rows(self, X: Any, *, reset: bool) -> Any:
-        """A DataFrame stays one, so that its text columns can be encoded."""
+        """A DataFrame stays one, and other text stays text, so that it can be encoded."""
+        if reset:
+            vars(self).pop("_was_loaded", None)
         if isinstance(X, pd.DataFrame):
-            return validate_data(self, X, reset=reset, skip_check_array=True)
+            # A saved model finds its columns by name, and its file may have had others.
+            by_name = hasattr(self, "_was_loaded")
+            return X if by_name else validate_data(self, X, reset=reset, skip_check_array=True)
+        dtype = object if not sparse.issparse(X) and np.asarray(X).dtype.kind in "OU" else np.float64
         if np.ma.isMaskedArray(X):
-            X = np.ma.filled(X.astype(np.float64), np.nan)
-        return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+            X = np.ma.filled(X.astype(dtype), np.nan)
+        options = {"accept_sparse": "csr", "ensure_all_finite": dtype is not object and "allow-nan"}
+        return validate_data(self, X, reset=reset, dtype=dtype, **options)
+
+    def _adopt(self, trained: TrainedModel) -> Self:
+        """Become fitted, with a model that was trained elsewhere."""
+        self.trained_model_, self.history_, self._was_loaded = trained, trained.history, True
+        first_step = trained.preprocess[0] if trained.preprocess else None
+        self.n_features_in_ = getattr(first_step, "n_features_in_", trained.n_features)
+        if trained.choices.features:
+            self.feature_names_in_ = np.array(list(trained.choices.features), dtype=object)
+        return self
 
     def _checked_data(self, X: Any, y: Any, dtype: Any) -> tuple[Any, np.ndarray]:
         if y is None:
@@ -196,13 +213,29 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """One column of probabilities for each of `classes_`, calibrated if a calibrator was fitted."""
-        check_is_fitted(self, "trained_model_")
-        return self.trained_model_.predict_proba(self._checked_rows(X, reset=False))
+        return self._probabilities(X)[:, self._order()]
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's label: by `threshold_` for two classes, and the likeliest of several."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[class_codes(self.trained_model_, probabilities)]
+        probabilities = self._probabilities(X)
+        return self.classes_[np.argsort(self._order())[class_codes(self.trained_model_, probabilities)]]
+
+    def _probabilities(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "trained_model_")
+        return self.trained_model_.predict_proba(self._checked_rows(X, reset=False))
+
+    def _order(self) -> np.ndarray:
+        """The model's code for each of `classes_`. A saved model may have its positive class last."""
+        return np.argsort(np.array(self.trained_model_.classes), kind="stable")
+
+    def _adopt(self, trained: TrainedModel) -> Self:
+        super()._adopt(trained)
+        # scikit-learn's scorers rely on sorted classes.
+        self.classes_, self.calibrator_ = np.array(trained.classes)[self._order()], trained.calibrator
+        self.threshold_ = math.nan
+        if trained.task == "binary":
+            self.threshold_ = trained.threshold if self._order()[1] else 1 - trained.threshold
+        return self
 
     def _check_threshold(self, n_classes: int) -> None:
         if self.threshold == "optimal":
@@ -234,6 +267,32 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
         if not np.isfinite(logit):
             return trained.threshold
         return float(trained.probabilities(np.array([logit]))[0, 1])
+
+
+def load_estimator(
+    path: str | os.PathLike[str], *, custom: Iterable[Any] = ()
+) -> HybridClassifierEstimator | HybridRegressorEstimator:
+    """A saved model as a fitted estimator that predicts as `load_model(path, custom=custom)` does.
+
+    Its settings are the model and the parts of the recipe that an estimator has, so it can be cloned.
+    """
+    trained = load_model(path, custom=custom)
+    recipe = trained.recipe
+    settings = {name: getattr(recipe, name) for name in _RECIPE_SETTINGS} if recipe else {}
+    if not trained.classes:
+        return HybridRegressorEstimator(trained.model, **settings)._adopt(trained)
+    if recipe is not None:
+        settings |= {
+            "loss": recipe.loss,
+            "monitor": "mcc" if recipe.monitor == "metric" else str(recipe.monitor),
+        }
+        if isinstance(weights := recipe.class_weight, str | None):
+            settings["class_weight"] = weights
+        else:
+            settings["class_weight"] = dict(zip(trained.classes, weights, strict=False))
+    if trained.calibrator is not None:
+        settings["calibration"] = "platt" if isinstance(trained.calibrator, PlattScaler) else "temperature"
+    return HybridClassifierEstimator(trained.model, **settings)._adopt(trained)
 
 
 def _training_parts(strata: np.ndarray, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:

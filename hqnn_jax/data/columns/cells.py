@@ -89,7 +89,10 @@ def typed_column(
 ) -> tuple[np.ndarray | pd.Categorical, list[Finding]]:
     """float64 with NaN for a column of numbers, text categories for any other, and notes on what was done."""
     if cells.dtype.kind == "c":
-        raise InputError(f"Column {name!r} holds complex numbers; give its real and imaginary parts apart.")
+        raise InputError(
+            f"Complex data not supported: column {name!r} holds complex numbers; give its real and "
+            "imaginary parts apart."
+        )
     declared = notation.column
     categorical = categorical or (declared is not None and declared.kind == "categories")
     if cells.dtype.kind in "biuf" and not categorical:

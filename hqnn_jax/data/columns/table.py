@@ -1,5 +1,6 @@
 """A table as a file or an array gave it, before any column has a role."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +12,8 @@ from hqnn_jax.data.columns.choices import Choices, Declared
 from hqnn_jax.data.columns.names import column_names, tidy
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
+
+_MOST_CELLS_FROM_SPARSE = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -88,14 +91,19 @@ def table_of(X: Any) -> RawTable:
 def _frame_of(X: Any) -> pd.DataFrame:
     if np.ma.isMaskedArray(X) and X.ndim == 2:
         return pd.DataFrame(X, columns=column_names([None] * X.shape[1]))
+    if hasattr(X, "toarray") and math.prod(X.shape) > _MOST_CELLS_FROM_SPARSE:
+        raise InputError(
+            f"A sparse matrix is made dense, which is done up to {_MOST_CELLS_FROM_SPARSE:,} cells, and this "
+            f"one has the shape {X.shape}; reduce its columns first, as with TruncatedSVD in a Pipeline."
+        )
     try:
         array = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
     except ValueError as error:
         raise InputError("The rows of X differ in length; give every row the same features.") from error
     if array.ndim != 2:
         raise InputError(
-            f"X must have the shape (rows, features), not {array.shape}; for one feature use X.reshape(-1, "
-            "1)."
+            f"X must have the shape (rows, features), not {array.shape}. Reshape your data with "
+            "X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
         )
     names = list(getattr(X, "columns", [None] * array.shape[1]))
     return pd.DataFrame(array, columns=column_names(names), copy=False).infer_objects()

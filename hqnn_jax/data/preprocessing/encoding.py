@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hqnn_jax.data.columns.cells import Notation, typed_column, unit_of
 from hqnn_jax.data.columns.choices import Declared
-from hqnn_jax.data.columns.names import category_key, find_columns
+from hqnn_jax.data.columns.names import category_key, column_names, find_columns
 from hqnn_jax.data.columns.pooling import MOST_CATEGORIES, category_counts, kept_categories, pooling_notes
 from hqnn_jax.data.columns.table import table_of
 from hqnn_jax.data.remedies import errors_without_flags, without_flags
@@ -49,7 +49,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         frame = table_of(X).cells
         if 0 in frame.shape:
             raise InputError(
-                f"A table needs at least one row and one column, but its shape is {frame.shape}."
+                f"The table has 0 {'feature' if len(frame) else 'sample'}(s) (shape={frame.shape}) while a "
+                "minimum of 1 is required."
             )
         columns, notes = [], []
         for name, cells in frame.items():
@@ -79,7 +80,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The name of each encoded column, such as `job=cook`."""
         check_is_fitted(self)
-        return np.array([name for column in self.columns_ for name in _encoded_names(column)], dtype=object)
+        named = zip(self.columns_, self._input_names(input_features), strict=True)
+        names = [text for column, name in named for text in _encoded_names({**column, "name": name})]
+        return np.array(names, dtype=object)
 
     @property
     def categorical_(self) -> list[str]:
@@ -103,6 +106,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.sparse = True
         return tags
 
     def _adopt(self, columns: list[dict[str, Any]], *, by_name: bool) -> Self:
@@ -112,6 +116,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if by_name:
             self.feature_names_in_ = np.array([column["name"] for column in columns], dtype=object)
         return self
+
+    def _input_names(self, given: Any) -> list[str]:
+        """The columns' names. An earlier step of a pipeline may know those of an array."""
+        own = [column["name"] for column in self.columns_]
+        if given is None:
+            return own
+        # scikit-learn takes columns that are only numbered for columns without names.
+        has_names = hasattr(self, "feature_names_in_") and not all(name.isdigit() for name in own)
+        if has_names and column_names(given) != own:
+            raise InputError("input_features is not equal to feature_names_in_; leave it out.")
+        if len(given) != len(own):
+            raise InputError(f"input_features should have length equal to {len(own)}, not {len(given)}.")
+        return column_names(given)
 
     def _count_unseen(self, X: Any) -> dict[str, int]:
         """For each column that has any, the filled cells whose category has no encoded column of its own."""
