@@ -9,6 +9,8 @@ from jax.experimental.xla_metadata import set_xla_metadata
 HIGHEST = jax.lax.Precision.HIGHEST
 """GPUs and TPUs otherwise round the factors of a float32 product, and err by about 2e-4."""
 
+_LONGEST_SUM = 16
+
 
 def select(table: Array, index: np.ndarray | Array) -> Array:
     """`table[index]` for indices known to be in range, as a slice where they are evenly spaced."""
@@ -25,12 +27,41 @@ def select(table: Array, index: np.ndarray | Array) -> Array:
 
 
 def add_up(terms: Array, target: np.ndarray | Array, size: int) -> Array:
-    """The sum of the rows of `terms` that have each target."""
+    """The sum of the rows of `terms` that have each target.
+
+    A GPU's scatter adds in an order that changes from run to run, so there known targets gather their terms.
+    """
+    if jax.default_backend() != "cpu" and isinstance(target, np.ndarray):
+        return _gathered_sums(terms, target, size)
     numbers = jax.lax.ScatterDimensionNumbers((1,), (0,), (0,))
     zeros = jnp.zeros((size, terms.shape[1]), terms.dtype)
     return jax.lax.scatter_add(
         zeros, target.astype(np.int32)[:, None], terms, numbers, mode="promise_in_bounds"
     )
+
+
+def _gathered_sums(terms: Array, target: np.ndarray, size: int) -> Array:
+    """Long sums are cut into pieces, so that they do not make the short ones pad."""
+    piece = _ranks(target) // _LONGEST_SUM
+    if piece.any():
+        pieces, index = np.unique(piece * size + target, return_inverse=True)
+        return _gathered_sums(_gathered_sums(terms, index, len(pieces)), pieces % size, size)
+    slots = slots_by_target(target, size) % (len(terms) + 1)
+    return select(jnp.pad(terms, [(0, 1), (0, 0)]), slots.astype(np.int32)).sum(axis=0)
+
+
+def slots_by_target(target: np.ndarray, size: int) -> np.ndarray:
+    """The terms of each target as a column of (most terms, size), padded with −1."""
+    rank = _ranks(target)
+    slots = np.full((rank.max(initial=0) + 1, size), -1)
+    slots[rank, target] = np.arange(len(target))
+    return slots
+
+
+def _ranks(target: np.ndarray) -> np.ndarray:
+    """How many earlier terms have the same target."""
+    order = np.argsort(target, kind="stable")
+    return np.argsort(order) - np.searchsorted(target[order], target)
 
 
 def row_sums(table: Array) -> Array:

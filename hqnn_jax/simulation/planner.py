@@ -1,7 +1,7 @@
 """Choose the cheapest exact engine for a program from its gates alone, and run it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol
@@ -13,6 +13,7 @@ from jax import Array
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.simulation.engines import chain, mixed, pauli, statevector
+from hqnn_jax.simulation.engines.derivatives import boundary
 from hqnn_jax.simulation.program import Demand, Parameters, Program
 
 GRADIENTS = ("backprop", "adjoint")
@@ -21,6 +22,8 @@ MEMORY_LIMIT = 8 * 2**30
 # Past this size a batch is split into chunks, and a state vector's gradient stops storing states.
 _COMFORTABLE_BYTES = 2**29
 _MOST_INDEX_BITS = 30
+# Exploring this many paths or edges takes no time worth saving.
+_LEAST_BUDGET = 2000
 # Past this width a dense engine's cost overflows a float.
 _MOST_DENSE_WIRES = 400
 
@@ -39,7 +42,7 @@ class Budget(NamedTuple):
     most: int
 
     def beside(self, rivals: Iterable[Engine]) -> int:
-        allowed = (max(rival.demand().nanoseconds * self.per_nanosecond, 64) for rival in rivals)
+        allowed = (max(rival.demand().nanoseconds * self.per_nanosecond, _LEAST_BUDGET) for rival in rivals)
         return int(min([self.most, *allowed]))
 
 
@@ -66,7 +69,7 @@ class EngineKind:
 
 _NEEDS_SHALLOW = (
     "cannot run this circuit: it needs a shallow one, read out by Pauli observables, "
-    "with no state preparation and no matrix or channel on several wires"
+    "with no state preparation, and on several wires no matrix and only Pauli channels"
 )
 # They are tried from the last to the first, so that the dense ones set the budgets of the sparse ones.
 ENGINES = {
@@ -105,7 +108,8 @@ class Plan:
     """How a circuit will run.
 
     `memory_bytes` estimates a training step's arrays, `n_wires` counts the wires inside the light cone of the
-    measurements, and `chunk_rows` is how many rows are simulated at once.
+    measurements, and `chunk_rows` is how many rows are simulated at once. `nanoseconds` is a rough estimate
+    of a training step's time for each row, on one CPU core.
     """
 
     engine: str
@@ -113,6 +117,7 @@ class Plan:
     memory_bytes: int
     n_wires: int
     chunk_rows: int
+    nanoseconds: float = field(default=0.0, repr=False, compare=False)
 
 
 def plan(program: Program, rows: int, options: Options) -> Plan:
@@ -134,7 +139,7 @@ def _run(
 
     def some_rows(index: Array | None) -> Array:
         own = (
-            a[None] if not batched else a if index is None else a[index]
+            a[None] if not batched else boundary(a if index is None else a[index])
             for a, batched in zip(arrays, per_row, strict=True)
         )
         result = engine(Parameters(tuple(own)))
@@ -186,7 +191,9 @@ def _choose(program: Program, rows: int, options: Options, itemsize: int) -> tup
         spare = max(comfortable // itemsize - demand.numbers_shared, demand.numbers_shared // 8)
         n_chunks = -(-rows // max(spare // demand.numbers_per_row, 1))
         chunk = -(-rows // max(n_chunks, 1))
-        chosen = Plan(name, gradient, _bytes(demand, chunk, itemsize), program.n_wires, chunk)
+        chosen = Plan(
+            name, gradient, _bytes(demand, chunk, itemsize), program.n_wires, chunk, demand.nanoseconds
+        )
         index_bits = kind.bits_per_wire * program.n_wires
         if chosen.memory_bytes <= options.memory_limit and index_bits <= _MOST_INDEX_BITS:
             return chosen, engine

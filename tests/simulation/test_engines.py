@@ -110,13 +110,6 @@ def test_second_derivatives_are_exact(route):
         np.testing.assert_allclose(both(circuit), both(closed_form), rtol=0, atol=1e-10)
 
 
-@pytest.mark.parametrize("route", ROUTES)
-def test_forward_mode_raises(route):
-    circuit = qml.QNode(pair, qml.device("hqnn.jax", **ROUTES[route]))
-    with pytest.raises(TypeError, match="forward-mode"):
-        jax.jit(jax.jacfwd(circuit)).lower(np.ones(2))
-
-
 def test_forward_mode_works_with_the_shift_rule():
     circuit = qml.QNode(pair, qml.device("hqnn.jax"), diff_method="parameter-shift")
     found, reference = (jax.jacfwd(f)(np.float32([0.4, -1.3])) for f in (circuit, closed_form))

@@ -15,6 +15,7 @@ from jax import Array
 
 from hqnn_jax.simulation.arrays import HIGHEST, select
 from hqnn_jax.simulation.engines.algebra import PAULIS, clifford_matrix, transfer_matrix
+from hqnn_jax.simulation.engines.derivatives import with_backward
 from hqnn_jax.simulation.engines.runs import Run, RunMatrices, into_runs
 from hqnn_jax.simulation.program import CLIFFORDS, Demand, Gate, Parameters, Program
 
@@ -171,16 +172,11 @@ def _moved(state: Array, move: Array) -> Array:
     return select(state, reduce(jnp.add, digits))
 
 
-@jax.custom_vjp
-def _reorder(state: Array, move: Array) -> Array:
-    """Bring digit `move[i]` of the index to place i. The gradient is the inverse move, not a scatter."""
-    return _moved(state, move)
-
-
-_reorder.defvjp(
+_reorder = with_backward(
     lambda state, move: (_moved(state, move), move),
     lambda move, cotangent: (_moved(cotangent, jnp.argsort(move)), None),
 )
+"""Bring digit `move[i]` of the index to place i. The gradient is the inverse move, not a scatter."""
 
 
 def _on_each_wire(matrix: np.ndarray, tensor: Array) -> Array:

@@ -5,7 +5,7 @@ string into a few *paths*, each weighted by an entry of the run's transfer matri
 state a string's value is a product of Bloch components. Nothing is truncated.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -14,11 +14,14 @@ from jax import Array
 
 from hqnn_jax.simulation.arrays import HIGHEST, add_up
 from hqnn_jax.simulation.engines.algebra import clifford_matrix
-from hqnn_jax.simulation.engines.polynomials import Polynomials, packed
+from hqnn_jax.simulation.engines.derivatives import product
+from hqnn_jax.simulation.engines.polynomials import Polynomials, packed, products
 from hqnn_jax.simulation.engines.runs import Run, RunMatrices, into_runs, pattern, possible_components
 from hqnn_jax.simulation.program import CLIFFORDS, SPARSE_PAIRS, Demand, Gate, Parameters, Program
 
 _MOST_FACTORS = 12
+# A matrix product takes about this many entries in the time that a polynomial takes for one factor.
+_ENTRIES_PER_FACTOR = 4
 
 
 class _Paths(NamedTuple):
@@ -45,19 +48,25 @@ class _Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PauliEngine:
-    """`steps` give each string's weight, `levels` its value, and `word` the observable it belongs to."""
+    """`steps` give each string's weight, `levels` its value, and `word` the observable it belongs to.
+
+    With `pairs`, the steps give a matrix of weights instead, and the levels give the strings' two halves.
+    """
 
     n_words: int
     matrices: RunMatrices
     steps: list[Polynomials]
     levels: list[Polynomials]
     word: np.ndarray
+    pairs: Polynomials | None = None
 
     def demand(self) -> Demand:
         shared = sum(step.n_factors for step in self.steps)
-        per_row = sum(level.n_factors for level in self.levels) + len(self.word)
+        per_row = sum(level.n_factors for level in self.levels)
+        entries = self.steps[-1].size if self.pairs else 0
+        per_row += self.pairs.n_factors + entries // _ENTRIES_PER_FACTOR if self.pairs else len(self.word)
         per_row += self.matrices.runs_per_row * 4 * shared
-        return Demand(per_row / 2 + shared / 32, 3 * per_row + 16, 12 * shared)
+        return Demand(per_row / 2 + shared / 32, 3 * per_row + 16, 12 * shared + 3 * entries)
 
     def __call__(self, parameters: Parameters) -> Array:
         if not len(self.word):
@@ -69,9 +78,16 @@ class PauliEngine:
             weights = step(entries, weights)
         for level in self.levels:
             values = level(values)
+        if self.pairs:
+            return self.pairs(values, product(weights.reshape(-1, len(values)), values))
         if weights.shape[1] == 1 and self.n_words <= 16:
             by_word = (self.word == np.arange(self.n_words)[:, None]) * weights.T
-            return jnp.matmul(by_word, values, precision=HIGHEST)
+            # With one row on the left, XLA does well to fuse the gradient into its readers.
+            return (
+                product(by_word, values)
+                if self.n_words > 1
+                else jnp.matmul(by_word, values, precision=HIGHEST)
+            )
         return add_up(weights * values, self.word, self.n_words)
 
 
@@ -116,7 +132,23 @@ def prepare(program: Program, most_paths: int) -> PauliEngine | None:
         for i, s in enumerate(_without_dead_ends([*steps, step]))
     ]
     matrices = RunMatrices(program, leading, runs)
-    return PauliEngine(len(letters), matrices, polynomials, _levels(strings.letters), strings.word)
+    engine = PauliEngine(len(letters), matrices, polynomials, _levels(strings.letters), strings.word)
+    if matrices.runs_per_row or len(engine.levels) < 2 or engine.levels[-1].indices[0].shape[1] < 2:
+        return engine
+    return min(engine, _in_halves(engine), key=lambda candidate: candidate.demand().nanoseconds)
+
+
+def _in_halves(engine: PauliEngine) -> PauliEngine:
+    """Sum over the first halves of the strings with one matrix product, then over the second halves."""
+    *levels, last = engine.levels
+    *steps, weights = engine.steps
+    first, second = last.indices[0].T
+    size = levels[-1].size
+    pairs, row = np.unique(engine.word * size + second, return_inverse=True)
+    matrix = replace(weights, size=len(pairs) * size, target=(row * size + first)[weights.target])
+    factors = (pairs[:, None] % size, np.arange(len(pairs))[:, None])
+    sums = Polynomials(engine.n_words, pairs // size, np.ones(len(pairs)), factors)
+    return replace(engine, steps=[*steps, matrix], levels=levels, pairs=sums)
 
 
 def _levels(letters: np.ndarray) -> list[Polynomials]:
@@ -127,7 +159,7 @@ def _levels(letters: np.ndarray) -> list[Polynomials]:
         distinct, index = np.unique(np.vstack([[0, 0], pairs]) @ [1 << 32, 1], return_inverse=True)
         levels.append(np.column_stack(np.divmod(distinct, 1 << 32)))
         parts = index[1:].reshape(len(parts), -1)
-    return [Polynomials(len(f), np.arange(len(f)), np.ones(len(f)), (f,)) for f in [*levels, packed(parts)]]
+    return [products(factors) for factors in [*levels, parts if parts.shape[1] == 2 else packed(parts)]]
 
 
 def _start(word: np.ndarray, letters: np.ndarray) -> _Paths:

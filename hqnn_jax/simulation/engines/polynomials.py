@@ -6,14 +6,14 @@ its gradient, which is again a set of polynomials. Automatic differentiation wou
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation.arrays import add_up, materialised, row_sums, select
+from hqnn_jax.simulation.arrays import add_up, materialised, row_sums, select, slots_by_target
+from hqnn_jax.simulation.engines.derivatives import with_backward
 
 # Sums of up to this many factors in all are unrolled. Longer ones take a scatter, which compiles sooner.
 _MOST_UNROLLED = 24
@@ -37,7 +37,14 @@ class Polynomials:
         return sum(index.size for index in self.indices)
 
     def __call__(self, *tables: Array) -> Array:
-        return _differentiable(self, tables)
+        return with_backward(lambda *tables: (self.values(tables), tables), self._backward)(*tables)
+
+    def _backward(self, tables: tuple[Array, ...], cotangent: Array) -> list[Array]:
+        gradients = []
+        for i, table in enumerate(tables):
+            gradient = self.derivative(i, len(table)).values([*tables, cotangent])
+            gradients.append(gradient if gradient.shape == table.shape else row_sums(gradient)[:, None])
+        return gradients
 
     def values(self, tables: Sequence[Array]) -> Array:
         rows = jnp.broadcast_shapes(*(table.shape[1:] for table in tables))
@@ -75,32 +82,12 @@ class Polynomials:
         )
 
 
-def slots_by_target(target: np.ndarray, size: int) -> np.ndarray:
-    """The terms of each target as a column of (most terms, size), padded with −1."""
-    order = np.argsort(target, kind="stable")
-    rank = np.arange(len(target)) - np.searchsorted(target[order], target[order])
-    slots = np.full((rank.max(initial=0) + 1, size), -1)
-    slots[rank, target[order]] = order
-    return slots
+def products(factors: np.ndarray) -> Polynomials:
+    """One output for each row of `factors`: the product of the rows of the table that it names."""
+    return Polynomials(len(factors), np.arange(len(factors)), np.ones(len(factors)), (factors,))
 
 
 def packed(factors: np.ndarray) -> np.ndarray:
     """The same products in as few columns as hold them."""
     width = int(np.count_nonzero(factors, axis=1).max(initial=1))
     return np.sort(factors, axis=1)[:, -width:].astype(np.int32)
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _differentiable(polynomials: Polynomials, tables: tuple[Array, ...]) -> Array:
-    return polynomials.values(tables)
-
-
-def _backward(polynomials: Polynomials, tables: tuple[Array, ...], cotangent: Array) -> tuple:
-    gradients = []
-    for i, table in enumerate(tables):
-        gradient = polynomials.derivative(i, len(table)).values([*tables, cotangent])
-        gradients.append(gradient if gradient.shape == table.shape else row_sums(gradient)[:, None])
-    return (tuple(gradients),)
-
-
-_differentiable.defvjp(lambda polynomials, tables: (polynomials.values(tables), tables), _backward)

@@ -10,13 +10,13 @@ from functools import lru_cache, reduce
 from itertools import zip_longest
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from hqnn_jax.simulation.arrays import materialised, row_sums
 from hqnn_jax.simulation.engines.algebra import DENSE, gate_terms, transfer_matrix
+from hqnn_jax.simulation.engines.derivatives import with_backward
 from hqnn_jax.simulation.engines.polynomials import Polynomials, packed
 from hqnn_jax.simulation.engines.trigonometry import cos_sin
 from hqnn_jax.simulation.program import CHANNELS, ROTATIONS, Gate, Parameters, Program, Slot
@@ -103,11 +103,15 @@ def possible_components(leading: Sequence[Sequence[Run]], *, amplitudes: bool = 
 
 
 class _Group(NamedTuple):
-    """Where some runs' numbers lie among the polynomials, and the runs' per-row angles if any."""
+    """Where some runs' numbers lie among the polynomials, and the runs' per-row angles if any.
+
+    Numbers that are `known` while tracing need no gradient.
+    """
 
     start: int
     shape: tuple[int, int, int]
     angles: list[Slot | float]
+    known: np.ndarray | None = None
 
 
 class RunMatrices:
@@ -140,6 +144,7 @@ class RunMatrices:
         per_row = [next((g for g in run if self._program.depends_on_row([g])), None) for run in runs]
         angles = [gate.value if gate else 0.0 for gate in per_row] if any(per_row) else []
         group = _Group(self._size, (len(runs), 3 if angles else 1, right.size), angles)
+        first_term = len(self._terms)
         for run, special in zip(runs, per_row, strict=True):
             for atoms, matrix in _monomials(run, self._amplitudes):
                 pairs = [(atom, gate) for atom, gate in zip(atoms, run, strict=True) if atom != "1"]
@@ -148,7 +153,10 @@ class RunMatrices:
                 entries, start = (matrix @ right).ravel(), self._size + part * right.size
                 self._terms += [(start + i, entry, shared) for i, entry in enumerate(entries) if entry]
             self._size += group.shape[1] * right.size
-        return group
+        target, coefficient, factors = zip(*self._terms[first_term:], strict=True)
+        if any(factors):
+            return group
+        return group._replace(known=np.bincount(target, coefficient, self._size)[group.start :])
 
     def _numbered(self) -> Polynomials:
         keys: list = [None, *((atom, angle) for atom in ("cos", "sin") for angle in self._angles)]
@@ -176,6 +184,8 @@ class RunMatrices:
         parts = jnp.split(shared, [group.start for group in self._groups[1:]])
         matrices = []
         for group, part in zip(self._groups, parts, strict=True):
+            if group.known is not None:
+                part = jnp.asarray(group.known, float)
             if group.angles:
                 angles = parameters.take(group.angles) * (0.5 if self._amplitudes else 1)
                 part = _turned(part.reshape(group.shape), angles)
@@ -193,12 +203,6 @@ _CHANNEL_ATOMS = {
     "1-4p/3": lambda p: 1 - 4 / 3 * p,
     "sqrt(1-p)": lambda p: jnp.sqrt(1 - p),
 }
-
-
-@jax.custom_vjp
-def _turned(parts: Array, angles: Array) -> Array:
-    """A + B cos + C sin: (runs, entries, rows) from parts (runs, 3, entries) and angles (runs, rows)."""
-    return _turned_forward(parts, angles)[0]
 
 
 def _turned_forward(parts: Array, angles: Array) -> tuple[Array, tuple]:
@@ -221,4 +225,5 @@ def _turned_backward(saved: tuple, cotangent: Array) -> tuple[Array, Array]:
     )
 
 
-_turned.defvjp(_turned_forward, _turned_backward)
+_turned = with_backward(_turned_forward, _turned_backward)
+"""A + B cos + C sin: (runs, entries, rows) from parts (runs, 3, entries) and angles (runs, rows)."""

@@ -3,8 +3,8 @@
 A CNOT or CZ lets each of its wires learn one bit of the other's letter. Given those two bits, its *bond*, the
 wires are independent. So each wire's histories are listed alone, guessing the other bit, and are then joined
 where their bonds agree. A node is the state of the bonds that cross a cut, together with the observable's
-letters so far: observables that begin alike share their nodes. The bond of a Pauli channel on two wires is the
-second wire's letter.
+letters so far: observables that begin alike share their nodes. The bond of a Pauli channel on two wires is
+the second wire's letter.
 """
 
 from collections.abc import Sequence
@@ -93,6 +93,17 @@ def build_trellis(
     # The last nodes are numbered by observable, so one that no path reaches reads zero.
     wires[-1] = (wires[-1][0], nodes[wires[-1][1]] >> _BOND_BITS, *wires[-1][2:])
     return Trellis(_without_dead_ends(wires, np.arange(prefix.max() + 1)), prefix)
+
+
+def fused(first: Wire, second: Wire) -> Wire | None:
+    """Two neighbours as one wire with 16 letters, or None if that takes more edges than they have."""
+    try:
+        i, j = _join(first.target, second.source, len(first.sign) + len(second.sign))
+    except TooManyEdges:
+        return None
+    letter, sign = 4 * first.letter[i] + second.letter[j], first.sign[i] * second.sign[j]
+    factors = packed(np.column_stack([first.factors[i], second.factors[j]]))
+    return Wire(first.source[i], second.target[j], letter, sign, factors)
 
 
 def _events(sequence: Sequence[Run | Gate], n_wires: int) -> list[list[_Half | tuple[int, Run]]]:
