@@ -32,13 +32,20 @@ from hqnn_jax.circuits.readout.observables import (
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.planner import MEMORY_LIMIT
 
+# For each gate and amplitude under backprop, from the timings of default.qubit in tests/benchmarks/speed.py.
+_DENSE_NANOSECONDS = 7
+
 
 class RunPlan(NamedTuple):
-    """The engine and estimated memory of a training step; None and 0 on a device that is not known."""
+    """The engine and estimated memory of a training step; None and 0 on a device that is not known.
+
+    `nanoseconds` estimates the time of one row in that step, and is None on a device outside JAX.
+    """
 
     device: str
     engine: str | None
     memory_bytes: int
+    nanoseconds: float | None = None
 
 
 def plan_run(circuit: AnyCircuit, backend: Backend, n_inputs: int, rows: int) -> RunPlan:
@@ -75,7 +82,13 @@ def _own_plan(circuit: AnyCircuit, backend: Backend, x: Any, weights: Any) -> Ru
     memory = sum(plan.memory_bytes for plan in plans)
     if not whole:
         memory = _checked(memory * len(x), OWN_DEVICE, "use a smaller batch or fewer qubits")
-    return max(plans, key=lambda plan: plan.memory_bytes)._replace(memory_bytes=memory)
+    nanoseconds = sum(plan.nanoseconds or 0 for plan in plans)
+    if backend.diff_method == "parameter-shift":
+        # An angle takes two runs without a gradient, and three of those cost as much as one with it.
+        nanoseconds *= 2 * (weights.size + x.shape[-1]) / 3
+    return max(plans, key=lambda plan: plan.memory_bytes)._replace(
+        memory_bytes=memory, nanoseconds=nanoseconds
+    )
 
 
 def _reading_plan(reading: Reading, n_qubits: int, backend: Backend, ops: list[Operator]) -> RunPlan:
@@ -92,7 +105,7 @@ def _reading_plan(reading: Reading, n_qubits: int, backend: Backend, ops: list[O
                 f"Shots on {len(wires)} wires need all 2^{len(wires)} joint probabilities; use "
                 f"readout='first' or no shots. {error}"
             ) from error
-    return RunPlan(OWN_DEVICE, plan.engine, memory)
+    return RunPlan(OWN_DEVICE, plan.engine, memory, plan.nanoseconds)
 
 
 def _dense_plan(circuit: AnyCircuit, backend: Backend, n_inputs: int, rows: int, itemsize: int) -> RunPlan:
@@ -101,13 +114,15 @@ def _dense_plan(circuit: AnyCircuit, backend: Backend, n_inputs: int, rows: int,
     if not is_simulator(backend) or name in ("default.tensor", "lightning.tensor", "default.clifford"):
         return RunPlan(name, None, 0)
     mixed = name == "default.mixed"
-    memory = (4 if mixed else 2) ** circuit.n_qubits * 2 * itemsize
+    n_amplitudes = (4 if mixed else 2) ** circuit.n_qubits
+    memory, nanoseconds = n_amplitudes * 2 * itemsize, None
     remedy = f"use fewer qubits or a smaller batch, or the device {OWN_DEVICE!r}"
     _checked(memory, name, remedy)
     if qnode_method(backend, circuit.n_qubits) == "backprop":
         uploads, weights = generic_point(circuit, n_inputs, seed=0)
-        memory *= rows * len(expanded(noisy_operations(circuit, backend.noise, uploads[0], weights), is_gate))
-    return RunPlan(name, "mixed" if mixed else "statevector", _checked(memory, name, remedy))
+        n_gates = len(expanded(noisy_operations(circuit, backend.noise, uploads[0], weights), is_gate))
+        memory, nanoseconds = memory * rows * n_gates, _DENSE_NANOSECONDS * n_amplitudes * n_gates
+    return RunPlan(name, "mixed" if mixed else "statevector", _checked(memory, name, remedy), nanoseconds)
 
 
 def _checked(memory: int, name: str, remedy: str) -> int:

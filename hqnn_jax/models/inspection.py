@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from hqnn_jax.circuits import Backend
 from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.inert.search import count_inert
-from hqnn_jax.circuits.planning import plan_run
+from hqnn_jax.circuits.planning import RunPlan, plan_run
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.models.quantum_layer import QuantumLayer, replacing_circuits
 
@@ -32,6 +32,10 @@ class LayerUse(NamedTuple):
     n_inputs: int
     runs_per_row: int
     path: tuple[str, ...]
+
+    def plan(self, batch_size: int) -> RunPlan:
+        """How it runs in a training step of the model."""
+        return plan_run(self.circuit, self.backend, self.n_inputs, batch_size * self.runs_per_row)
 
 
 class Layout(NamedTuple):
@@ -60,10 +64,8 @@ def execution_plan(model: nn.Module, *, n_features: int, batch_size: int) -> lis
     It compiles nothing, and raises `InputError` for a circuit that cannot run.
     """
     check_count("batch_size", batch_size)
-    return [
-        plan_run(layer.circuit, layer.backend, layer.n_inputs, batch_size * layer.runs_per_row)._asdict()
-        for layer in trace_layout(model, n_features).layers
-    ]
+    plans = (layer.plan(batch_size) for layer in trace_layout(model, n_features).layers)
+    return [{"device": p.device, "engine": p.engine, "memory_bytes": p.memory_bytes} for p in plans]
 
 
 def as_model(subject: nn.Module | AnyCircuit, n_features: int | None) -> tuple[nn.Module, int]:

@@ -18,6 +18,7 @@ from hqnn_jax.errors import InputError, check_count, printable
 from hqnn_jax.experiments.running import schedule
 from hqnn_jax.experiments.running.batching import choose_width
 from hqnn_jax.experiments.running.checks import check_condition
+from hqnn_jax.experiments.running.cost.announcing import announce
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.running.warning_filters import steady_warning_filters
 from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
@@ -65,9 +66,15 @@ class Rounds:
     """Runs experiments one after another, and trains no fit that an earlier one or the folder has."""
 
     def __init__(
-        self, folder: RecordFolder | None, n_jobs: int, cluster: Any, fits_per_batch: int | None
+        self,
+        folder: RecordFolder | None,
+        n_jobs: int,
+        cluster: Any,
+        fits_per_batch: int | None,
+        announce_cost: bool,
     ) -> None:
         self._folder, self._n_jobs, self._cluster, self._width = folder, n_jobs, cluster, fits_per_batch
+        self._announce_cost = announce_cost
         self._last: tuple[Experiment, Record] | None = None
         self._announced: set[tuple[str, str]] = set()
         self._started, self._n_trained = time.perf_counter(), 0
@@ -90,7 +97,7 @@ class Rounds:
             with _runner(worker, self._n_jobs, self._cluster, pools) as runner:
                 self._announce_findings(record)
                 for tuning in (True, False):
-                    record = self._run_stage(experiment, record, runner, tuning=tuning)
+                    record = self._run_stage(setup, record, runner, tuning=tuning)
         if self._n_trained or not record.seconds:
             record = replace(record, seconds=_seconds(record, time.perf_counter() - self._started))
         self._last = experiment, record
@@ -122,18 +129,20 @@ class Rounds:
                     level = logging.INFO if finding.severity == "info" else logging.WARNING
                     _log.log(level, "%s", printable(f"{name}: {finding.message} {finding.remedy}".rstrip()))
 
-    def _run_stage(self, experiment: Experiment, record: Record, runner: Runner, *, tuning: bool) -> Record:
+    def _run_stage(self, setup: RunSetup, record: Record, runner: Runner, *, tuning: bool) -> Record:
         """The record with its tuning fits or its outer fits added."""
-        folder = self._folder
+        experiment, folder = setup.experiment, self._folder
         keys = [key for batch in schedule.batches(experiment, record, tuning=tuning) for key in batch]
         if not keys:
             return record
         tuned = record.tuned_settings(keys)
         fits = self._earlier_fits(tuned)
-        if (n_saved := len(fits)) and not self._last:
-            _log.info(
-                "%d of %d %s are already saved.", n_saved, len(keys), "tuning fits" if tuning else "fits"
-            )
+        n_saved, kind = len(fits), "tuning fits" if tuning else "fits"
+        if n_saved and not self._last:
+            _log.info("%d of %d %s are already saved.", n_saved, len(keys), kind)
+        if self._announce_cost:
+            missing = {key: tuned[key] for key in keys if key not in fits}
+            announce(setup, missing, f"{len(missing):,} {kind} to train", self._n_jobs, self._cluster)
         # A half-saved batch runs whole, since regrouping its fits could change their rounding.
         inherited = {key for key in fits if not (folder and folder.began(key))}
         batches = schedule.batches(experiment, record, tuning=tuning, without=inherited)
@@ -170,6 +179,7 @@ def growing_run(
     n_jobs: int | None = None,
     cluster: Any = None,
     fits_per_batch: int | None = None,
+    announce_cost: bool = True,
 ) -> Iterator[Rounds]:
     """Rounds of one growing record, with the arguments of `run`. It is complete when the block ends.
 
@@ -181,7 +191,7 @@ def growing_run(
     check_count("n_jobs", n_jobs)
     check_count("fits_per_batch", 1 if fits_per_batch is None else fits_per_batch)
     with nullcontext() if path is None else open_folder(path) as folder:
-        rounds = Rounds(folder, n_jobs, cluster, fits_per_batch)
+        rounds = Rounds(folder, n_jobs, cluster, fits_per_batch, announce_cost)
         yield rounds
         rounds.finish()
 

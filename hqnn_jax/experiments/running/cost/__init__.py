@@ -1,0 +1,1 @@
+"""What training will cost, said before it starts."""
