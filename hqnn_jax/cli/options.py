@@ -110,6 +110,24 @@ class DataOptions(FileOptions):
 
 
 @dataclasses.dataclass(frozen=True)
+class SplitDataOptions(DataOptions):
+    """For the commands that can judge on test rows that the user names."""
+
+    test_file: Annotated[Path | None, _in_data("Test on the rows of this file.", metavar="FILE")] = None
+    split_column: Annotated[
+        str | None, _in_data("The column that says train or test, or gives the fold.", metavar="COL")
+    ] = None
+
+    def splitter(self, folds: int, repeats: int = 1) -> Any:
+        """As for any data; under a given split, folds that the data's own test rows will replace."""
+        from hqnn_jax.data import Folds
+
+        if self.test_file is None and self.split_column is None:
+            return super().splitter(folds, repeats)
+        return Folds(folds, repeats=repeats)
+
+
+@dataclasses.dataclass(frozen=True)
 class ModelOptions:
     """Which hybrid to build."""
 

@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from sklearn import model_selection
 from sklearn.pipeline import make_pipeline
 
 from hqnn_jax.controls import CONTROLS
 from hqnn_jax.data import Dataset, Folds, load_dataset
+from hqnn_jax.data.splitting.given import SCIKIT_LEARN_SPLITTERS
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview
@@ -47,7 +49,7 @@ def load_experiment(path: str | os.PathLike[str], *, circuits: Mapping[str, Any]
         conditions[name] = _condition(name, table, _table("recipe", file.get("recipe", {})), conditions)
     analysis = Comparison if len(conditions) > 1 else Overview
     options: dict[str, Any] = {name: file[name] for name in ("n_seeds", "seed") if name in file}
-    options["splits"] = _object("splits", file.get("splits", {}), Folds.__name__)
+    options["splits"] = _splitter(_table("splits", file.get("splits", {})))
     options["analysis"] = _object("analysis", _analysis_table(file), analysis.__name__)
     if "tuning" in file:
         options["tuning"] = _call("tuning", Tuning, _table("tuning", file["tuning"]))
@@ -62,6 +64,12 @@ def _analysis_table(file: Mapping[str, Any]) -> dict[str, Any]:
     if "metric" in file and table.setdefault("metric", file["metric"]) != file["metric"]:
         raise InputError("The experiment file gives two metrics, at its top and under [analysis]; keep one.")
     return table
+
+
+def _splitter(table: dict[str, Any]) -> Any:
+    if table.get("type") in SCIKIT_LEARN_SPLITTERS:
+        return _call("splits", getattr(model_selection, table.pop("type")), table)
+    return _object("splits", table, Folds.__name__)
 
 
 def _section(file: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -96,7 +104,7 @@ def _table(where: str, value: Any) -> dict[str, Any]:
 def _dataset(name: str, table: Any, folder: Path) -> Dataset:
     options = _table(f"datasets.{name}", {"source": table} if isinstance(table, str) else table)
     options.setdefault("source", name)
-    for key in {"source", "local_copy"} & options.keys():
+    for key in {"source", "local_copy", "test_file"} & options.keys():
         beside = folder / Path(str(options[key])).expanduser()
         # A bare word that names no file is a built-in dataset.
         options[key] = beside if beside.suffix or beside.is_file() else options[key]
