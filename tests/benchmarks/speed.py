@@ -1,16 +1,14 @@
-"""Every speed figure of docs/performance.md: python -m tests.benchmarks.speed [PART ...]
+"""The scaling figures of docs/performance.md: python -m tests.benchmarks.speed [PART ...]
 
-The parts are peers, scaling, seeds and lightning. TensorCircuit-NG and PyTorch take part if installed.
+The parts are scaling, seeds and lightning.
 Leave JAX's compilation cache off, or the compile times mean nothing.
 """
 
-import importlib.util
 import sys
 import time
 from functools import partial
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 import pennylane as qml
@@ -19,15 +17,8 @@ from hqnn_jax import training
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.diagnostics import fingerprint
 from hqnn_jax.models import SerialHybrid, execution_plan, published_shnn
-from tests.benchmarks import peers
 
 N_FEATURES, BATCH, ROUNDS = 8, 256, 5
-CASES = {
-    "shnn": published_shnn(),
-    "ring": SerialHybrid(Circuit(8, 2)),
-    "deep": SerialHybrid(Circuit(8, 6)),
-    "wide": SerialHybrid(Circuit(12, 2)),
-}
 
 
 def rows(*shape):
@@ -57,18 +48,6 @@ def adam_steps(apply, params, x, y):
     return partial(train, params, *jax.device_put((x, y)))
 
 
-def with_layer(model, layer):
-    """`model.apply` with another simulator's quantum layer in the middle."""
-    squash = {"tanh": jnp.tanh, "sigmoid": jax.nn.sigmoid}[model.squash]
-
-    def apply(variables, x):
-        encoder, quantum, head = (variables["params"][name] for name in ("encoder", "quantum", "head"))
-        angles = model.angle_scale * squash(x @ encoder["kernel"] + encoder["bias"])
-        return (layer(angles, quantum["weights"]) @ head["kernel"] + head["bias"])[:, 0]
-
-    return apply
-
-
 def clock(call):
     started = time.perf_counter()
     jax.block_until_ready(call())
@@ -85,28 +64,6 @@ def race(calls, rounds=ROUNDS):
 
 def engine(model, batch=BATCH):
     return execution_plan(model, n_features=N_FEATURES, batch_size=batch)[0]["engine"]
-
-
-def against_peers():
-    layers = {"default.qubit": peers.default_qubit}
-    if importlib.util.find_spec("tensorcircuit"):
-        layers["TensorCircuit-NG"] = peers.tensorcircuit
-    for case, model in CASES.items():
-        params, few = start(model), 2 if model.circuit.n_qubits > 8 else 10
-        steps = {"hqnn.jax": 20 * few}
-        calls = {"hqnn.jax": adam_steps(model.apply, params, *rows(20 * few, BATCH))}
-        for name, layer in layers.items():
-            apply, x = with_layer(model, layer(model.circuit)), rows(3)[0]
-            np.testing.assert_allclose(apply(params, x), model.apply(params, x), atol=1e-4)
-            calls[name] = adam_steps(apply, params, *rows(few, BATCH))
-        if importlib.util.find_spec("torch"):
-            calls["PennyLane + PyTorch"] = peers.torch_steps(model.circuit, *rows(few, BATCH))
-        compiling, seconds = race(calls)
-        per_step = {name: seconds[name] / steps.get(name, few) for name in calls}
-        for name, own in per_step.items():
-            ratio = np.median(own / per_step["hqnn.jax"])
-            figures = f"{np.median(own) * 1e3:9.3f} ms/step {ratio:7.1f}×  compile {compiling[name]:5.1f} s"
-            print(f"{case:5} {name:20} {figures}", flush=True)
 
 
 def scaling():
@@ -128,7 +85,7 @@ def seeds():
     fit_rows, validation_rows = ((x, y.astype(int)) for x, y in (rows(1024), rows(256)))
 
     def fit(key):
-        return training.fit(CASES["shnn"], recipe, key, fit_rows, validation_rows).params
+        return training.fit(published_shnn(), recipe, key, fit_rows, validation_rows).params
 
     for count in (1, 4, 16, 64, 256, 1024):
         keys = jax.random.split(jax.random.key(0), count)
@@ -161,7 +118,7 @@ def lightning():
             print(f"{qubits} qubits {name:16} {figures}", flush=True)
 
 
-PARTS = {"peers": against_peers, "scaling": scaling, "seeds": seeds, "lightning": lightning}
+PARTS = {"scaling": scaling, "seeds": seeds, "lightning": lightning}
 
 if __name__ == "__main__":
     print(fingerprint())

@@ -25,7 +25,6 @@ Program = Callable[[Any, Any], Any]
 MOST_PROGRAMS = 72
 
 _AXIS = "fits"
-_UNOPTIMISED = {"xla_backend_optimization_level": 0}
 _MOST_FITS_PER_DEVICE = 1024
 # XLA's own buffers are not in our estimates, so half of a device's memory is left to them.
 _USABLE_MEMORY = 0.5
@@ -79,12 +78,11 @@ class Batcher:
         """A PyTree that every fit reads."""
         return self._place(value)
 
-    def compile(self, model: Any, *calls: tuple[FitFunction, Any, Any], brief: bool = False) -> list[Program]:
-        """The program for each (function, shared, fits), for arguments of those shapes.
-
-        A `brief` program runs for so short a time that optimising its machine code would not pay.
-        """
-        options = _UNOPTIMISED if brief and jax.default_backend() == "cpu" else None
+    def compile(
+        self, model: Any, *calls: tuple[FitFunction, Any, Any], cpu_options: Any = None
+    ) -> list[Program]:
+        """The program for each (function, shared, fits), for arguments of those shapes."""
+        options = cpu_options if jax.default_backend() == "cpu" else None
         signatures = [(function, model, _shapes((shared, fits))) for function, shared, fits in calls]
 
         def program(index: int) -> Program:

@@ -21,11 +21,14 @@ from hqnn_jax.records.record import FitRecord
 from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
 from hqnn_jax.training import Rows
 from hqnn_jax.training.core import loop
+from hqnn_jax.training.core.compiling import unoptimised
 from hqnn_jax.training.core.forward import needs_exact_rows
 from hqnn_jax.training.core.rows import float_type
 from hqnn_jax.training.epochs import run_epochs
 
 _SECONDS_BETWEEN_PAUSES = 0.5
+# A start is too brief to be worth optimising. Other emitters might round a user's initialiser differently.
+_BRIEF = {"xla_backend_optimization_level": 0}
 # Training folds step numbers and the last number into a fit's key, and never this one.
 _SCORING_STREAM = np.uint32(2**32 - 2)
 
@@ -94,11 +97,11 @@ def _fit_together(
 
 def _first_progress(model: Any, n_features: int, batcher: Batcher, pool: Pool, places: Place) -> Any:
     if not pool.shape.widened:
-        [start] = batcher.compile(model, (_start, pool, places), brief=True)
+        [start] = batcher.compile(model, (_start, pool, places), cpu_options=_BRIEF)
         return start(pool, places)
     # The weights are drawn at the table's own width, which sets their scale and their random numbers.
     row = batcher.share(np.zeros((1, n_features), float_type()))
-    [start] = batcher.compile(model, (_start_on_row, row, places), brief=True)
+    [start] = batcher.compile(model, (_start_on_row, row, places), cpu_options=unoptimised())
     wide = batcher.result_shapes(as_trained(model, pool.shape), _start, pool, places)
     return batcher.spread(padded_like(start(row, places), wide))
 

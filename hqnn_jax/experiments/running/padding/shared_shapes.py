@@ -21,19 +21,20 @@ from hqnn_jax.training.core.rows import bucket
 _BLOCK_ROWS = 512
 # A larger table trains for longer than it compiles, and keeps its own shapes.
 _MOST_FIT_ROWS = 8192
-_LEAST_HELD_OUT_ROWS = 1024
+_LEAST_VALIDATION_ROWS = 2048
+_LEAST_TEST_ROWS = 8192
 _LEAST_FEATURES = 64
 _LEAST_HIDDEN_UNITS = 32
 
 
 def shared_shape(own: PoolShape, models: Sequence[Any], recipe: Recipe) -> PoolShape:
     """The common shape that a table of this shape is padded to."""
-    fit, *held_out = own.capacity
+    fit, validation, test = own.capacity
     if fit > _MOST_FIT_ROWS:
         return own
     # A batch that takes all rows at once is as long as the capacity, so there padding would cost time.
     fit = _MOST_FIT_ROWS if recipe.batch_size <= bucket(fit) else bucket(fit)
-    capacity = Capacity(fit, *(_round_up(count, _LEAST_HELD_OUT_ROWS) for count in held_out))
+    capacity = Capacity(fit, _round_up(validation, _LEAST_VALIDATION_ROWS), _round_up(test, _LEAST_TEST_ROWS))
     shape = own._replace(capacity=capacity, block_rows=_BLOCK_ROWS)
     if not _ignores_zeros(models, recipe):
         return shape
