@@ -7,6 +7,8 @@ from hqnn_jax.experiments.designs.baselines.analysis import BaselineResult
 from hqnn_jax.experiments.designs.baselines.builder import baseline
 from hqnn_jax.experiments.designs.baselines.registry import get_baseline, list_baselines, register_baseline
 from hqnn_jax.experiments.designs.benchmark import run_benchmark
+from hqnn_jax.experiments.designs.decide.builder import decide
+from hqnn_jax.experiments.designs.decide.result import DecisionResult
 from hqnn_jax.experiments.designs.fraud.builder import fraud_study
 from hqnn_jax.experiments.designs.fraud.result import FraudResult
 from hqnn_jax.experiments.designs.reducers.builder import reducer_study
@@ -31,6 +33,7 @@ __all__ = [
     "Comparison",
     "Condition",
     "Contrast",
+    "DecisionResult",
     "Experiment",
     "FitKey",
     "FitRecord",
@@ -47,6 +50,7 @@ __all__ = [
     "Table",
     "Tuning",
     "baseline",
+    "decide",
     "fraud_study",
     "get_baseline",
     "list_baselines",

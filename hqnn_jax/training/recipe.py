@@ -24,7 +24,7 @@ OPTIMIZERS = ("adam", "spsa")
 # The other settings also apply to a scikit-learn estimator.
 MODULE_SETTINGS = (
     *("lr", "batch_size", "max_epochs", "patience", "loss"),
-    *("weight_decay", "focal_gamma", "focal_alpha", "optimizer"),
+    *("weight_decay", "focal_gamma", "focal_alpha", "optimizer", "averaging"),
 )
 
 # Flagging every row, or just one, is perfect by these, so MCC stops their fits and sets their threshold.
@@ -71,6 +71,7 @@ class Recipe:
             can score, a function or a `Metric`. None leaves the threshold to `monitor`.
         smooth_threshold: Choose the threshold on a logistic curve fitted to the validation rows, so that
             it depends less on single rows.
+        averaging: Validate and keep a running mean of the weights over about so many steps.
 
     >>> jax.tree.leaves(Recipe(lr=0.05))
     [0.05, 0.0, 2.0, 0.25]
@@ -90,9 +91,11 @@ class Recipe:
     optimizer: Optimizer | None = None
     metric: MetricLike | None = dataclasses.field(default=None, metadata=ADDED_LATER)
     smooth_threshold: bool = dataclasses.field(default=False, metadata=ADDED_LATER)
+    averaging: int | None = dataclasses.field(default=None, metadata=ADDED_LATER)
 
     def __post_init__(self) -> None:
-        counts = ["batch_size", "max_epochs"] + ([] if self.patience is None else ["patience"])
+        counts = ["batch_size", "max_epochs"]
+        counts += [name for name in ("patience", "averaging") if getattr(self, name) is not None]
         for name in counts:
             check_count(name, getattr(self, name), most=None if name == "batch_size" else _MOST_EPOCHS)
         if not callable(self.loss):

@@ -1,4 +1,4 @@
-"""`hqnn-jax compare`: the main job."""
+"""`hqnn-jax compare`: one design, as the user gives it."""
 
 import functools
 from typing import TYPE_CHECKING, Annotated
@@ -25,13 +25,13 @@ if TYPE_CHECKING:
 
 _in_design = functools.partial(option, panel="Comparison")
 _OF_CONTROLS = f"Of {', '.join([*CONTROLS][:-1])} and {[*CONTROLS][-1]}; or a baseline, such as xgboost."
+Tables = Annotated[
+    list[str] | None, typer.Argument(metavar="DATA", help="Files or built-in names; by default digits-8.")
+]
 
 
 def compare(
-    data: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="DATA", help="Files or built-in names; by default digits-8."),
-    ] = None,
+    data: Tables = None,
     *,
     context: typer.Context,
     table: DataOptions,
@@ -61,7 +61,7 @@ def compare(
 ) -> None:
     """Compare a hybrid model with a classical control of equal size, and give a verdict."""
     noise_levels, shot_counts = numbers("--noise", noise, float), numbers("--shots", shots, int)
-    datasets = _by_name([table.load(source) for source in data or ["digits-8"]])
+    datasets = load_tables(table, data)
     splits = table.splitter(folds, repeats)
     from hqnn_jax.experiments import run_benchmark
 
@@ -87,10 +87,10 @@ def compare(
     run_and_print(benchmark, running)
 
 
-def _by_name(datasets: list["Dataset"]) -> dict[str, "Dataset"]:
+def load_tables(table: DataOptions, sources: list[str] | None) -> dict[str, "Dataset"]:
     """Files in different folders may share a name, and none may be lost to that."""
     named: dict[str, Dataset] = {}
-    for dataset in datasets:
+    for dataset in map(table.load, sources or ["digits-8"]):
         name, copy = dataset.name, 1
         while name in named:
             copy += 1

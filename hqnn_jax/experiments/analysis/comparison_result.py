@@ -68,6 +68,8 @@ class BenchmarkResult(Result):
             ]
             about += [_survival(kind, sweep) for kind, sweep in self.sweeps.get(dataset, {}).items()]
             sentences += [f"[{dataset}] {text}" if len(self.verdicts) > 1 else text for text in about]
+        if any(map(_lacks_fits, self.verdicts.values())):
+            sentences.append("For a narrower interval, use decide: it adds seeds and splits while they help.")
         return sentences + (_across(self.cross_dataset) if self.cross_dataset else [])
 
     def outcomes(self) -> list[Outcome]:
@@ -145,6 +147,10 @@ class BenchmarkResult(Result):
 
     def _dataset_column(self) -> dict[str, str]:
         return {"dataset": "dataset"} if len(self.verdicts) > 1 else {}
+
+
+def _lacks_fits(verdict: dict[str, Any]) -> bool:
+    return verdict["outcome"] == "inconclusive" and not verdict["n_failed"]
 
 
 def _survival(kind: str, sweep: dict[str, Any]) -> str:

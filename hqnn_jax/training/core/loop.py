@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax.typing import ArrayLike
 
 from hqnn_jax.training.core.batches import Block, over_blocks, pick
@@ -20,12 +21,16 @@ from hqnn_jax.training.recipe import Recipe
 # Steps fold 0, 1, 2, … into the fit's key, and never come this far.
 _VALIDATION_STREAM = np.uint32(2**32 - 1)
 
+# The state, the running mean of the weights, and the summed loss.
+_Carry = tuple[State, Any, jax.Array]
+
 
 class Progress(NamedTuple):
     """A fit after `epoch` epochs. `losses` and `scores` are NaN from there on.
 
     `best_epoch` indexes them, and is −1 while no epoch has a score. `best_logits` are the validation
-    rows' logits at that epoch, or None if `start` was not given those rows.
+    rows' logits at that epoch, or None if `start` was not given those rows. `average` is the running mean
+    of the trainable weights, if the recipe asks for one.
     """
 
     state: State
@@ -37,6 +42,12 @@ class Progress(NamedTuple):
     best_logits: jax.Array | None
     losses: jax.Array
     scores: jax.Array
+    average: Any = None
+
+    @property
+    def params(self) -> Any:
+        """The variables that are validated, and kept if they are the best so far."""
+        return self.state.params if self.average is None else {**self.state.params, "params": self.average}
 
 
 def start(
@@ -49,7 +60,11 @@ def start(
         like = logits_like(model, state.params, validation_rows, key, chunk_size(recipe))
         best_logits = jnp.full((validation_rows.capacity, *like.shape[1:]), jnp.nan, like.dtype)
     no, history = jnp.zeros((), bool), jnp.full(recipe.max_epochs, jnp.nan, float_type())
-    return Progress(state, jnp.int32(0), no, no, state.params, jnp.int32(-1), best_logits, history, history)
+    best, average = (
+        (state.params, jnp.int32(-1), best_logits),
+        state.params["params"] if recipe.averaging else None,
+    )
+    return Progress(state, jnp.int32(0), no, no, *best, history, history, average)
 
 
 def advance(
@@ -68,11 +83,11 @@ def advance(
         class_weights = resolve_class_weights(recipe, *fit_rows.all_labels(), count_classes(like))
 
     def run_epoch(progress: Progress) -> Progress:
-        state, loss = _train_epoch(model, recipe, progress.state, fit_rows, progress.epoch, class_weights)
-        key = jax.random.fold_in(jax.random.fold_in(state.key, _VALIDATION_STREAM), progress.epoch)
-        logits = row_logits(model, state.params, validation_rows, key=key, chunk_size=size)
+        progress, loss = _train_epoch(model, recipe, progress, fit_rows, class_weights)
+        key = jax.random.fold_in(jax.random.fold_in(progress.state.key, _VALIDATION_STREAM), progress.epoch)
+        logits = row_logits(model, progress.params, validation_rows, key=key, chunk_size=size)
         score = validation_score(recipe, logits, validation_rows, class_weights)
-        return _after_epoch(recipe, progress, state, loss, logits, score)
+        return _after_epoch(recipe, progress, loss, logits, score)
 
     return jax.lax.while_loop(lambda now: ~now.done & (now.epoch < until_epoch), run_epoch, progress)
 
@@ -88,45 +103,53 @@ def chunk_size(recipe: Recipe) -> int:
 
 
 def _train_epoch(
-    model: nn.Module, recipe: Recipe, state: State, rows: Rows, epoch: jax.Array, class_weights: Any
-) -> tuple[State, jax.Array]:
+    model: nn.Module, recipe: Recipe, progress: Progress, rows: Rows, class_weights: Any
+) -> tuple[Progress, jax.Array]:
     """One pass over the rows, and their mean loss. Padding in a short last batch is masked."""
     size = rows_per_step(recipe, rows)
 
-    def train_block(block: Block, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-        positions = shuffled(state.key, epoch, rows.count, block.positions)
+    def train_block(block: Block, carry: _Carry) -> _Carry:
+        positions = shuffled(progress.state.key, progress.epoch, rows.count, block.positions)
         x, y = rows.features(positions), rows.labels(positions)
 
-        def train_batch(index: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        def train_batch(index: jax.Array, carry: _Carry) -> _Carry:
             n_real = jnp.minimum(block.count - index * size, size)
             batch = pick(x, index), pick(y, index)
             state, loss = update(model, recipe, carry[0], *batch, n_real, class_weights)
-            return state, carry[1] + loss * n_real
+            return state, _averaged(recipe, carry[1], state), carry[2] + loss * n_real
 
         return jax.lax.fori_loop(np.int32(0), block.n_batches, train_batch, carry)
 
-    trained, total = over_blocks(rows, size, train_block, (state, jnp.zeros((), float_type())))
-    return trained, total / rows.count
+    before = progress.state, progress.average, jnp.zeros((), float_type())
+    state, average, total = over_blocks(rows, size, train_block, before)
+    return progress._replace(state=state, average=average), total / rows.count
+
+
+def _averaged(recipe: Recipe, average: Any, state: State) -> Any:
+    """The running mean after one more step. At first its window is shorter, so that it forgets the start."""
+    if recipe.averaging is None:
+        return None
+    weight = jnp.maximum(4 / (state.n_steps.astype(float_type()) + 3), 1 / recipe.averaging)
+    return optax.incremental_update(state.params["params"], average, weight)
 
 
 def _after_epoch(
-    recipe: Recipe, progress: Progress, state: State, loss: jax.Array, logits: jax.Array, score: jax.Array
+    recipe: Recipe, progress: Progress, loss: jax.Array, logits: jax.Array, score: jax.Array
 ) -> Progress:
-    diverged = ~all_finite((loss, state.params, logits))
+    diverged = ~all_finite((loss, progress.params, logits))
     score = jnp.where(diverged, jnp.nan, score).astype(progress.scores.dtype)
     best = pick(progress.scores, progress.best_epoch)
     beats_best = score < best if recipe.lower_is_better else score > best
     improved = jnp.where(progress.best_epoch < 0, jnp.isfinite(score), beats_best)
     best_params, best_epoch, best_logits = jax.tree.map(
         lambda new, old: jnp.where(improved, new, old),
-        (state.params, progress.epoch, None if progress.best_logits is None else logits),
+        (progress.params, progress.epoch, None if progress.best_logits is None else logits),
         (progress.best_params, progress.best_epoch, progress.best_logits),
     )
     patience = min(recipe.patience or recipe.max_epochs, recipe.max_epochs)
     finished = (progress.epoch + 1 >= recipe.max_epochs) | (progress.epoch - best_epoch >= patience)
     is_now = jnp.arange(recipe.max_epochs) == progress.epoch
-    return Progress(
-        state=state,
+    return progress._replace(
         epoch=progress.epoch + 1,
         done=finished | diverged,
         # A fit that ends without one finite score has no parameters worth keeping either.

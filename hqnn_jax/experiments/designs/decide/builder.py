@@ -1,0 +1,171 @@
+"""`decide`: rounds of one growing experiment, until each dataset's interval is as narrow as it will get."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import flax.linen as nn
+
+from hqnn_jax.data import Dataset, Folds
+from hqnn_jax.errors import InputError, check_count, printable
+from hqnn_jax.experiments.designs.decide.analysis import Decision
+from hqnn_jax.experiments.designs.decide.context import context_learners
+from hqnn_jax.experiments.designs.decide.planning import Round, count_fits
+from hqnn_jax.experiments.designs.decide.recipe import with_recipe
+from hqnn_jax.experiments.designs.decide.result import DecisionResult
+from hqnn_jax.experiments.running.runner import Rounds, growing_run
+from hqnn_jax.experiments.spec.experiment import (
+    Condition,
+    Experiment,
+    MatchedControl,
+    Splitter,
+    as_datasets,
+)
+from hqnn_jax.experiments.spec.tuning import Tuning
+from hqnn_jax.models import SerialHybrid
+from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.records.record import Extent
+from hqnn_jax.training import Recipe
+from hqnn_jax.watching import task
+
+_log = logging.getLogger("hqnn_jax")
+
+# Ten passes over ten folds would narrow the corrected interval by only 5% more.
+MOST_REPEATS = 5
+_CONTEXT_SEEDS = 2
+
+
+def decide(
+    datasets: Mapping[str, Any],
+    hybrid: Any = None,
+    *,
+    metric: MetricLike | None = None,
+    margin: float | None = None,
+    alpha: float = 0.05,
+    max_fits: int | None = None,
+    control: Any = None,
+    context: Mapping[str, Any] | None = None,
+    splits: Splitter | None = None,
+    preprocess: Any = None,
+    oversample: bool = False,
+    recipe: Recipe | Mapping[str, Any] | None = None,
+    tuning: Tuning | None = None,
+    seed: int = 0,
+    record_path: str | os.PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    cluster: Any = None,
+) -> DecisionResult:
+    """Train a hybrid and its control in rounds, and answer whether the hybrid gains the margin.
+
+    Args:
+        datasets: {name: data}, each a `Dataset`, an (X, y) pair, a path or a built-in name.
+        hybrid: A Linen module or a scikit-learn estimator; by default `SerialHybrid(Circuit())`.
+            Here and below, a `Condition` keeps its own preprocessing, oversampling and recipe.
+        metric: The score that decides; by default MCC, or r2 for regression.
+        margin: The smallest gain that matters; by default 0.02, or for an error or a cost 2% of a guess's.
+        alpha: The level of the bounds. Several datasets share it.
+        max_fits: The most fits of hybrid and control together on one dataset, without those of tuning and
+            context. The default follows the cost of a fit.
+        control: What the hybrid must beat; by default an MLP of its size.
+        context: {name: learner} to show under the answer, in place of the usual three. {} shows none.
+        splits: By default `Folds(10)`. `Folds` are repeated as needed; other splits only get more seeds.
+        preprocess: A scikit-learn transformer for every model, fitted on the fit rows.
+        oversample: Run SMOTE on the fit rows.
+        recipe: Changes to the chosen recipe, such as {"lr": 0.03}, or a `Recipe` to use in its place.
+        tuning: Equal trials for every model, on the inner folds of each split.
+        seed: The root of every random choice.
+        record_path: A folder to keep the record in. The same call resumes, and a higher `max_fits` goes on.
+        n_jobs: Threads; by default one per core.
+        cluster: A Dask client or a scheduler's address.
+    """
+    splits = Folds() if splits is None else splits
+    if isinstance(splits, Folds) and splits.repeats == 1:
+        splits = replace(splits, repeats=MOST_REPEATS)
+    analysis = Decision(metric=metric, margin=margin, alpha=alpha, repeats=getattr(splits, "repeats", 1))
+    if max_fits is not None:
+        check_count("max_fits", max_fits)
+    tables = as_datasets(datasets)
+
+    def condition(learner: Any) -> Condition:
+        if isinstance(learner, Condition):
+            return learner
+        made = Condition(learner, preprocess=preprocess, oversample=oversample, redraw=True)
+        made = replace(made, share_compiled_code=made.is_module)
+        return with_recipe(made, tables, metric, {} if recipe is None else recipe)
+
+    learners = _learners(SerialHybrid() if hybrid is None else hybrid, control, context, tables)
+    conditions = {name: condition(learner) for name, learner in learners.items()}
+    whole = Experiment(tables, conditions, splits=splits, seed=seed, tuning=tuning, analysis=analysis)
+    per_pass = {name: len(splits.split(table, seed)) // analysis.repeats for name, table in tables.items()}
+    limits = _limits(whole, per_pass, max_fits)
+    with growing_run(record_path, n_jobs=n_jobs, cluster=cluster) as rounds:
+        sizes = _run_rounds(rounds, whole, analysis, per_pass, limits)
+        return analysis.read(rounds.run(_sized(whole, sizes, context_splits=per_pass)))
+
+
+def _learners(
+    hybrid: Any, control: Any, context: Mapping[str, Any] | None, tables: Mapping[str, Dataset]
+) -> dict[str, Any]:
+    inner = hybrid.learner if isinstance(hybrid, Condition) else Condition(hybrid).learner
+    if control is None:
+        if not isinstance(inner, nn.Module):
+            raise InputError("Only a Linen module has a control of its size; pass one with control=.")
+        control = MatchedControl(inner)
+        control = replace(hybrid, learner=control, sweeps=()) if isinstance(hybrid, Condition) else control
+    if context is None:
+        context = context_learners(inner, next(iter(tables.values())).task)
+    if not isinstance(context, Mapping) or context.keys() & {"hybrid", "control"}:
+        raise InputError("context maps names other than 'hybrid' and 'control' to learners; {} shows none.")
+    return {"hybrid": hybrid, "control": control, **context}
+
+
+def _limits(whole: Experiment, per_pass: Mapping[str, int], max_fits: int | None) -> dict[str, int]:
+    """The most fits on each dataset."""
+    least = count_fits(Extent(max(per_pass.values()), 1))
+    if max_fits is not None and max_fits < least:
+        raise InputError(f"One pass over the splits takes {least} fits, so max_fits cannot be {max_fits}.")
+    return dict.fromkeys(whole.datasets, max_fits or 600)
+
+
+def _run_rounds(
+    rounds: Rounds,
+    whole: Experiment,
+    analysis: Decision,
+    per_pass: Mapping[str, int],
+    limits: Mapping[str, int],
+) -> dict[str, Extent]:
+    """Train the hybrid and its control until every dataset has stopped, and return the sizes reached."""
+    sizes: dict[str, Extent] = {}
+    growing, so_far = {name: Round(Extent(count, 1)) for name, count in per_pass.items()}, "first round"
+    while growing:
+        sizes |= {name: planned.size for name, planned in growing.items()}
+        with task(so_far):
+            # The context waits until the end, unless the search spaces may name it.
+            record = rounds.run(_sized(whole, sizes, per_pass if whole.tuning else None))
+        finished, growing = growing, {}
+        for name, last in finished.items():
+            answer = analysis.answer(record, name)
+            if not answer.pair.n_failed:
+                so_far = f"{name} after {count_fits(last.size):,} fits: {answer.numbers()}"
+                _log.info("%s.", printable(so_far))
+            if not last.is_last and (planned := answer.plan.next_round(answer.lead, limits[name])):
+                growing[name] = planned
+    return sizes
+
+
+def _sized(
+    whole: Experiment, sizes: Mapping[str, Extent], context_splits: Mapping[str, int] | None = None
+) -> Experiment:
+    """The experiment of one round. Without `context_splits` it has only the hybrid and its control."""
+    n_splits = {name: size.n_splits for name, size in sizes.items()}
+    n_seeds = {name: size.n_seeds for name, size in sizes.items()}
+    conditions = {}
+    for name, condition in whole.conditions.items():
+        if name in ("hybrid", "control"):
+            conditions[name] = replace(condition, max_splits=n_splits, max_seeds=n_seeds)
+        elif context_splits:
+            seeds = _CONTEXT_SEEDS if condition.is_module else 1
+            conditions[name] = replace(condition, max_splits=context_splits, max_seeds=seeds)
+    return replace(whole, conditions=conditions, n_seeds=max(n_seeds.values()))

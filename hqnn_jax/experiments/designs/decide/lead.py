@@ -1,0 +1,71 @@
+"""The lead of one model over another, and how its error would shrink with more splits and seeds."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from hqnn_jax.experiments.analysis.pairs import pair_of
+from hqnn_jax.experiments.analysis.verdict import Pair
+from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.records.record import Extent, Record
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A mean difference in score, with the variance of one fit's difference in two parts.
+
+    Attributes:
+        between: The part that all seeds of a split share.
+        within: The part that changes from seed to seed.
+        test_train_ratio: The correction of Nadeau and Bengio for splits that share rows.
+    """
+
+    mean: float
+    size: Extent
+    between: float
+    within: float
+    test_train_ratio: float
+
+    @classmethod
+    def of(cls, differences: np.ndarray, test_train_ratio: float) -> Self:
+        """From (splits, seeds) differences. The standard error is that of the corrected resampled t-test."""
+        size = Extent(*differences.shape)
+        total = float(differences.mean(axis=1).var(ddof=1))
+        within = float(differences.var(axis=1, ddof=1).mean()) if size.n_seeds > 1 else 0.0
+        within = min(within, total * size.n_seeds)
+        return cls(float(differences.mean()), size, total - within / size.n_seeds, within, test_train_ratio)
+
+    def at(self, size: Extent) -> Self:
+        """What a run of another size would probably show."""
+        return replace(self, size=size)
+
+    @property
+    def standard_error(self) -> float:
+        spread = max(self.between + self.within / self.size.n_seeds, 0)
+        return math.sqrt((1 / self.size.n_splits + self.test_train_ratio) * spread)
+
+    def reach(self, tail: float) -> float:
+        """The distance from the mean to the bound that is passed with the probability `tail`."""
+        return -float(special.stdtrit(self.size.n_splits - 1, tail)) * self.standard_error
+
+    def smallest_margin(self, alpha: float) -> float:
+        """With any larger margin, the answer is yes or no wherever the mean lies."""
+        return self.reach(alpha / 2) + self.reach(alpha)
+
+
+def measure(
+    record: Record, dataset: str, rival: str, metric: MetricLike, margin: float | None
+) -> tuple[Pair, Lead]:
+    """The first condition against `rival`, on the splits that both have."""
+    model = record.conditions[0]
+    size = Extent(*map(min, record.extent(dataset, model), record.extent(dataset, rival)))
+    pair = pair_of(record, dataset, model, rival, metric, margin=margin)
+    pair = replace(pair, scores=pair.scores[: size.n_splits], rival_scores=pair.rival_scores[: size.n_splits])
+    ours, theirs = (
+        pair.sign * record.condition_scores(dataset, name, metric)[: size.n_splits, : size.n_seeds]
+        for name in (model, rival)
+    )
+    return pair, Lead.of(ours - theirs, pair.test_train_ratio)
