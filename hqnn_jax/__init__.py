@@ -13,6 +13,7 @@ _HOMES = {
     "InputError": "errors",
     "Tuning": "experiments",
     "baseline": "experiments",
+    "decide": "experiments",
     "load_dataset": "data",
     "load_record": "records.loading",
     "progress": "watching",

@@ -12,6 +12,7 @@ from hqnn_jax.cli.commands import (
     baseline,
     circuit_checks,
     compare,
+    decide,
     export,
     inspect,
     records,
@@ -25,6 +26,7 @@ from hqnn_jax.cli.streams import GuardedStream
 from hqnn_jax.errors import InputError
 
 _COMMANDS: dict[str, Callable[..., Any]] = {
+    "decide": decide.decide,
     "compare": compare.compare,
     "inspect": inspect.inspect,
     "baseline": baseline.baseline,
@@ -95,4 +97,4 @@ def _root(
         bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
-    """Does a small quantum layer earn its parameters? Start with: hqnn-jax compare"""
+    """Does a small quantum layer earn its parameters? Start with: hqnn-jax decide"""

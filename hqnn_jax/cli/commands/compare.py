@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hqnn_jax.cli.options import (
-    DataOptions,
     DecidingMetric,
     ModelOptions,
     RecipeOptions,
     RunOptions,
     Seed,
+    SplitDataOptions,
     names,
     numbers,
     option,
@@ -34,7 +34,7 @@ def compare(
     data: Tables = None,
     *,
     context: typer.Context,
-    table: DataOptions,
+    table: SplitDataOptions,
     hybrid: ModelOptions,
     folds: Annotated[int, _in_design("Outer folds.", metavar="N")] = 10,
     repeats: Annotated[int, _in_design("Passes over the folds, each shuffled anew.", metavar="N")] = 1,
@@ -87,7 +87,7 @@ def compare(
     run_and_print(benchmark, running)
 
 
-def load_tables(table: DataOptions, sources: list[str] | None) -> dict[str, "Dataset"]:
+def load_tables(table: SplitDataOptions, sources: list[str] | None) -> dict[str, "Dataset"]:
     """Files in different folders may share a name, and none may be lost to that."""
     named: dict[str, Dataset] = {}
     for dataset in map(table.load, sources or ["digits-8"]):

@@ -5,7 +5,15 @@ import functools
 from typing import Annotated, Any
 
 from hqnn_jax.cli.commands.compare import Tables, load_tables
-from hqnn_jax.cli.options import DataOptions, DecidingMetric, ModelOptions, RunOptions, Seed, given, option
+from hqnn_jax.cli.options import (
+    DecidingMetric,
+    ModelOptions,
+    RunOptions,
+    Seed,
+    SplitDataOptions,
+    given,
+    option,
+)
 from hqnn_jax.cli.running import run_and_print
 
 _in_design = functools.partial(option, panel="Comparison")
@@ -34,7 +42,7 @@ class RecipeChanges:
 def decide(
     data: Tables = None,
     *,
-    table: DataOptions,
+    table: SplitDataOptions,
     hybrid: ModelOptions,
     metric: DecidingMetric = None,
     margin: Annotated[

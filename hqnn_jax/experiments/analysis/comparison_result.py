@@ -105,7 +105,11 @@ class BenchmarkResult(Result):
 
     def _scores(self) -> Table:
         first, metric = self.rows[0], self.metric
-        design = f"{first['n_folds']} folds × {first['n_seeds']} seed{'s' * (first['n_seeds'] > 1)}"
+        splits = f"{first['n_folds']} folds"
+        if (data := self.record.datasets[first["dataset"]]).has_one_test_set:
+            repeats = f" × {len(data.splits)} splits" * (len(data.splits) > 1)
+            splits = f"one test set of {len(data.splits[0].test):,} rows{repeats}"
+        design = f"{splits} × {first['n_seeds']} seed{'s' * (first['n_seeds'] > 1)}"
         columns = self._dataset_column() | {
             "model": "model",
             "n_parameters": "params",

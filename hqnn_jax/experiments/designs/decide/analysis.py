@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.evaluation.significance.paired import paired_tests
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.result import Analysis
 from hqnn_jax.experiments.analysis.verdict import Rule, find_obstacle, judge
@@ -57,9 +56,7 @@ class Decision(Analysis):
         """Datasets share alpha equally, so that it bounds the chance of any wrong answer among them."""
         data, alpha = record.datasets[dataset], self.alpha / len(record.datasets)
         pair, lead = measure(record, dataset, record.conditions[1], self._metric(record), self.margin)
-        obstacle = find_obstacle(
-            pair, paired_tests(*pair.paired, pair.test_train_ratio), Rule(alpha=self.alpha)
-        )
+        obstacle = find_obstacle(pair, pair.tests(self.alpha), Rule(alpha=self.alpha))
         plan = Plan(len(data.splits) // self.repeats, len(data.splits), pair.margin, alpha)
         scarce = "rows" if data.task != "binary" else "positives" if data.y.mean() <= 0.5 else "negatives"
         return Answer(pair, lead, plan, obstacle, scarce)

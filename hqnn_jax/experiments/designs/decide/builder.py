@@ -1,6 +1,7 @@
 """`decide`: rounds of one growing experiment, until each dataset's interval is as narrow as it will get."""
 
 import logging
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,12 +10,15 @@ from typing import Any
 import flax.linen as nn
 
 from hqnn_jax.data import Dataset, Folds
+from hqnn_jax.data.splitting.given import splitter_for
 from hqnn_jax.errors import InputError, check_count, printable
 from hqnn_jax.experiments.designs.decide.analysis import Decision
 from hqnn_jax.experiments.designs.decide.context import context_learners
-from hqnn_jax.experiments.designs.decide.planning import Round, count_fits
+from hqnn_jax.experiments.designs.decide.planning import Round, count_fits, first_size
 from hqnn_jax.experiments.designs.decide.recipe import with_recipe
 from hqnn_jax.experiments.designs.decide.result import DecisionResult
+from hqnn_jax.experiments.running.cost.announcing import announce_most
+from hqnn_jax.experiments.running.cost.estimate import seconds_per_fit
 from hqnn_jax.experiments.running.runner import Rounds, growing_run
 from hqnn_jax.experiments.spec.experiment import (
     Condition,
@@ -35,6 +39,10 @@ _log = logging.getLogger("hqnn_jax")
 # Ten passes over ten folds would narrow the corrected interval by only 5% more.
 MOST_REPEATS = 5
 _CONTEXT_SEEDS = 2
+_MAIN = ("hybrid", "control")
+# The default budget of a dataset, in seconds of one core as the sizes predict them, and in fits.
+_SECONDS_OF_WORK, _MOST_FITS = 120, 2000
+_SECONDS_OF_AN_ESTIMATOR = 0.5
 
 
 def decide(
@@ -80,13 +88,14 @@ def decide(
         n_jobs: Threads; by default one per core.
         cluster: A Dask client or a scheduler's address.
     """
-    splits = Folds() if splits is None else splits
+    tables = as_datasets(datasets)
+    splits = splitter_for(Folds() if splits is None else splits, tables.values())
     if isinstance(splits, Folds) and splits.repeats == 1:
         splits = replace(splits, repeats=MOST_REPEATS)
-    analysis = Decision(metric=metric, margin=margin, alpha=alpha, repeats=getattr(splits, "repeats", 1))
+    repeats = splits.repeats if isinstance(splits, Folds) else 1
+    analysis = Decision(metric=metric, margin=margin, alpha=alpha, repeats=repeats)
     if max_fits is not None:
         check_count("max_fits", max_fits)
-    tables = as_datasets(datasets)
 
     def condition(learner: Any) -> Condition:
         if isinstance(learner, Condition):
@@ -100,7 +109,9 @@ def decide(
     whole = Experiment(tables, conditions, splits=splits, seed=seed, tuning=tuning, analysis=analysis)
     per_pass = {name: len(splits.split(table, seed)) // analysis.repeats for name, table in tables.items()}
     limits = _limits(whole, per_pass, max_fits)
-    with growing_run(record_path, n_jobs=n_jobs, cluster=cluster) as rounds:
+    with growing_run(record_path, n_jobs=n_jobs, cluster=cluster, announce_cost=False) as rounds:
+        largest = {name: Extent(count, limits[name] // (2 * count)) for name, count in per_pass.items()}
+        announce_most(_sized(whole, largest, per_pass), n_jobs, cluster)
         sizes = _run_rounds(rounds, whole, analysis, per_pass, limits)
         return analysis.read(rounds.run(_sized(whole, sizes, context_splits=per_pass)))
 
@@ -116,17 +127,27 @@ def _learners(
         control = replace(hybrid, learner=control, sweeps=()) if isinstance(hybrid, Condition) else control
     if context is None:
         context = context_learners(inner, next(iter(tables.values())).task)
-    if not isinstance(context, Mapping) or context.keys() & {"hybrid", "control"}:
+    if not isinstance(context, Mapping) or context.keys() & _MAIN:
         raise InputError("context maps names other than 'hybrid' and 'control' to learners; {} shows none.")
     return {"hybrid": hybrid, "control": control, **context}
 
 
 def _limits(whole: Experiment, per_pass: Mapping[str, int], max_fits: int | None) -> dict[str, int]:
     """The most fits on each dataset."""
-    least = count_fits(Extent(max(per_pass.values()), 1))
+    least = max(count_fits(first_size(count)) for count in per_pass.values())
     if max_fits is not None and max_fits < least:
-        raise InputError(f"One pass over the splits takes {least} fits, so max_fits cannot be {max_fits}.")
-    return dict.fromkeys(whole.datasets, max_fits or 600)
+        raise InputError(f"The first round takes {least} fits, so max_fits cannot be {max_fits}.")
+    if max_fits is not None:
+        return dict.fromkeys(per_pass, max_fits)
+    limits = {}
+    first = {name: first_size(count) for name, count in per_pass.items()}
+    for name, seconds in seconds_per_fit(_sized(whole, first, per_pass)).items():
+        # An estimator's cost is not known, and a device outside JAX gets the fewest fits.
+        pair = [seconds.get(model, _SECONDS_OF_AN_ESTIMATOR) or math.inf for model in _MAIN]
+        limits[name] = max(
+            min(2 * int(_SECONDS_OF_WORK / sum(pair)), _MOST_FITS), 2 * count_fits(first[name])
+        )
+    return limits
 
 
 def _run_rounds(
@@ -138,7 +159,7 @@ def _run_rounds(
 ) -> dict[str, Extent]:
     """Train the hybrid and its control until every dataset has stopped, and return the sizes reached."""
     sizes: dict[str, Extent] = {}
-    growing, so_far = {name: Round(Extent(count, 1)) for name, count in per_pass.items()}, "first round"
+    growing, so_far = {name: Round(first_size(count)) for name, count in per_pass.items()}, "first round"
     while growing:
         sizes |= {name: planned.size for name, planned in growing.items()}
         with task(so_far):
@@ -163,7 +184,7 @@ def _sized(
     n_seeds = {name: size.n_seeds for name, size in sizes.items()}
     conditions = {}
     for name, condition in whole.conditions.items():
-        if name in ("hybrid", "control"):
+        if name in _MAIN:
             conditions[name] = replace(condition, max_splits=n_splits, max_seeds=n_seeds)
         elif context_splits:
             seeds = _CONTEXT_SEEDS if condition.is_module else 1

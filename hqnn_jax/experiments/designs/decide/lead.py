@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from hqnn_jax.experiments.analysis.fixed_test import Uncertain
 from hqnn_jax.experiments.analysis.pairs import pair_of
 from hqnn_jax.experiments.analysis.verdict import Pair
 from hqnn_jax.records.metric import MetricLike
@@ -47,13 +48,43 @@ class Lead:
         spread = max(self.between + self.within / self.size.n_seeds, 0)
         return math.sqrt((1 / self.size.n_splits + self.test_train_ratio) * spread)
 
+    @property
+    def degrees_of_freedom(self) -> int:
+        return self.size.n_splits - 1
+
     def reach(self, tail: float) -> float:
         """The distance from the mean to the bound that is passed with the probability `tail`."""
-        return -float(special.stdtrit(self.size.n_splits - 1, tail)) * self.standard_error
+        return -float(special.stdtrit(self.degrees_of_freedom, tail)) * self.standard_error
 
     def smallest_margin(self, alpha: float) -> float:
         """With any larger margin, the answer is yes or no wherever the mean lies."""
         return self.reach(alpha / 2) + self.reach(alpha)
+
+
+@dataclass(frozen=True)
+class OneTestSetLead(Lead):
+    """On one test set the parts come from a bootstrap, and `between` is the variance from its rows."""
+
+    row_degrees: int
+
+    @classmethod
+    def of_bootstrap(cls, lead: Uncertain, size: Extent) -> Self:
+        return cls(
+            lead.mean, size, lead.row_variance, lead.seed_variance * size.n_seeds, 0.0, lead.row_degrees
+        )
+
+    @property
+    def standard_error(self) -> float:
+        return math.sqrt(self.between + self.within / self.size.n_seeds)
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        n_splits, n_seeds = self.size
+        parts = self.between, self.within / n_seeds, self.row_degrees
+        return (
+            Uncertain(self.mean, *parts, n_splits if n_splits > 1 else n_seeds).estimate.degrees_of_freedom
+            or 1
+        )
 
 
 def measure(
@@ -64,6 +95,8 @@ def measure(
     size = Extent(*map(min, record.extent(dataset, model), record.extent(dataset, rival)))
     pair = pair_of(record, dataset, model, rival, metric, margin=margin)
     pair = replace(pair, scores=pair.scores[: size.n_splits], rival_scores=pair.rival_scores[: size.n_splits])
+    if pair.bootstrap is not None:
+        return pair, OneTestSetLead.of_bootstrap(pair.bootstrap.lead, size)
     ours, theirs = (
         pair.sign * record.condition_scores(dataset, name, metric)[: size.n_splits, : size.n_seeds]
         for name in (model, rival)

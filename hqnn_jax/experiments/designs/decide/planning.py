@@ -12,6 +12,7 @@ Stop = Literal["failed", "narrow", "no_gain", "max_fits"]
 
 # A doubling of the fits must narrow the interval by this share.
 _LEAST_GAIN = 0.05
+_LEAST_DIFFERENCES = 8
 _MOST_FITS_FORESEEN = 100_000
 
 
@@ -25,6 +26,11 @@ class Round(NamedTuple):
 def count_fits(size: Extent) -> int:
     """Of a model and its control together."""
     return 2 * size.n_splits * size.n_seeds
+
+
+def first_size(per_pass: int) -> Extent:
+    """One pass over the splits, with enough seeds for a first interval."""
+    return Extent(per_pass, math.ceil(_LEAST_DIFFERENCES / per_pass))
 
 
 @dataclass(frozen=True)
@@ -64,8 +70,9 @@ class Plan:
             lead = steps[-1]
 
     def _first_steps(self, size: Extent) -> list[Extent]:
-        """Up to two seeds and two passes, since fewer can tell neither the width nor its parts."""
-        steps = [Extent(self.per_pass, 2), Extent(min(2 * self.per_pass, self.most_splits), 2)]
+        """Twice the first seeds and two passes, since fewer can tell neither the width nor its parts."""
+        seeds = 2 * first_size(self.per_pass).n_seeds
+        steps = [Extent(self.per_pass, seeds), Extent(min(2 * self.per_pass, self.most_splits), seeds)]
         return [step for step in dict.fromkeys(steps) if count_fits(step) > count_fits(size)]
 
     def _doubling(self, lead: Lead) -> list[Extent]:
