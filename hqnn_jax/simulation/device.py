@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from pennylane.tape import QuantumScript
 
 from hqnn_jax.errors import check_count
 from hqnn_jax.simulation import planner
-from hqnn_jax.simulation.adapter import bridges
+from hqnn_jax.simulation.adapter import bridges, derivatives, evolving
 from hqnn_jax.simulation.adapter.layer import GateLayer
 from hqnn_jax.simulation.adapter.lowering import is_native
 from hqnn_jax.simulation.adapter.translation import translate, wire_order
@@ -85,6 +86,11 @@ class JaxDevice(Device):
             return False
         return circuit is None or _interfaces(circuit) <= {"jax", "numpy", "scipy", "autograd", "torch"}
 
+    def supports_vjp(
+        self, execution_config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
+    ) -> bool:
+        return self.supports_derivatives(execution_config, circuit)
+
     def setup_execution_config(
         self, config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
     ) -> ExecutionConfig:
@@ -101,6 +107,8 @@ class JaxDevice(Device):
         last = circuit is not None and not hasattr(self, "original_device")
         options = {**config.device_options, "keep_layers": last}
         if config.gradient_method not in ("best", "backprop", "adjoint"):
+            if circuit is not None:
+                evolving.check_evolutions(circuit, config.gradient_method)
             return replace(config, device_options=options)
         # Either gradient is JAX's to take, so PennyLane must pass the tracers through as for backprop.
         if config.gradient_method == "adjoint":
@@ -117,6 +125,7 @@ class JaxDevice(Device):
         pipeline = qml.CompilePipeline()
         pipeline.add_transform(_refuse_shots)
         pipeline.add_transform(qml.defer_measurements, allow_postselect=False)
+        pipeline.add_transform(preprocess.device_resolve_dynamic_wires, self.wires, allow_resets=False)
         pipeline.add_transform(preprocess.validate_device_wires, self.wires, name=NAME)
         pipeline.add_transform(_name_wires)
         keep_layers = execution_config is not None and execution_config.device_options.get("keep_layers")
@@ -126,8 +135,25 @@ class JaxDevice(Device):
 
     def execute(self, circuits: Any, execution_config: ExecutionConfig | None = None) -> Any:
         config = execution_config or ExecutionConfig()
-        options = replace(self.options, gradient=config.device_options.get("gradient", self.options.gradient))
-        return tuple(_execute(tape, options, config) for tape in circuits)
+        return tuple(_execute(tape, self._options(config), config) for tape in circuits)
+
+    def compute_derivatives(self, circuits: Any, execution_config: ExecutionConfig | None = None) -> Any:
+        """Each tape's Jacobian by its trainable parameters, as NumPy arrays in float64."""
+        results = partial(_native_results, options=self._options(execution_config))
+        return tuple(derivatives.jacobian(results, tape) for tape in circuits)
+
+    def compute_vjp(
+        self, circuits: Any, cotangents: Any, execution_config: ExecutionConfig | None = None
+    ) -> Any:
+        """Each tape's Jacobian times its cotangents, in one backward pass."""
+        results = partial(_native_results, options=self._options(execution_config))
+        pairs = zip(circuits, cotangents, strict=True)
+        return tuple(derivatives.vector_jacobian_product(results, *pair) for pair in pairs)
+
+    def _options(self, config: ExecutionConfig | None) -> Options:
+        config = config or ExecutionConfig()
+        gradient = "adjoint" if config.gradient_method == "adjoint" else self.options.gradient
+        return replace(self.options, gradient=config.device_options.get("gradient", gradient))
 
 
 def _interfaces(tape: QuantumScript) -> set[str]:
@@ -173,18 +199,17 @@ def _results(tape: QuantumScript, options: Options) -> Sequence[jax.Array]:
     return finish(planner.run(program, arrays, tape.batch_size or 1, options))
 
 
+def _native_results(tape: QuantumScript, options: Options) -> Sequence[jax.Array]:
+    return _results(_native(tape), options)
+
+
 def _bridged(tape: QuantumScript, options: Options, bridge: Callable[..., tuple]) -> tuple:
     """The results as a function of the trainable parameters, in their own framework."""
+    tape = evolving.with_open_evolutions(tape)
     parameters = tape.get_parameters(trainable_only=False)
     moving = [i for i, value in enumerate(parameters) if qml.math.requires_grad(value)]
-    with qml.QueuingManager.stop_recording():
-        (plain,), _ = qml.transforms.convert_to_numpy_parameters(tape)
-
-    def results(arrays: Sequence[jax.Array]) -> Sequence[jax.Array]:
-        with qml.QueuingManager.stop_recording():
-            return _results(plain.bind_new_parameters(arrays, moving), options)
-
-    return bridge(results, [parameters[i] for i in moving])
+    function = derivatives.as_function(partial(_results, options=options), tape, moving)
+    return bridge(function, [parameters[i] for i in moving])
 
 
 @qml.transform

@@ -174,5 +174,10 @@ def _norm_keeping(array: Any, ndim: int, op: Operator) -> Any:
         return array * jnp.where(wrong, jnp.nan, 1).reshape(*wrong.shape, *[1] * ndim)
     if wrong.any():
         fault = {1: "normalised; pass normalize=True", 2: "unitary", 3: "trace-preserving"}[ndim]
+        if isinstance(op, qml.ControlledQubitUnitary):
+            fault += (
+                ". qml.metric_tensor builds such a gate from the generator of CRY or a similar gate; "
+                "give it allow_nonunitary=False, which is exact too"
+            )
         raise InputError(f"This {op.name} is not {fault}.")
     return array
