@@ -40,7 +40,7 @@ def test_the_encoder_passes_scikit_learns_checks():
     estimator_checks.check_transformer_get_feature_names_out_pandas("TableEncoder", TableEncoder())
     numbered = FRAME.set_axis(range(3), axis=1)
     names = make_column_transformer((TableEncoder(), [2])).fit(numbered).get_feature_names_out()
-    assert list(names) == ["tableencoder__x2=a"]
+    assert list(names) == [f"tableencoder__x2={kind}" for kind in "7abc"]
 
 
 @pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.coo_array])
