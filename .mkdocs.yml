@@ -14,6 +14,7 @@ nav:
       - Training: training.md
       - Estimators and saved models: estimators.md
       - Exporting a circuit: export.md
+      - Quantum kernels: kernels.md
       - Diagnostics: diagnostics.md
   - Experiments:
       - The runner: experiments.md

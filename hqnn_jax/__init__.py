@@ -24,7 +24,7 @@ _HOMES = {
 }
 _PACKAGES = (
     *("circuits", "data", "diagnostics", "estimators", "evaluation", "export"),
-    *("experiments", "models", "reporting", "training", "watching"),
+    *("experiments", "kernels", "models", "reporting", "training", "watching"),
 )
 
 __all__ = list(_HOMES)

@@ -1,4 +1,4 @@
-"""Hybrid models as scikit-learn estimators."""
+"""Hybrid models and quantum kernels as scikit-learn estimators."""
 
 import dataclasses
 import math
@@ -12,23 +12,31 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, _safe_indexing, check_array, check_consistent_length, check_random_state
+from sklearn.utils import Tags, _safe_indexing, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.data import TableEncoder
 from hqnn_jax.data.checks.inspection import inspect_frame
+from hqnn_jax.data.estimator_input import checked_data, checked_rows, taking_any_table
 from hqnn_jax.data.splitting.validation import hold_out
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.evaluation import PlattScaler
+from hqnn_jax.kernels.classifier import KernelClassifier
+from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import VQC, SerialHybrid
 from hqnn_jax.training import Recipe, TrainedModel, load_model, train_model
 from hqnn_jax.training.trained.model import class_codes
 
-__all__ = ["HybridClassifierEstimator", "HybridRegressorEstimator", "load_estimator"]
+__all__ = [
+    "HybridClassifierEstimator",
+    "HybridRegressorEstimator",
+    "QuantumKernelClassifier",
+    "load_estimator",
+]
 
 _CIRCUIT_SETTINGS = ("n_qubits", "n_layers", "encoding", "entangler", "readout")
 _RECIPE_SETTINGS = ("lr", "batch_size", "max_epochs", "patience", "weight_decay")
@@ -54,23 +62,12 @@ class _HybridEstimator(BaseEstimator):
     random_state: Any = 0
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
-        return tags
+        return taking_any_table(super().__sklearn_tags__())
 
-    def _checked_rows(self, X: Any, *, reset: bool) -> Any:
-        """A DataFrame stays one, and other text stays text, so that it can be encoded."""
-        if reset:
-            vars(self).pop("_was_loaded", None)
-        if isinstance(X, pd.DataFrame):
-            # A saved model finds its columns by name, and its file may have had others.
-            by_name = hasattr(self, "_was_loaded")
-            return X if by_name else validate_data(self, X, reset=reset, skip_check_array=True)
-        dtype = object if not sparse.issparse(X) and np.asarray(X).dtype.kind in "OU" else np.float64
-        if np.ma.isMaskedArray(X):
-            X = np.ma.filled(X.astype(dtype), np.nan)
-        options = {"accept_sparse": "csr", "ensure_all_finite": dtype is not object and "allow-nan"}
-        return validate_data(self, X, reset=reset, dtype=dtype, **options)
+    def _checked_rows(self, X: Any) -> Any:
+        # A saved model finds its columns by name, and its file may have had others.
+        by_name = isinstance(X, pd.DataFrame) and hasattr(self, "_was_loaded")
+        return X if by_name else checked_rows(self, X, reset=False)
 
     def _adopt(self, trained: TrainedModel) -> Self:
         """Become fitted, with a model that was trained elsewhere."""
@@ -82,15 +79,10 @@ class _HybridEstimator(BaseEstimator):
         return self
 
     def _checked_data(self, X: Any, y: Any, dtype: Any) -> tuple[Any, np.ndarray]:
-        if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if not isinstance(self.validation_fraction, Real) or not 0 < float(self.validation_fraction) < 1:
             raise InputError(f"validation_fraction must lie in (0, 1), not {self.validation_fraction!r}.")
-        if np.ma.is_masked(y):
-            raise InputError("y has masked values; leave out the rows that have no label.")
-        X = self._checked_rows(X, reset=True)
-        y = column_or_1d(check_array(y, dtype=dtype, ensure_2d=False, input_name="y"), warn=True)
-        check_consistent_length(X, y)
+        vars(self).pop("_was_loaded", None)
+        X, y = checked_data(self, X, y, dtype)
         if len(y) < 2:
             raise InputError("There is 1 sample; training needs more, since some are held out to validate.")
         return X, y
@@ -164,7 +156,7 @@ class HybridRegressorEstimator(RegressorMixin, _HybridEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Each row's value, in the target's units."""
         check_is_fitted(self, "trained_model_")
-        return self.trained_model_.predict(self._checked_rows(X, reset=False))
+        return self.trained_model_.predict(self._checked_rows(X))
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -222,7 +214,7 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
 
     def _probabilities(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "trained_model_")
-        return self.trained_model_.predict_proba(self._checked_rows(X, reset=False))
+        return self.trained_model_.predict_proba(self._checked_rows(X))
 
     def _order(self) -> np.ndarray:
         """The model's code for each of `classes_`. A saved model may have its positive class last."""
@@ -271,12 +263,14 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
 
 def load_estimator(
     path: str | os.PathLike[str], *, custom: Iterable[Any] = ()
-) -> HybridClassifierEstimator | HybridRegressorEstimator:
+) -> HybridClassifierEstimator | HybridRegressorEstimator | QuantumKernelClassifier:
     """A saved model as a fitted estimator that predicts as `load_model(path, custom=custom)` does.
 
     Its settings are the model and the parts of the recipe that an estimator has, so it can be cloned.
     """
     trained = load_model(path, custom=custom)
+    if isinstance(trained, KernelClassifier):
+        return trained
     recipe = trained.recipe
     settings = {name: getattr(recipe, name) for name in _RECIPE_SETTINGS} if recipe else {}
     if not trained.classes:

@@ -26,6 +26,10 @@ class Finding:
         return f"{self.severity} {self.code}: {self.message} {self.remedy}".rstrip()
 
 
+class FitWarning(UserWarning):
+    """One of an estimator's `fit_findings_`. The runner hides these, and puts them in the result."""
+
+
 class Report(tuple[Finding, ...]):
     """A tuple of findings, so it is falsy when nothing was found.
 

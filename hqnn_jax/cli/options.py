@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Number = TypeVar("Number", int, float)
 
+_HYBRIDS = ("serial", "parallel", "shnn")
+_KERNELS = {"kernel": "fidelity", "projected-kernel": "projected"}
+
 
 def option(help: str, *names: str, panel: str | None = None, metavar: str | None = None) -> Any:
     """A Typer option, under a heading of the help page."""
@@ -131,11 +134,17 @@ class SplitDataOptions(DataOptions):
 class ModelOptions:
     """Which hybrid to build."""
 
-    model: Annotated[str, _in_model("serial, parallel or shnn (the published model).", metavar="NAME")] = (
-        "serial"
-    )
-    qubits: Annotated[int, _in_model("Qubits of the circuit.", metavar="N")] = 8
-    layers: Annotated[int, _in_model("Layers of the circuit.", metavar="N")] = 2
+    model: Annotated[
+        str,
+        _in_model(
+            "serial, parallel or shnn (the published model). To compare, also kernel or projected-kernel.",
+            metavar="NAME",
+        ),
+    ] = "serial"
+    qubits: Annotated[int, _in_model("Qubits of the circuit; for a kernel, the most.", metavar="N")] = 8
+    layers: Annotated[
+        int, _in_model("Layers of the circuit. If given for a kernel, repeats of its encoding.", metavar="N")
+    ] = 2
     circuit_encoding: Annotated[
         str | None, _in_model("angle, reuploading, iqp or amplitude.", metavar="NAME")
     ] = None
@@ -150,8 +159,18 @@ class ModelOptions:
     circuit: OwnCircuit = None
     context: typer.Context = dataclasses.field(default=None, compare=False)  # type: ignore[assignment]
 
+    def build_any(self) -> Any:
+        """A hybrid or a kernel classifier, for the commands that compare."""
+        check_choice("model", self.model, (*_HYBRIDS, *_KERNELS))
+        return self._kernel() if self.model in _KERNELS else self.build()
+
     def build(self) -> Any:
-        check_choice("model", self.model, ("serial", "parallel", "shnn"))
+        if self.model in _KERNELS:
+            raise InputError(
+                f"--model {self.model} is for compare, decide and baseline; in Python, a "
+                "QuantumKernelClassifier can also be fitted and saved."
+            )
+        check_choice("model", self.model, _HYBRIDS)
         from hqnn_jax.circuits import Backend, Circuit
         from hqnn_jax.models import ParallelHybrid, SerialHybrid, published_shnn
 
@@ -163,6 +182,16 @@ class ModelOptions:
             return published_shnn(**({"circuit": own} if own else settings), backend=Backend(self.device))
         hybrid = SerialHybrid if self.model == "serial" else ParallelHybrid
         return hybrid(own or Circuit(**settings), backend=Backend(self.device))
+
+    def _kernel(self) -> Any:
+        for name in ("entangler", "readout", "device", "circuit"):
+            if getattr(self, name) != getattr(ModelOptions, name):
+                raise InputError(f"--{name} is for a hybrid; leave it out with --model {self.model}.")
+        from hqnn_jax.estimators import QuantumKernelClassifier
+
+        repeats = self.layers if self.context is not None and was_given(self.context, "layers") else 1
+        encoding, kernel = self.circuit_encoding or "iqp", _KERNELS[self.model]
+        return QuantumKernelClassifier(encoding, kernel=kernel, n_qubits=self.qubits, repeats=repeats)
 
     def _own_circuit(self, reference: str, readout: Any) -> Any:
         for name in ("qubits", "layers", "circuit_encoding", "entangler"):

@@ -2,6 +2,7 @@
 
 from hqnn_jax.diagnostics.agreement import selfcheck
 from hqnn_jax.diagnostics.budget import plan
+from hqnn_jax.diagnostics.capacity import effective_dimension
 from hqnn_jax.diagnostics.drawing import draw
 from hqnn_jax.diagnostics.environment import fingerprint
 from hqnn_jax.diagnostics.faults import diagnose
@@ -12,6 +13,7 @@ __all__ = [
     "circuit_summary",
     "diagnose",
     "draw",
+    "effective_dimension",
     "entangling_capability",
     "expressibility",
     "fingerprint",

@@ -4,6 +4,7 @@ from hqnn_jax.circuits import Ansatz, Backend, Circuit, CircuitFunction, Encodin
 from hqnn_jax.models.ablations import disable_quantum_layer, permute_quantum_layer
 from hqnn_jax.models.classical import MLP
 from hqnn_jax.models.controls import classical_baseline, frozen_control, separable_control
+from hqnn_jax.models.fourier import FourierControl, fourier_control
 from hqnn_jax.models.hybrids import VQC, ParallelHybrid, SerialHybrid, published_shnn
 from hqnn_jax.models.hybrids import is_hybrid as is_hybrid
 from hqnn_jax.models.inspection import count_parameters, execution_plan
@@ -22,6 +23,7 @@ __all__ = [
     "count_parameters",
     "disable_quantum_layer",
     "execution_plan",
+    "fourier_control",
     "frozen_control",
     "permute_quantum_layer",
     "published_shnn",
@@ -31,5 +33,5 @@ __all__ = [
 # What a saved model or a record may name without the user handing it over again.
 SETTINGS_CLASSES = (
     *(Ansatz, Backend, Circuit, CircuitFunction, Encoding, Noise),
-    *(MLP, ParallelHybrid, QuantumLayer, SerialHybrid, VQC),
+    *(FourierControl, MLP, ParallelHybrid, QuantumLayer, SerialHybrid, VQC),
 )

@@ -141,7 +141,11 @@ def pack_fit(fit: FitRecord) -> tuple[dict[str, Any], Arrays]:
     arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS}
     arrays |= {_SWEPT + label: logits for label, logits in fit.swept_logits.items()}
     plain = [field.name for field in fields(fit) if field.name not in (*_FIT_ARRAYS, "swept_logits")]
-    unset = {"traceback": not fit.traceback, "trial_score": fit.trial_score is None}
+    unset = {
+        "traceback": not fit.traceback,
+        "trial_score": fit.trial_score is None,
+        "findings": not fit.findings,
+    }
     return {name: getattr(fit, name) for name in plain if not unset.get(name)}, arrays
 
 

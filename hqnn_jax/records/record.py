@@ -58,7 +58,8 @@ class FitRecord:
     `status` is "ok", "diverged" or "error", with the `reason` for the last two. Logits follow the order
     of the split's rows; for regression they are the predictions. `threshold` is a probability.
     `traceback` says where a fit with the status "error" raised. A tuning fit whose recipe has a `metric`
-    keeps that score as `trial_score`, negated where lower is better.
+    keeps that score as `trial_score`, negated where lower is better. `findings` are an estimator's
+    `fit_findings_`, each as the fields of a `Finding`.
     """
 
     status: str
@@ -80,6 +81,7 @@ class FitRecord:
     seconds: float = 0.0
     traceback: str = field(default="", repr=False)
     trial_score: float | None = None
+    findings: Sequence[Mapping[str, Any]] = ()
 
     @property
     def failed(self) -> bool:

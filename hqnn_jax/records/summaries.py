@@ -1,9 +1,13 @@
 """Means and spreads of scores in which NaN marks a failed fit."""
 
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from hqnn_jax.findings import Finding
 from hqnn_jax.records.record import Record
 
 
@@ -42,6 +46,16 @@ def fit_facts(record: Record, dataset: str, condition: str) -> dict[str, Any]:
         "failure": next((fit.reason for fit in fits if fit.failed), None),
         "train_seconds": sum(fit.seconds for fit in fits),
     }
+
+
+def fit_findings(record: Record, dataset: str) -> Iterator[Finding]:
+    """What the outer fits noticed: for each condition, the first finding of each kind and how many had it."""
+    for condition in record.conditions:
+        fits = record.fits_of(dataset, condition).values()
+        found = [Finding(**finding) for fit in fits for finding in fit.findings]
+        for code, count in Counter(finding.code for finding in found).items():
+            first = next(finding for finding in found if finding.code == code)
+            yield replace(first, message=f"In {count} of {len(fits)} fits of {condition!r}: {first.message}")
 
 
 def _known(values: Any) -> np.ndarray:

@@ -55,7 +55,7 @@ def baseline(
     ranking = functools.partial(
         experiments.baseline,
         dataset,
-        model=design.build() if hybrid else None,
+        model=design.build_any() if hybrid else None,
         cv=splits,
         metric=metric,
         include=names(include),

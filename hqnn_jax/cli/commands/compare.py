@@ -68,7 +68,7 @@ def compare(
     benchmark = functools.partial(
         run_benchmark,
         datasets,
-        hybrid.build(),
+        hybrid.build_any(),
         splits=splits,
         n_seeds=seeds,
         oversample=recipe.oversample,

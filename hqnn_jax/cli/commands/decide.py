@@ -68,7 +68,7 @@ def decide(
     deciding = functools.partial(
         experiments.decide,
         datasets,
-        hybrid.build(),
+        hybrid.build_any(),
         metric=metric,
         margin=margin,
         alpha=alpha,

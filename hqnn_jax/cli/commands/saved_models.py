@@ -114,14 +114,14 @@ def predict(
 
 def open_model(path: Path, circuit: str | None) -> "TrainedModel":
     """A saved model, with the code of the circuit that --circuit names."""
-    from hqnn_jax.training import load_model
+    from hqnn_jax.training import TrainedModel, load_model
 
     keep_compiled_code()
-    if circuit is None:
-        return load_model(path)
-    own = load_circuit(circuit)
-    trained = load_model(path, custom=[own])
-    if getattr(trained.model, "circuit", None) != own:
+    own = None if circuit is None else load_circuit(circuit)
+    trained = load_model(path, custom=[] if own is None else [own])
+    if not isinstance(trained, TrainedModel):
+        raise InputError(f"{path} holds a kernel classifier; use it from Python, with load_model.")
+    if own is not None and getattr(trained.model, "circuit", None) != own:
         say(
             "note: The model keeps the circuit's saved settings, which differ from --circuit.",
             file=sys.stderr,

@@ -35,8 +35,8 @@ def pair_of(
         found.sign * fold_scores(record.condition_scores(dataset, rival, metric)),
         data.test_train_ratio,
         n_failed=sum(fit_facts(record, dataset, name)["n_failed"] for name in (model, rival)),
-        name="the hybrid" if model == "hybrid" else model,
-        rival_name=phrase_for(rival),
+        name=_phrase(record, model) if model == "hybrid" else model,
+        rival_name=_phrase(record, rival),
         metric=found.label,
         chance=None if chance is None else found.sign * chance,
         sign=found.sign,
@@ -45,3 +45,10 @@ def pair_of(
         if data.has_one_test_set
         else None,
     )
+
+
+def _phrase(record: Record, condition: str) -> str:
+    match record.settings["conditions"].get(condition):
+        case {"arguments": {"learner": {"class": str(learner_class)}}}:
+            return phrase_for(condition, learner_class)
+    return phrase_for(condition)

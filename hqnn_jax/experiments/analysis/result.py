@@ -12,6 +12,7 @@ from hqnn_jax.findings import Finding
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.records.scores import primary_metric
+from hqnn_jax.records.summaries import fit_findings
 from hqnn_jax.tables import Table
 
 
@@ -81,7 +82,7 @@ class Result:
 
     def findings(self) -> list[tuple[str, Finding]]:
         """Warnings beyond those on the data and on failed fits, each after what it is about."""
-        return []
+        return [(name, each) for name in self.record.datasets for each in fit_findings(self.record, name)]
 
     def metric_for(self, dataset: str) -> MetricLike:
         """The score that this result goes by."""
@@ -101,7 +102,10 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything that `--json` prints."""
-        findings = {name: [vars(f) for f in data.findings] for name, data in self.record.datasets.items()}
+        findings = {
+            name: [vars(finding) for finding in (*data.findings, *fit_findings(self.record, name))]
+            for name, data in self.record.datasets.items()
+        }
         return {"rows": self.rows, "findings": findings}
 
     def to_frame(self) -> pd.DataFrame:
@@ -111,13 +115,21 @@ class Result:
     def to_text(self, width: int | None = None) -> str:
         """The tables, folded to fit in `width` columns, and then the sentences."""
         tables = [table.to_text(width) + "\n" for table in self.tables()]
-        return "\n".join([*tables, *map(printable, self.sentences())]).rstrip()
+        return "\n".join([*tables, *map(printable, self.sentences() + self._fit_notes())]).rstrip()
+
+    def _fit_notes(self) -> list[str]:
+        """What the fits noticed. Unlike the findings on the data, it cannot be said before the run."""
+        several = len(self.record.datasets) > 1
+        return [
+            f"{f'[{name}] ' * several}{finding.message} {finding.remedy}".rstrip()
+            for name, finding in Result.findings(self)
+        ]
 
     def __repr__(self) -> str:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        sentences = map(notebook_html.paragraph, self.sentences())
+        sentences = map(notebook_html.paragraph, self.sentences() + self._fit_notes())
         return notebook_html.block(*sentences, *(table._repr_html_() for table in self.tables()))
 
 

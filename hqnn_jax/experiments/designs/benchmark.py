@@ -16,10 +16,12 @@ from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
 from hqnn_jax.experiments.analysis.verdict import DEFAULT_MARGIN
 from hqnn_jax.experiments.designs.baselines.registry import entries, get_baseline
+from hqnn_jax.experiments.designs.kernel_trials import kernel_tuning
 from hqnn_jax.experiments.running.runner import run
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, Splitter, as_datasets
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep, Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning
+from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.training import Recipe
@@ -30,7 +32,7 @@ _log = logging.getLogger("hqnn_jax")
 
 def run_benchmark(
     datasets: Mapping[str, Any],
-    hybrid: nn.Module | None = None,
+    hybrid: nn.Module | QuantumKernelClassifier | None = None,
     *,
     n_splits: int = 10,
     n_repeats: int = 1,
@@ -60,7 +62,8 @@ def run_benchmark(
 
     Args:
         datasets: {name: data}, each a `Dataset`, an (X, y) pair, a path or a built-in name.
-        hybrid: Any Linen module; by default `SerialHybrid(Circuit())`.
+        hybrid: Any Linen module; by default `SerialHybrid(Circuit())`. Or a `QuantumKernelClassifier`, whose
+            matched control is an RBF SVM; both are then tuned, even without `tuning`.
         n_splits: Stratified outer folds. They keep a dataset's groups together.
         n_repeats: Passes over the folds, each shuffled anew.
         n_seeds: Initialisations per fold. A fold's score is their mean.
@@ -69,7 +72,7 @@ def run_benchmark(
         preprocess: A scikit-learn transformer for every model, fitted on the fit rows.
         oversample: Run SMOTE on the fit rows.
         recipe: How every model trains.
-        controls: Of "matched", "separable" and "frozen", and the baselines, such as "xgboost".
+        controls: Of "matched", "separable", "frozen" and "fourier", and the baselines, such as "xgboost".
             Or {name: one of those, a learner, or a function that makes a learner from the hybrid}.
             The first gives the main verdict.
         tuning: Equal trials for every model, on inner folds.
@@ -89,8 +92,11 @@ def run_benchmark(
         share_compiled_code: Compile once for all small tables, by padding them. It changes rounding.
     """
     hybrid = SerialHybrid() if hybrid is None else hybrid
-    if not isinstance(hybrid, nn.Module):
-        raise InputError(f"hybrid must be a Linen module, such as SerialHybrid(Circuit()), not {hybrid!r}.")
+    if not isinstance(hybrid, nn.Module | QuantumKernelClassifier):
+        raise InputError(
+            "hybrid must be a Linen module, such as SerialHybrid(Circuit()), or a QuantumKernelClassifier, "
+            f"not {hybrid!r}."
+        )
     analysis = Comparison(alpha=alpha, margin=margin, test=test, metric=metric)
     folds = Folds(n_splits, repeats=n_repeats, validation_folds=validation_folds)
     if splits is not None and folds != Folds():
@@ -104,6 +110,11 @@ def run_benchmark(
         _log.warning("The channel and position of noise have no effect without noise_levels (--noise).")
     if shot_counts is not None:
         sweeps.append(ShotSweep(shot_counts))
+    if sweeps and isinstance(hybrid, QuantumKernelClassifier):
+        raise InputError(
+            "A kernel cannot be scored again under --noise or --shots, as it must train with them; "
+            "use QuantumKernelClassifier(noise=..., shots=...)."
+        )
     shared = Condition(
         hybrid,
         preprocess=preprocess,
@@ -112,13 +123,14 @@ def run_benchmark(
         share_compiled_code=share_compiled_code,
     )
     loaded = as_datasets(datasets)
+    conditions = {"hybrid": replace(shared, sweeps=sweeps), **_controls(shared, controls, _task_of(loaded))}
     experiment = Experiment(
         loaded,
-        {"hybrid": replace(shared, sweeps=sweeps), **_controls(shared, controls, _task_of(loaded))},
+        conditions,
         splits=folds if splits is None else splits,
         n_seeds=n_seeds,
         seed=seed,
-        tuning=tuning,
+        tuning=kernel_tuning(conditions, loaded.values(), tuning),
         analysis=analysis,
     )
     return analysis.read(run(experiment, record_path, n_jobs=n_jobs, cluster=cluster))
@@ -144,7 +156,7 @@ def _condition_name(kind: Any) -> str:
     return CONTROLS[kind].condition if kind in CONTROLS else kind
 
 
-def _learner(given: Any, hybrid: nn.Module, task: str) -> Any:
+def _learner(given: Any, hybrid: Any, task: str) -> Any:
     if isinstance(given, str):
         check_choice("control", given, [*CONTROLS, *entries(task, optional=True)])
         learner = CONTROLS[given].make(hybrid) if given in CONTROLS else get_baseline(given, task)

@@ -18,6 +18,7 @@ from hqnn_jax.experiments.running.runner import empty_record
 from hqnn_jax.experiments.running.schedule import capacity, check_size, split_dataset
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, check_seeds
+from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.records.record import Record
 from hqnn_jax.records.scores import METRICS, get_metric
 from hqnn_jax.settings import describe
@@ -53,8 +54,11 @@ class RankedRun:
         self.data = split_dataset(dataset, splitter, seed, oversampled=oversample)
         self._shared: dict[str, Any] = {"splits": splitter, "n_seeds": n_seeds, "seed": seed, "tuning": None}
 
-    def experiment(self, conditions: Mapping[str, Condition], analysis: Analysis) -> Experiment:
-        return Experiment({self.dataset.name: self.dataset}, conditions, **self._shared, analysis=analysis)
+    def experiment(
+        self, conditions: Mapping[str, Condition], analysis: Analysis, tuning: Tuning | None = None
+    ) -> Experiment:
+        settings = self._shared | {"tuning": tuning, "analysis": analysis}
+        return Experiment({self.dataset.name: self.dataset}, conditions, **settings)
 
     def record_without_fits(self, analysis: Analysis) -> Record:
         """For a dry run, or where no condition is left to train."""

@@ -15,6 +15,7 @@ from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.split_rows import FitSetup
 from hqnn_jax.experiments.spec.boosters import limit_boosters
 from hqnn_jax.experiments.spec.experiment import Condition
+from hqnn_jax.findings import Report
 from hqnn_jax.records.record import FitRecord
 from hqnn_jax.training import Recipe
 
@@ -41,6 +42,7 @@ def fit_estimator(condition: Condition, fit: FitSetup, dataset: Dataset) -> FitR
         probabilistic=hasattr(estimator, "predict_proba"),
         n_features=rows.n_features,
         seconds=time.perf_counter() - started,
+        findings=[vars(finding) for finding in _fit_findings(estimator)] or (),
     )
 
 
@@ -49,6 +51,15 @@ def built_in_weights(learner: Any) -> Any:
     settings = learner.get_params() if hasattr(learner, "get_params") else {}
     weights = next((v for k, v in settings.items() if k.rpartition("__")[2] == "class_weight" and v), None)
     return "balanced" if isinstance(weights, str) else weights
+
+
+def _fit_findings(estimator: Any) -> Report:
+    """What the final learner noticed while it trained."""
+    if isinstance(estimator, Pipeline):
+        return _fit_findings(estimator[-1])
+    if hasattr(estimator, "best_estimator_"):
+        return _fit_findings(estimator.best_estimator_)
+    return getattr(estimator, "fit_findings_", Report())
 
 
 def _oversampling_each_fold(search: Any, seed: int) -> Any:

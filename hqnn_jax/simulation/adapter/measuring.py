@@ -117,10 +117,18 @@ def from_state(measurement: MeasurementProcess, state: Array, wires: Wires, *, b
         if _needs_matrix(measurement):
             values = _by_matrix(measurement, state)
             return values if batched else values[0]
+        if state.ndim == 3 and _is_whole_matrix(measurement, len(wires)):
+            # PennyLane would cast it to complex128, which warns in float32.
+            return jnp.moveaxis(state, -1, 0) if batched else state[..., 0]
         measure = qubit.measure if state.ndim == 2 else qubit_mixed.measure
         n_axes = (state.ndim - 1) * (len(state).bit_length() - 1)
         state = jnp.moveaxis(state, -1, 0).reshape(-1, *[2] * n_axes)
         return measure(measurement, state if batched else state[0], is_state_batched=batched)
+
+
+def _is_whole_matrix(measurement: MeasurementProcess, n_wires: int) -> bool:
+    is_state = type(measurement) in (qml.measurements.StateMP, qml.measurements.DensityMatrixMP)
+    return is_state and measurement.wires.tolist() == list(range(n_wires))
 
 
 def _needs_matrix(measurement: MeasurementProcess) -> bool:

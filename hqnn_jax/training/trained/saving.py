@@ -17,6 +17,8 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 from hqnn_jax.data import AngleScaler, ForestImportanceReducer, PCAReducer
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
+from hqnn_jax.kernels.classifier import KernelClassifier, RBFKernelClassifier
+from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SETTINGS_CLASSES
 from hqnn_jax.records.metric import Metric
 from hqnn_jax.settings import describe, rebuild
@@ -25,14 +27,16 @@ from hqnn_jax.training.core.update import initial_variables
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.spsa import SPSA
 from hqnn_jax.training.trained.fitted_steps import describe_step, rebuild_step
+from hqnn_jax.training.trained.kernel_files import describe_classifier, rebuild_classifier
 from hqnn_jax.training.trained.model import History, TrainedModel
 
 FORMAT = "hqnn_jax.model"
+KERNEL_FORMAT = "hqnn_jax.kernel_classifier"
 FORMAT_VERSION = 1
 
 # The settings that a saved model may name. The catalogue of records and experiment files adds to them.
 LOADABLE = (
-    *(*SETTINGS_CLASSES, Recipe, SPSA, Metric),
+    *(*SETTINGS_CLASSES, Recipe, SPSA, Metric, QuantumKernelClassifier, RBFKernelClassifier),
     *(AngleScaler, ForestImportanceReducer, PCAReducer),
     *(MaxAbsScaler, MinMaxScaler, PCA, RobustScaler, StandardScaler),
 )
@@ -45,11 +49,15 @@ _DESCRIBED = (
 
 
 def save_model(trained: Any, path: str | os.PathLike[str]) -> None:
-    """Write a `TrainedModel`, or a fitted hybrid estimator's, as one file. It is whole or absent."""
+    """Write a `TrainedModel`, or a fitted estimator's, as one file. It is whole or absent."""
+    if isinstance(trained, KernelClassifier) and hasattr(trained, "anchors_"):
+        arrays: dict[str, np.ndarray] = {}
+        write_archive(Path(path), _opening(KERNEL_FORMAT) | describe_classifier(trained, arrays), arrays)
+        return
     trained = getattr(trained, "trained_model_", trained)
     if not isinstance(trained, TrainedModel):
         raise InputError(
-            "save_model takes the result of train_model or a fitted hybrid estimator, and then a path; "
+            "save_model takes the result of train_model or a fitted estimator of hqnn_jax, and then a path; "
             f"it was given a {type(trained).__name__}."
         )
     trained.check_usable()
@@ -58,9 +66,7 @@ def save_model(trained: Any, path: str | os.PathLike[str]) -> None:
     leaves = traverse_util.flatten_dict(trained.params)
     arrays = {f"params/{index}": np.asarray(leaf) for index, leaf in enumerate(leaves.values())}
     header = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "written_by": metadata.version("hqnn-jax"),
+        **_opening(FORMAT),
         **{name: describe(getattr(trained, name)) for name in (*_DESCRIBED, "recipe")},
         "params": list(leaves),
         "preprocess": [describe_step(step, arrays) for step in trained.preprocess],
@@ -68,9 +74,10 @@ def save_model(trained: Any, path: str | os.PathLike[str]) -> None:
     write_archive(Path(path), header, arrays)
 
 
-def load_model(path: str | os.PathLike[str], *, custom: Iterable[Any] = ()) -> TrainedModel:
+def load_model(path: str | os.PathLike[str], *, custom: Iterable[Any] = ()) -> Any:
     """Read what `save_model` wrote. Nothing that the file names is imported or run.
 
+    That is a `TrainedModel`, or the `QuantumKernelClassifier` that was saved.
     Pass your own modules, encodings and transformers again in `custom`.
     """
     path = Path(path)
@@ -80,6 +87,8 @@ def load_model(path: str | os.PathLike[str], *, custom: Iterable[Any] = ()) -> T
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
     _check_format(path, header)
     try:
+        if header["format"] == KERNEL_FORMAT:
+            return rebuild_classifier(header, arrays, (*LOADABLE, *custom))
         trained = _rebuild(header, arrays, (*LOADABLE, *_LEARNT, *custom))
         _ = trained.choices  # read now, so that damage is named here
     except InputError:
@@ -90,9 +99,13 @@ def load_model(path: str | os.PathLike[str], *, custom: Iterable[Any] = ()) -> T
     return trained
 
 
+def _opening(kind: str) -> dict[str, Any]:
+    return {"format": kind, "format_version": FORMAT_VERSION, "written_by": metadata.version("hqnn-jax")}
+
+
 def _check_format(path: Path, header: Any) -> None:
     version = header.get("format_version") if isinstance(header, dict) else None
-    if not isinstance(version, int) or header.get("format") != FORMAT:
+    if not isinstance(version, int) or header.get("format") not in (FORMAT, KERNEL_FORMAT):
         raise DamagedFileError(f"{path} is not a saved model; write one with save_model or `hqnn-jax fit`.")
     if version > FORMAT_VERSION:
         raise InputError(

@@ -11,11 +11,13 @@ from sklearn.dummy import DummyClassifier
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.designs.baselines.analysis import BaselineResult, BaselineTable
 from hqnn_jax.experiments.designs.baselines.registry import Entry, entries, made
+from hqnn_jax.experiments.designs.kernel_trials import kernel_tuning
 from hqnn_jax.experiments.designs.ranked_runs import RankedRun, dataset_of
 from hqnn_jax.experiments.running.checks import reason_of
 from hqnn_jax.experiments.running.estimator_fits import built_in_weights
 from hqnn_jax.experiments.running.runner import run
 from hqnn_jax.experiments.spec.experiment import Condition
+from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier, rbf_control
 from hqnn_jax.models import is_hybrid
 from hqnn_jax.training import Recipe
 from hqnn_jax.training.recipe import MODULE_SETTINGS
@@ -51,6 +53,7 @@ def baseline(
         X: The features; or, with no `y`, a `Dataset`, a path or a built-in name.
         y: The labels or target values.
         model: A Linen module, a scikit-learn estimator, or a function of no arguments that makes one.
+            A `QuantumKernelClassifier` brings its RBF control, and the two are tuned alike.
         task: "binary", "multiclass", "classification" (either), "regression", or "auto".
         cv: A number of stratified folds, or a splitter such as `Folds(10, repeats=3)`.
         metric: What ranks the models; by default balanced accuracy, or r2 for regression.
@@ -85,6 +88,8 @@ def baseline(
         if _lacks_probabilities(ranked, condition):
             raise InputError(f"The model has no predict_proba, which {metric} needs; choose another metric.")
         own[_name_of(condition.learner, chosen)] = condition
+        if isinstance(condition.learner, QuantumKernelClassifier):
+            own["rbf_control"] = replace(condition, learner=rbf_control(condition.learner))
         shared = replace(shared, class_weight=shared.class_weight or built_in_weights(condition.learner))
     elif preprocess is not None:
         raise InputError("preprocess applies to your model alone, and there is none; pass model too.")
@@ -93,13 +98,14 @@ def baseline(
         unused += [] if margin is None else ["margin"]
         if unused:
             _log.warning("Without a model of yours, these settings have no effect: %s.", ", ".join(unused))
+    tuning = kernel_tuning(own, [dataset])
     baselines, skipped = _screened(ranked, chosen, shared, oversample)
     analysis = BaselineTable(
         metric=ranked.metric, model=next(iter(own), None), skipped=skipped, alpha=alpha, margin=margin
     )
     if not own and not baselines:
         return analysis.read(ranked.record_without_fits(analysis))
-    experiment = ranked.experiment(own | baselines, analysis)
+    experiment = ranked.experiment(own | baselines, analysis, tuning)
     return analysis.read(run(experiment, record_path, n_jobs=n_jobs, cluster=cluster))
 
 
@@ -117,6 +123,7 @@ def _chosen(task: str, include: Iterable[str] | None) -> dict[str, Entry]:
 
 def _name_of(learner: Any, taken: Iterable[str]) -> str:
     name = "hybrid" if is_hybrid(learner) else type(learner).__name__
+    name = "quantum_kernel" if isinstance(learner, QuantumKernelClassifier) else name
     while name in taken:
         name += " (yours)"
     return name
