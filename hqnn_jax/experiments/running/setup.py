@@ -8,7 +8,6 @@ from sklearn.base import clone
 
 from hqnn_jax.data.splitting.given import goes_forward, names_validation_rows
 from hqnn_jax.experiments.running import seeds
-from hqnn_jax.experiments.running.batching import PENNYLANE_LOCK
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.schedule import Capacity, capacity
 from hqnn_jax.experiments.running.split_rows import Prepared, SplitRows
@@ -16,6 +15,7 @@ from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.experiments.spec.sweeps import Variant
 from hqnn_jax.models import count_parameters, execution_plan
 from hqnn_jax.records.record import DatasetRecord, FitKey
+from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
 from hqnn_jax.training import Recipe
 from hqnn_jax.training.core.rows import bucket
 from hqnn_jax.watching import task

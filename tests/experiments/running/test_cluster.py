@@ -35,6 +35,9 @@ def test_a_cluster_gives_the_local_scores_and_gets_the_data_once(cluster, work, 
     monkeypatch.setattr(Worker, "__reduce__", lambda worker: sent.append(worker) or reduce(worker))
     assert_same_fits(work[1], run(work[0], cluster=cluster.scheduler_address))
     assert len(sent) == 1
+    with distributed.Client(cluster, set_as_default=False) as client:
+        reserving = client.run(os.getenv, "XLA_PYTHON_CLIENT_PREALLOCATE")
+    assert set(reserving.values()) == {os.getenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")}
 
 
 def test_killing_a_worker_in_mid_run_loses_nothing(cluster, work, tmp_path, monkeypatch):

@@ -5,9 +5,11 @@ import numpy as np
 import optax
 import pytest
 
-from hqnn_jax import Condition, Folds, run
+from hqnn_jax import Condition, Folds, InputError, run
 from hqnn_jax.circuits import Circuit
+from hqnn_jax.cli import main
 from hqnn_jax.experiments import MatchedControl
+from hqnn_jax.experiments.designs import benchmark
 from hqnn_jax.experiments.running.batching import Batcher
 from hqnn_jax.experiments.running.padding.pool import PoolShape
 from hqnn_jax.experiments.running.padding.shared_shapes import as_trained, shared_shape
@@ -96,3 +98,16 @@ def test_the_setting_is_recorded_only_where_it_is_on():
     assert "share_compiled_code" not in describe(Condition(NETWORK))["arguments"]
     described = describe(Condition(NETWORK, share_compiled_code=True))
     assert rebuild(described, [Condition, MLP, type(RECIPE)]).share_compiled_code
+
+
+@pytest.mark.parametrize("flags", [[], ["--share-compiled-code"]])
+def test_the_flag_of_compare_reaches_every_condition(monkeypatch, flags):
+    shares = []
+
+    def stop(experiment, *_, **__):
+        shares.extend(condition.share_compiled_code for condition in experiment.conditions.values())
+        raise InputError("Stopped before training.")
+
+    monkeypatch.setattr(benchmark, "run", stop)
+    main(["compare", *flags])
+    assert shares == 2 * [bool(flags)]
