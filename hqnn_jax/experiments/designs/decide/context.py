@@ -11,7 +11,7 @@ from hqnn_jax.experiments.designs.baselines.registry import get_baseline
 from hqnn_jax.models import separable_control
 
 # Small trees suit a small table, and the choice between few sizes costs little.
-_TREE_SIZES = {"max_leaf_nodes": [4, 16]}
+_TREE_SIZES = {"max_leaf_nodes": [4, 12]}
 
 
 def context_learners(hybrid: Any, task: str) -> dict[str, Any]:
@@ -22,6 +22,6 @@ def context_learners(hybrid: Any, task: str) -> dict[str, Any]:
             learners["separable"] = separable_control(hybrid)
     regression = task == "regression"
     linear, scoring = ("linear", "r2") if regression else ("logistic_regression", "neg_log_loss")
-    trees = get_baseline("boosted_trees", task).set_params(max_iter=60, learning_rate=0.15, max_bins=63)
-    search = GridSearchCV(trees, _TREE_SIZES, cv=3, scoring=scoring)
+    trees = get_baseline("boosted_trees", task).set_params(max_iter=40, learning_rate=0.2, max_bins=63)
+    search = GridSearchCV(trees, _TREE_SIZES, cv=2, scoring=scoring)
     return learners | {linear: get_baseline(linear, task), "boosted_trees": search}
