@@ -1,38 +1,44 @@
-"""Apply stages to a batch of state vectors, and take the gradient by hand.
+"""Apply stages to a batch of state vectors.
 
-A state has shape (2ⁿ, 2, rows): amplitudes, then the real and imaginary planes, then the batch.
+The rotations of about four neighbouring wires make a *block*, which one matrix product applies. A real block
+acts on both planes alike. A complex one takes the planes from before its wires and leaves them after, where
+the next block needs them.
 """
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation.arrays import HIGHEST, materialised, row_sums, select
+from hqnn_jax.simulation.arrays import materialised, select
+from hqnn_jax.simulation.engines.amplitudes import kron, permute_and_turn, phase_slopes, signs, turn_back
+from hqnn_jax.simulation.engines.derivatives import product, product_backward, with_backward
 from hqnn_jax.simulation.engines.stages import Stage, Term
 from hqnn_jax.simulation.engines.trigonometry import cos_sin
-from hqnn_jax.simulation.program import Parameters
+from hqnn_jax.simulation.program import Parameters, Slot
+
+# A compiled loop copies every state that it stores, twice. A few stages are better compiled one by one.
+_MOST_UNROLLED_STAGES = 8
+_MOST_UNROLLED_WIRES = 12
+# More phases than this are cheaper to add up than to multiply.
+_MOST_FACTORED = 12
 
 
-class _Layout(NamedTuple):
-    """The stages' integers, stacked."""
+class _Stages(NamedTuple):
+    """The stages' integers and numbers, stacked."""
 
-    sources: Array
-    targets: Array
-    shared_masks: Array
-    row_masks: Array
-
-
-class _Numbers(NamedTuple):
-    """The stages' angles and matrices, stacked."""
-
+    sources: Any
+    targets: Any
+    shared_masks: Any
+    row_masks: Any
     shared_angles: Array
     row_angles: Array
-    blocks: tuple[Array, ...]
+    blocks: list[Array]
 
 
 def block_widths(n_wires: int) -> list[int]:
@@ -41,23 +47,37 @@ def block_widths(n_wires: int) -> list[int]:
     return [(n_wires + i) // count for i in range(count)]
 
 
-def signs(masks: Array | np.ndarray, size: int) -> Array:
-    """±1 by the parity of each index's masked bits: (*masks.shape, size)."""
-    parity = jax.lax.population_count(masks[..., None] & jnp.arange(size, dtype=jnp.int32)) & 1
-    return (1 - 2 * parity).astype(float)
+def is_unrolled(stages: Sequence[Stage]) -> bool:
+    """Whether backpropagation compiles these stages one by one."""
+    return len(stages) <= _MOST_UNROLLED_STAGES and len(stages[0].runs) <= _MOST_UNROLLED_WIRES
 
 
-def evolve(state: Array, stages: Sequence[Stage], parameters: Parameters, *, adjoint: bool) -> Array:
-    """The state after the stages. With `adjoint` the gradient undoes them instead of storing states."""
+def evolve(
+    state: Array,
+    stages: Sequence[Stage],
+    matrices: Array,
+    parameters: Parameters,
+    *,
+    real: bool,
+    adjoint: bool,
+) -> Array:
+    """The state after the stages, whose runs have the `matrices` (stages, wires, 4, 4).
+
+    With `adjoint` the gradient undoes the stages instead of storing states.
+    """
     shared_masks, shared_angles = _stack([stage.shared_phases for stage in stages], parameters)
     row_masks, row_angles = _stack([stage.row_phases for stage in stages], parameters)
     sources = np.array([_images(stage.sources) for stage in stages], np.int32)
     targets = np.array([_inverse(images) for images in sources.tolist()], np.int32)
-    layout = _Layout(*map(jnp.asarray, (sources, targets, shared_masks, row_masks)))
-    angles = parameters.take([angle for stage in stages for angle in stage.rotations])
-    numbers = _Numbers(shared_angles, row_angles, _blocks(angles.reshape(len(stages), -1)))
-    rows = max(state.shape[-1], row_angles.shape[-1])
-    return _evolve(adjoint, layout, numbers, jnp.broadcast_to(state, (*state.shape[:2], rows)))
+    stacked = _Stages(
+        sources, targets, shared_masks, row_masks, shared_angles, row_angles, _blocks(matrices, real)
+    )
+    state = jnp.broadcast_to(state, (*state.shape[:2], max(state.shape[-1], row_angles.shape[-1])))
+    if adjoint:
+        arrays, layout = jax.tree.flatten(stacked)
+        forward = partial(_keeping_the_last, real, layout)
+        return with_backward(forward, partial(_undoing, real))(state, *arrays)
+    return _unrolled(real, state, stacked, stages) if is_unrolled(stages) else _looped(real, state, stacked)
 
 
 def _stack(terms: list[list[Term]], parameters: Parameters) -> tuple[np.ndarray, Array]:
@@ -87,101 +107,123 @@ def _inverse(images: list[int]) -> list[int]:
     return [origin for _, origin in pairs]
 
 
-def _permutation(images: Array) -> Array:
-    n = len(images)
-    bits = jnp.arange(2**n, dtype=jnp.int32) >> jnp.arange(n, dtype=jnp.int32)[:, None] & 1
-    return jnp.bitwise_xor.reduce(bits * images[:, None], axis=0)
+def _permutation(images: Any) -> Any:
+    xp, n = images.__array_namespace__(), len(images)
+    bits = xp.arange(2**n, dtype=np.int32) >> xp.arange(n, dtype=np.int32)[:, None] & 1
+    return xp.bitwise_xor.reduce(bits * images[:, None], axis=0)
 
 
-def _blocks(angles: Array) -> tuple[Array, ...]:
-    """Kronecker products of the RY matrices of neighbouring wires."""
-    cos, sin = cos_sin(angles / 2)
-    blocks, wire = [], 0
-    for width in block_widths(angles.shape[1]):
-        block = jnp.ones(())
-        for bit in reversed(range(width)):
-            value = np.arange(2**width) >> bit & 1
-            turn = value[:, None] - value
-            block *= cos[:, wire, None, None] * (turn == 0) + sin[:, wire, None, None] * turn
-            wire += 1
-        blocks.append(block)
-    return tuple(blocks)
+def _blocks(matrices: Array, real: bool) -> list[Array]:
+    """Each block's matrices (stages, size, size), from the Kronecker product of its wires'."""
+    n_stages, n = matrices.shape[:2]
+    # (wires, entries, planes, stages)
+    entries = matrices[..., ::2].reshape(n_stages, n, 2, 2, 2).transpose(1, 2, 4, 3, 0).reshape(n, 4, 2, -1)
+    blocks: list[Array] = []
+    for width, alike in groupby(block_widths(n)):
+        count = len(list(alike))
+        own, entries = jnp.split(entries, [count * width])
+        tensors = jax.vmap(kron)(own.reshape(count, width, 4, 2, -1)).reshape(count, *[2] * 2 * width, 2, -1)
+        order = [-2, 0, -1, *range(1, 2 * width, 2), *range(2, 2 * width + 1, 2)]
+        re, im = tensors.transpose(order).reshape(2, count, n_stages, 2**width, 2**width)
+        whole = jnp.stack([jnp.concatenate([re, -im], -1), jnp.concatenate([im, re], -1)], -2)
+        blocks += jnp.unstack(re if real else whole.reshape(count, n_stages, 2 * 2**width, -1))
+    return blocks
 
 
-def _phase(masks: Array, angles: Array, size: int) -> Array:
-    """The phase angle (size, 1 or rows) of each amplitude, summed through the two halves of its index."""
-    low = 1 << (size.bit_length() // 2)
-    scaled = signs(masks, low)[:, :, None] * angles[:, None] / -2
-    return jnp.tensordot(signs(masks // low, size // low), scaled, (0, 0), precision=HIGHEST).reshape(
-        size, -1
+def _phase(masks: Any, angles: Array, size: int) -> Array:
+    """The phase angle (size, 1 or rows) of each amplitude, summed through two parts of its index."""
+    low = max(size >> 10, 1)
+    scaled = (signs(masks, low)[:, :, None] * angles[:, None] / -2).reshape(len(angles), -1)
+    return product(signs(masks // low, size // low).T, scaled).reshape(size, -1)
+
+
+def _phases(stage: _Stages, size: int) -> Array:
+    pairs = [(stage.shared_masks, stage.shared_angles), (stage.row_masks, stage.row_angles)]
+    return sum((_phase(masks, angles, size) for masks, angles in pairs if masks.size), jnp.zeros((size, 1)))
+
+
+def _turned_further(turn: Array, masks: np.ndarray, angles: Array) -> Array:
+    """Add a few phases to `turn`. Four of them take only 16 values, whose sines and cosines are looked up."""
+    padding = -len(masks) % 4
+    groups = jnp.pad(angles, [(0, padding), (0, 0)]).reshape(-1, 4, 1, angles.shape[-1])
+    sides = signs(1 << np.arange(4), 16)[..., None] / -2
+    tables = cos_sin(materialised(sum(sides[bit] * groups[:, bit] for bit in range(4))))
+    odd = np.bitwise_count(np.pad(masks, (0, padding))[:, None] & np.arange(turn.shape[1])) & 1
+    real, imaginary = turn
+    for group, index in enumerate(odd.reshape(len(groups), 4, -1).mT @ (1 << np.arange(4))):
+        cos, sin = (select(part, index.astype(np.int32)) for part in tables[:, group])
+        real, imaginary = real * cos - imaginary * sin, real * sin + imaginary * cos
+    return materialised(jnp.stack([real, imaginary]))
+
+
+def _stacks(blocks: Sequence[Array], real: bool) -> list[Array]:
+    """Each block, repeated for each value of the wires before it."""
+    counts = np.cumprod([1, *(len(block) if real else len(block) // 2 for block in blocks[:-1])])
+    return [
+        jnp.broadcast_to(block, (count, *block.shape)) for count, block in zip(counts, blocks, strict=True)
+    ]
+
+
+def _apply(real: bool, state: Array, stage: _Stages, phases: Array | None, turn: Array | None) -> Array:
+    moved = permute_and_turn(
+        int(real), state, _permutation(stage.sources), _permutation(stage.targets), phases, turn
     )
+    for stack in _stacks(stage.blocks, real):
+        moved = product(stack, moved.reshape(*stack.shape[:2], -1))
+    return moved.reshape(state.shape)
 
 
-def _phases(layout: _Layout, numbers: _Numbers, size: int) -> Array:
-    phase = _phase(layout.shared_masks, numbers.shared_angles, size)
-    return phase + _phase(layout.row_masks, numbers.row_angles, size) if layout.row_masks.size else phase
+def _unrolled(real: bool, state: Array, stacked: _Stages, stages: Sequence[Stage]) -> Array:
+    """Each stage does only the work that it needs, and the shared phases of all are computed together."""
+    size = len(state)
+    shared = (signs(stacked.shared_masks, size) * stacked.shared_angles).sum(axis=1)[..., None] / -2
+    blocks = zip(*map(jnp.unstack, stacked.blocks), strict=True)
+    parts = zip(stages, jnp.unstack(shared), jnp.unstack(cos_sin(shared), axis=1), blocks, strict=True)
+    for i, (stage, phases, turn, own_blocks) in enumerate(parts):
+        if not any(isinstance(angle, Slot) for _, angle in stage.shared_phases):
+            phases = jax.lax.stop_gradient(phases)
+        if not any(isinstance(gate.value, Slot) for run in stage.runs for gate in run):
+            own_blocks = jax.lax.stop_gradient(own_blocks)
+        if stage.row_phases:
+            masks, angles = stacked.row_masks[i], stacked.row_angles[i]
+            phases += _phase(masks, angles, size)
+            turn = _turned_further(turn, masks, angles) if len(masks) <= _MOST_FACTORED else cos_sin(phases)
+        own = stacked._replace(
+            sources=stacked.sources[i], targets=stacked.targets[i], blocks=list(own_blocks)
+        )
+        state = _apply(real, state, own, phases, turn if stage.row_phases or stage.shared_phases else None)
+    return state
 
 
-def _turn(state: Array, cos: Array, sin: Array) -> Array:
-    real, imaginary = state[:, 0], state[:, 1]
-    return jnp.stack([cos * real - sin * imaginary, sin * real + cos * imaginary], axis=1)
+def _looped(real: bool, state: Array, stacked: _Stages) -> Array:
+    def step(state: Array, stage: _Stages) -> tuple[Array, None]:
+        phases = _phases(stage, len(state))
+        return _apply(real, state, stage, phases, cos_sin(phases)), None
+
+    return jax.lax.scan(step, state, stacked)[0]
 
 
-def _rotate(state: Array, blocks: Sequence[Array]) -> Array:
-    shape, outer = state.shape, 1
-    for block in blocks:
-        stacked = jnp.broadcast_to(block, (outer, *block.shape))
-        state = jnp.matmul(stacked, state.reshape(outer, len(block), -1), precision=HIGHEST)
-        outer *= len(block)
-    return state.reshape(shape)
+def _keeping_the_last(real: bool, layout: Any, state: Array, *arrays: Array) -> tuple[Array, tuple]:
+    stacked = layout.unflatten(arrays)
+    state = _looped(real, state, stacked)
+    return state, (state, stacked)
 
 
-def _overlaps(cotangent: Array, state: Array, blocks: Sequence[Array]) -> tuple[Array, ...]:
-    """Each block's gradient, from the state and its cotangent before all the blocks, as they commute."""
-    gradients, outer = [], 1
-    for block in blocks:
-        left, right = (array.reshape(outer, len(block), -1) for array in (cotangent, state))
-        overlap = materialised(jnp.einsum("oik,ojk->oij", left, right, precision=HIGHEST)).sum(0)
-        gradients.append(jnp.matmul(block, overlap, precision=HIGHEST))
-        outer *= len(block)
-    return tuple(gradients)
+def _undoing(real: bool, saved: tuple[Array, _Stages], cotangent: Array) -> list[Array | None]:
+    shape, axis = cotangent.shape, int(real)
 
+    def step(carry: tuple[Array, Array], stage: _Stages) -> tuple[tuple[Array, Array], list]:
+        (state, cotangent), by_blocks = carry, []
+        for stack in reversed(_stacks(stage.blocks, real)):
+            state = product(stack.mT, state.reshape(*stack.shape[:2], -1))
+            by_stack, cotangent = product_backward((stack, state), cotangent.reshape(state.shape))
+            by_blocks.insert(0, by_stack.sum(axis=0))
+        state, cotangent = (a.reshape(shape if real else (2, shape[0], -1)) for a in (state, cotangent))
+        phases, pull_back = jax.vjp(lambda stage: _phases(stage, shape[0]), stage)
+        [gradient] = pull_back(phase_slopes(axis, state, cotangent, phases.shape[1]))
+        targets, turn = _permutation(stage.targets), cos_sin(phases)
+        carry = turn_back(axis, state, targets, turn), turn_back(axis, cotangent, targets, turn)
+        return carry, [gradient.shared_angles, gradient.row_angles, *by_blocks]
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _evolve(adjoint: bool, layout: _Layout, numbers: _Numbers, state: Array) -> Array:
-    return _forward(True, layout, numbers, state)[0]
-
-
-def _forward(adjoint: bool, layout: _Layout, numbers: _Numbers, state: Array) -> tuple[Array, tuple]:
-    def stage(state: Array, own: tuple[_Layout, _Numbers]) -> tuple[Array, Array | None]:
-        layout, numbers = own
-        cos, sin = cos_sin(_phases(layout, numbers, len(state)))
-        turned = materialised(_turn(select(state, _permutation(layout.sources)), cos, sin))
-        return _rotate(turned, numbers.blocks), None if adjoint else turned
-
-    state, stored = jax.lax.scan(stage, state, (layout, numbers))
-    return state, (layout, numbers, stored, state if adjoint else None)
-
-
-def _backward(adjoint: bool, saved: tuple, cotangent: Array) -> tuple[None, _Numbers, Array]:
-    def stage(carry: tuple, own: tuple) -> tuple[tuple, _Numbers]:
-        (state, cotangent), (layout, numbers, turned, inverses) = carry, own
-        phases, pull_back = jax.vjp(lambda numbers: _phases(layout, numbers, len(cotangent)), numbers)
-        (cos, sin), targets = cos_sin(phases), _permutation(layout.targets)
-        cotangent = _rotate(cotangent, inverses)
-        turned = _rotate(state, inverses) if adjoint else materialised(turned)
-        if adjoint:
-            state = select(_turn(turned, cos, -sin), targets)
-        slopes = cotangent[:, 1] * turned[:, 0] - cotangent[:, 0] * turned[:, 1]
-        [gradient] = pull_back(slopes if slopes.shape == phases.shape else row_sums(slopes)[:, None])
-        gradient = gradient._replace(blocks=_overlaps(cotangent, turned, numbers.blocks))
-        return (state, select(_turn(cotangent, cos, -sin), targets)), gradient
-
-    inverses = [block.mT for block in saved[1].blocks]
-    (_, cotangent), gradients = jax.lax.scan(
-        stage, (saved[3], cotangent), (*saved[:3], inverses), reverse=True
-    )
-    return None, gradients, cotangent
-
-
-_evolve.defvjp(_forward, _backward)
+    (_, cotangent), gradients = jax.lax.scan(step, (saved[0], cotangent), saved[1], reverse=True)
+    return [cotangent, None, None, None, None, *gradients]

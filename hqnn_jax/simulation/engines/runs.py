@@ -24,7 +24,7 @@ from hqnn_jax.simulation.program import CHANNELS, ROTATIONS, Gate, Parameters, P
 Run = tuple[Gate, ...]
 """A few gates in a row on one wire, of which at most one depends on the row."""
 
-_LONGEST_RUN = 6
+LONGEST_RUN = 6
 _MOST_LEADING_RUNS = 4
 
 
@@ -63,7 +63,7 @@ def _has_wires(item: list[Gate] | Gate) -> bool:
 def _can_join(run: list[Gate], gate: Gate, program: Program) -> bool:
     two_dense = gate.name in DENSE and any(other.name in DENSE for other in run)
     two_per_row = program.depends_on_row([gate]) and program.depends_on_row(run)
-    return len(run) < _LONGEST_RUN and not two_dense and not two_per_row
+    return len(run) < LONGEST_RUN and not two_dense and not two_per_row
 
 
 @lru_cache(maxsize=1024)
@@ -162,7 +162,7 @@ class RunMatrices:
         keys: list = [None, *((atom, angle) for atom in ("cos", "sin") for angle in self._angles)]
         keys += [*self._others, *((f"entry {i}", gate) for gate in self._dense for i in range(16))]
         row = {key: i for i, key in enumerate(keys)}
-        factors = np.zeros((len(self._terms), _LONGEST_RUN), np.int32)
+        factors = np.zeros((len(self._terms), LONGEST_RUN), np.int32)
         for i, (*_, atoms) in enumerate(self._terms):
             factors[i, : len(atoms)] = [row[a, g.value if g.name in ROTATIONS else g] for a, g in atoms]
         target, coefficient, _ = zip(*self._terms, strict=True)

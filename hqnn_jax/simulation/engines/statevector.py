@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 import jax
@@ -10,52 +11,84 @@ import numpy as np
 from jax import Array
 
 from hqnn_jax.simulation.arrays import HIGHEST, select
-from hqnn_jax.simulation.engines.evolution import block_widths, evolve, signs
-from hqnn_jax.simulation.engines.runs import RunMatrices, into_runs
-from hqnn_jax.simulation.engines.stages import Stage, into_stages
+from hqnn_jax.simulation.engines.amplitudes import expectations, kron
+from hqnn_jax.simulation.engines.derivatives import product
+from hqnn_jax.simulation.engines.evolution import block_widths, evolve, is_unrolled
+from hqnn_jax.simulation.engines.runs import Run, RunMatrices, into_runs
+from hqnn_jax.simulation.engines.stages import Stage, in_x_basis, into_stages
 from hqnn_jax.simulation.program import Demand, Gate, Parameters, Program, X, Z
 
 Masks = tuple[int, int]
 """A Pauli string, as the bits of the amplitude's index that it flips and those that set its sign."""
 
+_WHOLE = ("Matrix", "State")
+# A dense matrix on this many amplitudes takes as long as one stage.
+_AMPLITUDES_PER_STAGE = 32
+
 
 @dataclass(frozen=True, eq=False)
 class StateVectorEngine:
-    n_wires: int
-    leading: RunMatrices
+    """`leading` makes a product state, and the `segments` act on it. `real` says that their runs are real."""
+
+    program: Program
+    leading: list[list[Run]]
     segments: list[list[Stage] | Gate]
     readouts: list[Masks] | None
+    real: bool
     adjoint: bool = False
 
+    @cached_property
+    def matrices(self) -> RunMatrices:
+        runs = [run for part in self._staged() for stage in part for run in stage.runs]
+        return RunMatrices(self.program, self.leading, runs, amplitudes=True)
+
+    def _staged(self) -> list[list[Stage]]:
+        return [part for part in self.segments if not isinstance(part, Gate)]
+
     def demand(self) -> Demand:
-        size = 2 * 2**self.n_wires
-        stages = [stage for part in self.segments if not isinstance(part, Gate) for stage in part]
+        n = self.program.n_wires
+        size, blocks = 2 * 2**n, len(block_widths(n))
         flips = len({flip for flip, _ in self.readouts or []})
-        stored = 3 * len(self.segments) + flips + (0 if self.adjoint else 2 * len(stages))
-        passes = len(stages) * (1 + len(block_widths(self.n_wires))) + 4 * len(self.segments) + flips
-        return Demand(
-            size * 1.3 * passes, size * (6 + stored), size * (self.n_wires + len(self.readouts or []))
-        )
+        stored, passes = 3 * len(self.segments) + flips, 4.0 * len(self.segments) + flips
+        for stages in self._staged():
+            uploads = sum(bool(stage.row_phases) for stage in stages)
+            overhead = 1.25 if self.adjoint else 1 if is_unrolled(stages) else 1.5
+            passes += overhead * (len(stages) * (1 + blocks * (1 if self.real else 1.4)) + uploads)
+            stored += 0 if self.adjoint else len(stages) * (1 + blocks + bool(uploads))
+        return Demand(size * 0.9 * passes, size * (6 + stored), size * (n + len(self.readouts or [])))
 
     def __call__(self, parameters: Parameters) -> Array:
-        state = _kron(self.leading(parameters)[0].reshape(self.n_wires, 2, 2, -1))
+        n = self.program.n_wires
+        factors, matrices = self.matrices(parameters)
+        state = kron(factors.reshape(n, 2, 2, -1))
         for part in self.segments:
             if isinstance(part, Gate):
                 state = _apply_dense(state, part, parameters)
             else:
-                state = evolve(state, part, parameters, adjoint=self.adjoint)
+                own, matrices = jnp.split(matrices, [len(part) * n])
+                state = self._evolve(state, part, own.reshape(-1, n, 4, 4), parameters)
         if self.readouts is None:
             return jax.lax.complex(state[:, 0], state[:, 1])
         return _expectations(state, self.readouts)
 
+    def _evolve(self, state: Array, stages: list[Stage], matrices: Array, parameters: Parameters) -> Array:
+        """With many more rows than amplitudes, the stages' matrix is built once for all of them."""
+        size, _, rows = state.shape
+        shared = not any(stage.row_phases for stage in stages)
+        by_matrix = shared and size <= _AMPLITUDES_PER_STAGE * len(stages) * (1 - 2 * size / rows)
+        start = jnp.eye(2 * size)[:, ::2].reshape(size, 2, size) if by_matrix else state
+        end = evolve(start, stages, matrices, parameters, real=self.real, adjoint=self.adjoint)
+        if not by_matrix:
+            return end
+        matrix = jnp.stack([end, jnp.flip(end, 1) * np.array([[-1], [1]], end.dtype)], axis=-1)
+        return product(matrix.reshape(2 * size, -1), state.reshape(-1, rows)).reshape(state.shape)
+
 
 def prepare(program: Program) -> StateVectorEngine | None:
-    """The engine for a program, or None if it has channels."""
+    """The engine for a program, in the cheapest of its forms, or None if it has channels."""
     if program.noisy:
         return None
-    leading, rest = into_runs(program, amplitudes=True)
-    gates = [gate for item in rest for gate in ([item] if isinstance(item, Gate) else item)]
-    readouts = None
+    gates, readouts = list(program.gates), None
     if program.words is not None:
         top = program.n_wires - 1
         readouts = [
@@ -64,18 +97,26 @@ def prepare(program: Program) -> StateVectorEngine | None:
         ]
         if not any(flip for flip, _ in readouts):
             gates, readouts = _fold_into_readouts(gates, readouts, top)
+    forms = [(gates, True), (gates, False)]
+    if any(gate.name == "RX" and program.depends_on_row([gate]) for gate in gates):
+        forms.append((in_x_basis(gates, program), False))
+    engines = (_engine(program._replace(gates=tuple(own)), readouts, real) for own, real in forms)
+    return min(engines, key=lambda engine: engine.demand().nanoseconds)
+
+
+def _engine(program: Program, readouts: list[Masks] | None, real: bool) -> StateVectorEngine:
+    leading, rest = into_runs(program, amplitudes=True)
+    gates = [gate for item in rest for gate in ([item] if isinstance(item, Gate) else item)]
     segments: list[list[Stage] | Gate] = []
-    for dense, group in groupby(gates, key=lambda gate: gate.name in ("Matrix", "State")):
-        if dense:
+    for whole, group in groupby(gates, key=lambda gate: gate.name in _WHOLE):
+        if whole:
             segments += group
             continue
         # The stages after the last that depends on the row are spared its sines and cosines.
-        stages = into_stages(list(group), program)
+        stages = into_stages(list(group), program, real=real)
         cut = max((i + 1 for i, stage in enumerate(stages) if stage.row_phases), default=0)
         segments += [part for part in (stages[:cut], stages[cut:]) if part]
-    return StateVectorEngine(
-        program.n_wires, RunMatrices(program, leading, [], amplitudes=True), segments, readouts
-    )
+    return StateVectorEngine(program, leading, segments, readouts, real)
 
 
 def _fold_into_readouts(gates: list[Gate], readouts: list[Masks], top: int) -> tuple[list[Gate], list[Masks]]:
@@ -90,15 +131,6 @@ def _fold_into_readouts(gates: list[Gate], readouts: list[Masks], top: int) -> t
             control, target = gate.wires
             masks = [mask ^ (mask >> top - target & 1) << top - control for mask in masks]
     return kept[::-1], [(0, mask) for mask in masks]
-
-
-def _kron(factors: Array) -> Array:
-    if len(factors) == 1:
-        return factors[0]
-    high, low = _kron(factors[: len(factors) // 2])[:, None], _kron(factors[len(factors) // 2 :])
-    real = high[:, :, 0] * low[:, 0] - high[:, :, 1] * low[:, 1]
-    imaginary = high[:, :, 0] * low[:, 1] + high[:, :, 1] * low[:, 0]
-    return jnp.stack([real, imaginary], axis=2).reshape(-1, 2, factors.shape[-1])
 
 
 def _apply_dense(state: Array, gate: Gate, parameters: Parameters) -> Array:
@@ -117,17 +149,9 @@ def _apply_dense(state: Array, gate: Gate, parameters: Parameters) -> Array:
 
 def _expectations(state: Array, readouts: Sequence[Masks]) -> Array:
     """Strings that flip the same bits share one vector of products; for Z strings it is the probabilities."""
-    real, imaginary = state[:, 0], state[:, 1]
     groups: dict[tuple[int, int], list[int]] = {}
     for i, (flip, mask) in enumerate(readouts):
         groups.setdefault((flip, (flip & mask).bit_count() % 4), []).append(i)
-    values = []
-    for (flip, n_y), members in groups.items():
-        other = select(state, jnp.arange(len(state), dtype=jnp.int32) ^ flip) if flip else state
-        if n_y % 2:
-            products = other[:, 1] * real - other[:, 0] * imaginary
-        else:
-            products = other[:, 0] * real + other[:, 1] * imaginary
-        weights = signs(np.array([readouts[i][1] for i in members], np.int32), len(state))
-        values.append(jnp.matmul(-weights if n_y > 1 else weights, products, precision=HIGHEST))
+    masks = np.array([mask for _, mask in readouts], np.int32)
+    values = [expectations(state, flip, n_y, masks[members]) for (flip, n_y), members in groups.items()]
     return select(jnp.concatenate(values), np.argsort([i for members in groups.values() for i in members]))
