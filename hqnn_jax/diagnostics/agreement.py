@@ -17,7 +17,7 @@ from hqnn_jax.circuits.noise import has_gate_noise
 from hqnn_jax.circuits.planning import plan_run
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.findings import Finding, Report
-from hqnn_jax.models.inspection import LayerUse, only_layer
+from hqnn_jax.models.inspection import LayerUse, layer_weights, only_layer
 from hqnn_jax.simulation.device import JaxDevice
 from hqnn_jax.simulation.planner import ENGINES
 from hqnn_jax.training.core.compiling import jitted
@@ -139,14 +139,7 @@ def _point(layer: LayerUse, params: Any, rng: np.random.Generator) -> tuple[Any,
     x, weights = rng.uniform(-2, 2, (_ROWS, layer.n_inputs)), rng.uniform(-3, 3, circuit.weight_shape)
     scales = rng.uniform(0.5, 1.5, (circuit.n_uploads, layer.n_inputs)) if circuit.input_scales else None
     if params is not None:
-        try:
-            for name in ("frozen" if layer.frozen else "params", *layer.path):
-                params = params[name]
-            weights, scales = params["weights"], params.get("input_scales")
-        except (KeyError, TypeError, IndexError):
-            raise InputError(
-                "params must be the variables of this model, as its init returns them."
-            ) from None
+        weights, scales = layer_weights(layer, params)
     return x, weights, scales, rng.uniform(0.5, 1.5, (_ROWS, circuit.n_readouts))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.models import QuantumLayer
 from hqnn_jax.models.ablations import apply_replaced
-from hqnn_jax.models.inspection import LayerUse, quantum_layers
+from hqnn_jax.models.inspection import LayerUse, layer_weights, quantum_layers
 from hqnn_jax.training import TrainedModel
 from hqnn_jax.training.core.forward import mode, random_streams
 from hqnn_jax.training.trained.model import in_own_precision, prepared_rows
@@ -45,11 +45,8 @@ def trained_layer(model: Any, layer: int | None) -> TrainedLayer:
         )
     trained.check_usable()
     use = chosen_layer(quantum_layers(trained.model, trained.n_features), layer)
-    own = trained.params["frozen" if use.frozen else "params"]
-    for name in use.path:
-        own = own[name]
-    own = {name: np.asarray(array, np.float64) for name, array in own.items()}
-    return TrainedLayer(trained, use, own["weights"], own.get("input_scales"))
+    arrays = jax.tree.map(lambda array: np.asarray(array, np.float64), layer_weights(use, trained.params))
+    return TrainedLayer(trained, use, *arrays)
 
 
 def chosen_layer(layers: Sequence[LayerUse], layer: int | None) -> LayerUse:

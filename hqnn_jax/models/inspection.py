@@ -95,6 +95,16 @@ def only_layer(subject: nn.Module | AnyCircuit, n_features: int | None) -> Layer
     return layers[0]
 
 
+def layer_weights(layer: LayerUse, params: Any) -> tuple[Any, Any]:
+    """The layer's weights, and its input scales or None, from the model's variables."""
+    try:
+        for name in ("frozen" if layer.frozen else "params", *layer.path):
+            params = params[name]
+        return params["weights"], params.get("input_scales")
+    except (KeyError, TypeError, IndexError):
+        raise InputError("params must be the variables of this model, as its init returns them.") from None
+
+
 def trace_layout(model: nn.Module, n_features: int) -> Layout:
     """Initialise the model abstractly, and note each quantum layer that it calls."""
     if not isinstance(model, nn.Module):

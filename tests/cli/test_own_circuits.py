@@ -11,8 +11,9 @@ from qiskit.quantum_info import SparsePauliOp, Statevector
 
 from hqnn_jax.cli import main
 from hqnn_jax.cli.own_circuits import load_circuit
+from hqnn_jax.estimators import load_estimator
 from hqnn_jax.experiments import load_experiment, load_record
-from hqnn_jax.training import load_model
+from hqnn_jax.export import to_openqasm
 
 CODE = """
 import pennylane as qml
@@ -65,7 +66,11 @@ def test_qiskit_gives_the_saved_models_predictions(capsys):
     assert main(["predict", "model", "data.csv"]) == 2 and "--circuit" in capsys.readouterr().err
     predicted = pd.read_csv(io.StringIO(printed("predict", "model", "data.csv"))).iloc[6, -1]
     angles = pd.read_csv(io.StringIO(printed("export", "model", "data.csv", "--angles")))
-    head = load_model("model", custom=[load_circuit(OWN[1])]).params["params"]["head"]
+    estimator = load_estimator("model", custom=[load_circuit(OWN[1])])
+    table, head = pd.read_csv("data.csv"), estimator.trained_model_.params["params"]["head"]
+    column = list(estimator.classes_).index(estimator.trained_model_.classes[1])
+    assert estimator.predict_proba(table)[6, column] == pytest.approx(predicted)
+    assert to_openqasm(estimator, table.iloc[6]) == printed("export", "model", "data.csv", "--row", "7")
     for program in (
         qasm3.loads(printed("export", "model", "data.csv", "--row", "7")),
         qasm3.loads(printed("export", "model")).assign_parameters(angles.iloc[6].to_dict()),
