@@ -77,10 +77,10 @@ def _around(model: qml.NoiseModel, gate: Operator, n_qubits: int) -> list[Operat
 
 
 def _is_same(op: Operator, gate: Operator) -> bool:
-    (values, structure), (own_values, own_structure) = jax.tree.flatten(op), jax.tree.flatten(gate)
-    return type(op) is type(gate) and (
-        (structure == own_structure and all(map(operator.is_, values, own_values))) or qml.equal(op, gate)
-    )
+    if type(op) is not type(gate):
+        return False
+    same_settings = op.wires == gate.wires and op.hyperparameters == gate.hyperparameters
+    return (same_settings and all(map(operator.is_, op.data, gate.data))) or qml.equal(op, gate)
 
 
 def _matching(

@@ -135,25 +135,26 @@ class JaxDevice(Device):
 
     def execute(self, circuits: Any, execution_config: ExecutionConfig | None = None) -> Any:
         config = execution_config or ExecutionConfig()
-        return tuple(_execute(tape, self._options(config), config) for tape in circuits)
+        options = replace(self.options, gradient=config.device_options.get("gradient", self.options.gradient))
+        return tuple(_execute(tape, options, config) for tape in circuits)
 
     def compute_derivatives(self, circuits: Any, execution_config: ExecutionConfig | None = None) -> Any:
         """Each tape's Jacobian by its trainable parameters, as NumPy arrays in float64."""
-        results = partial(_native_results, options=self._options(execution_config))
+        results = partial(_native_results, options=self._gradient_options(execution_config))
         return tuple(derivatives.jacobian(results, tape) for tape in circuits)
 
     def compute_vjp(
         self, circuits: Any, cotangents: Any, execution_config: ExecutionConfig | None = None
     ) -> Any:
         """Each tape's Jacobian times its cotangents, in one backward pass."""
-        results = partial(_native_results, options=self._options(execution_config))
+        results = partial(_native_results, options=self._gradient_options(execution_config))
         pairs = zip(circuits, cotangents, strict=True)
         return tuple(derivatives.vector_jacobian_product(results, *pair) for pair in pairs)
 
-    def _options(self, config: ExecutionConfig | None) -> Options:
+    def _gradient_options(self, config: ExecutionConfig | None) -> Options:
         config = config or ExecutionConfig()
-        gradient = "adjoint" if config.gradient_method == "adjoint" else self.options.gradient
-        return replace(self.options, gradient=config.device_options.get("gradient", gradient))
+        adjoint = "adjoint" in (config.gradient_method, config.device_options.get("gradient"))
+        return replace(self.options, gradient="adjoint") if adjoint else self.options
 
 
 def _interfaces(tape: QuantumScript) -> set[str]:
