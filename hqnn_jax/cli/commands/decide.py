@@ -61,7 +61,7 @@ def decide(
     seed: Seed = 0,
     running: RunOptions,
 ) -> None:
-    """Train a hybrid and a control of equal size until the answer is yes or no, or more fits would not help."""
+    """Train a hybrid and a control of equal size until more fits would not help, and answer yes or no."""
     datasets, splits = load_tables(table, data), table.splitter(folds)
     from hqnn_jax import experiments
 

@@ -19,6 +19,7 @@ from hqnn_jax.experiments.running import schedule
 from hqnn_jax.experiments.running.batching import choose_width
 from hqnn_jax.experiments.running.checks import check_condition
 from hqnn_jax.experiments.running.cost.announcing import announce
+from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.running.warning_filters import steady_warning_filters
 from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
@@ -76,6 +77,7 @@ class Rounds:
         self._folder, self._n_jobs, self._cluster, self._width = folder, n_jobs, cluster, fits_per_batch
         self._announce_cost = announce_cost
         self._last: tuple[Experiment, Record] | None = None
+        self._splits = Memo()
         self._announced: set[tuple[str, str]] = set()
         self._started, self._n_trained = time.perf_counter(), 0
 
@@ -90,7 +92,7 @@ class Rounds:
         # Fits fill the cores, so a BLAS with its own threads would only make rounding depend on the machine.
         with pools.limit(limits=1):
             with task("checking"):
-                setup, record = _prepare(experiment, self._width)
+                setup, record = _prepare(experiment, self._width, self._splits)
             record = self._begin(record, Identity(experiment, Parts.of(record)), last)
             setup.keep_splits(schedule.splits_per_batch(record))
             worker = Worker(setup, record.execution["fits_per_batch"], record.execution["precision"])
@@ -213,9 +215,9 @@ def empty_record(
     return replace(record, id=Parts.of(record).sha256())
 
 
-def _prepare(experiment: Experiment, fits_per_batch: int | None) -> tuple[RunSetup, Record]:
+def _prepare(experiment: Experiment, fits_per_batch: int | None, splits: Memo) -> tuple[RunSetup, Record]:
     """Fix the splits, the trials and the size of a batch, and refuse what cannot run."""
-    datasets, trials = schedule.split_datasets(experiment), tuning_trials(experiment)
+    datasets, trials = schedule.split_datasets(experiment, splits), tuning_trials(experiment)
     # Described before the checks call the user's objects, which may change them.
     settings, setup = describe_experiment(experiment), RunSetup(experiment, datasets)
     needs = [

@@ -1,5 +1,6 @@
 """Which rows each fit gets and which fits run together. All of it is fixed before any training."""
 
+import functools
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,10 +10,12 @@ import numpy as np
 from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split, inspect_dataset
 from hqnn_jax.data.splitting.given import goes_forward, is_given, leak_findings
 from hqnn_jax.errors import InputError
+from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.unused_settings import setting_findings, splitter_findings
 from hqnn_jax.experiments.spec.experiment import Experiment, Splitter
 from hqnn_jax.findings import Finding, Report
 from hqnn_jax.records.record import DatasetRecord, FitKey, Record
+from hqnn_jax.settings import describe
 
 MAX_FITS = 1_000_000
 _SMOTE_NEIGHBOURS = 5
@@ -34,13 +37,15 @@ class Capacity(NamedTuple):
         return self.validation + self.test
 
 
-def split_datasets(experiment: Experiment) -> dict[str, DatasetRecord]:
-    """The splits of each dataset, with the inner folds of tuning."""
+def split_datasets(experiment: Experiment, known: Memo | None = None) -> dict[str, DatasetRecord]:
+    """The splits of each dataset, with the inner folds of tuning. `known` keeps them for a later round."""
     tuning, conditions = experiment.tuning, experiment.conditions.values()
     per_split = experiment.n_seeds + (tuning.trials_per_model * tuning.inner_folds if tuning else 0)
     check_size(experiment.splits, len(experiment.datasets) * len(conditions) * per_split)
-    datasets = {
-        name: split_dataset(
+    datasets, known = {}, known or Memo()
+    for name, dataset in experiment.datasets.items():
+        split = functools.partial(
+            split_dataset,
             dataset,
             experiment.splits,
             experiment.seed,
@@ -48,8 +53,8 @@ def split_datasets(experiment: Experiment) -> dict[str, DatasetRecord]:
             inner_folds=tuning.inner_folds if tuning else 0,
             findings=setting_findings(experiment, dataset),
         )
-        for name, dataset in experiment.datasets.items()
-    }
+        settings = describe([experiment.splits, experiment.seed, split.keywords])
+        datasets[name] = known.get((name, dataset.content_sha256, repr(settings)), split)
     for name, data in datasets.items():
         check_size(None, len(data.splits) * len(conditions) * per_split)
         if is_given(experiment.splits):

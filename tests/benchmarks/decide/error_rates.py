@@ -127,7 +127,7 @@ def report(case, n_tables, n_whole):
     for name, leads in [("decide", decided), ("compare", compared)]:
         means, reaches = np.array([(each.mean, each.reach(0.025)) for each in leads]).T
         print(
-            f"  {name:8} mean lead {means.mean():+.4f}; the interval lies above 0 in {np.sum(means > reaches)} "
+            f"  {name:8} mean lead {means.mean():+.4f}; the interval is above 0 in {np.sum(means > reaches)} "
             f"and covers in {np.sum(abs(means - truth) <= reaches)} of {n_tables}; "
             f"median half-width {np.median(reaches):.3f}"
         )

@@ -47,5 +47,7 @@ if __name__ == "__main__":
     means = gains.mean(axis=(0, 3))
     errors = np.sqrt(gains.var(axis=3, ddof=1).mean(axis=0) / (len(gains) * gains.shape[3]))
     for label, mean, error in zip(CHANGES[1:], means, errors, strict=True):
-        print(f"{label:14}", *(f"{m} {g:+.4f} ± {e:.4f}" for m, g, e in zip(MODELS, mean, error, strict=True)))
+        print(
+            f"{label:14}", *(f"{m} {g:+.4f} ± {e:.4f}" for m, g, e in zip(MODELS, mean, error, strict=True))
+        )
     assert means.max() <= MOST_GAIN

@@ -19,7 +19,7 @@ def answer_for(lead: Lead, margin: float, alpha: float) -> Word:
 
 @dataclass(frozen=True)
 class Answer:
-    """What one dataset says. `obstacle` is why no interval can be trusted; `scarce` is what the table lacks."""
+    """What one dataset says. `obstacle` is why no interval holds, and `scarce` what the table has few of."""
 
     pair: Pair
     lead: Lead
@@ -78,12 +78,12 @@ class Answer:
         return f"{self._signed(self.lead.mean)} {self.pair.unit}, {level} interval {low} to {high}"
 
     def _reason(self) -> str:
-        name, rival, margin = self.pair.name, self.pair.rival_name, f"the margin of {self.plan.margin:g}"
+        name, rival, margin = self.pair.name, self.pair.rival_name, f"{self.plan.margin:g}"
         (low, high), numbers = self.interval, self.numbers()
         if self.word == "yes":
             return f"{name} beats {rival} ({numbers})"
         if self.word == "unknown":
-            return f"a gain of {margin} over {rival} is neither shown nor ruled out ({numbers}). {self._advice()}"
+            return f"{name} may or may not gain {margin} over {rival} ({numbers}). {self._advice()}"
         bound = f"Its lead is at most {self._signed(self.upper_bound)}"
         if high < 0:
             return f"{name} is worse than {rival} ({numbers}). {bound}"

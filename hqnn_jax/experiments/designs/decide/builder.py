@@ -9,25 +9,27 @@ from typing import Any
 
 import flax.linen as nn
 
+from hqnn_jax.controls import CONTROLS
 from hqnn_jax.data import Dataset, Folds
 from hqnn_jax.data.splitting.given import splitter_for
-from hqnn_jax.errors import InputError, check_count, printable
+from hqnn_jax.errors import InputError, printable
 from hqnn_jax.experiments.designs.decide.analysis import Decision
+from hqnn_jax.experiments.designs.decide.budget import fit_limits
 from hqnn_jax.experiments.designs.decide.context import context_learners
 from hqnn_jax.experiments.designs.decide.planning import Round, count_fits, first_size
 from hqnn_jax.experiments.designs.decide.recipe import with_recipe
 from hqnn_jax.experiments.designs.decide.result import DecisionResult
+from hqnn_jax.experiments.designs.kernel_trials import kernel_tuning
 from hqnn_jax.experiments.running.cost.announcing import announce_most
-from hqnn_jax.experiments.running.cost.estimate import seconds_per_fit
 from hqnn_jax.experiments.running.runner import Rounds, growing_run
 from hqnn_jax.experiments.spec.experiment import (
     Condition,
     Experiment,
-    MatchedControl,
     Splitter,
     as_datasets,
 )
 from hqnn_jax.experiments.spec.tuning import Tuning
+from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import Extent
@@ -38,11 +40,7 @@ _log = logging.getLogger("hqnn_jax")
 
 # Ten passes over ten folds would narrow the corrected interval by only 5% more.
 MOST_REPEATS = 5
-_CONTEXT_SEEDS = 2
 _MAIN = ("hybrid", "control")
-# The default budget of a dataset, in seconds of one core as the sizes predict them, and in fits.
-_SECONDS_OF_WORK, _MOST_FITS = 120, 2000
-_SECONDS_OF_AN_ESTIMATOR = 0.5
 
 
 def decide(
@@ -76,7 +74,7 @@ def decide(
         alpha: The level of the bounds. Several datasets share it.
         max_fits: The most fits of hybrid and control together on one dataset, without those of tuning and
             context. The default follows the cost of a fit.
-        control: What the hybrid must beat; by default an MLP of its size.
+        control: What the hybrid must beat; by default an MLP of its size, or for a kernel an RBF machine.
         context: {name: learner} to show under the answer, in place of the usual three. {} shows none.
         splits: By default `Folds(10)`. `Folds` are repeated as needed; other splits only get more seeds.
         preprocess: A scikit-learn transformer for every model, fitted on the fit rows.
@@ -94,8 +92,6 @@ def decide(
         splits = replace(splits, repeats=MOST_REPEATS)
     repeats = splits.repeats if isinstance(splits, Folds) else 1
     analysis = Decision(metric=metric, margin=margin, alpha=alpha, repeats=repeats)
-    if max_fits is not None:
-        check_count("max_fits", max_fits)
 
     def condition(learner: Any) -> Condition:
         if isinstance(learner, Condition):
@@ -106,14 +102,17 @@ def decide(
 
     learners = _learners(SerialHybrid() if hybrid is None else hybrid, control, context, tables)
     conditions = {name: condition(learner) for name, learner in learners.items()}
+    tuning = kernel_tuning(conditions, tables.values(), tuning)
     whole = Experiment(tables, conditions, splits=splits, seed=seed, tuning=tuning, analysis=analysis)
-    per_pass = {name: len(splits.split(table, seed)) // analysis.repeats for name, table in tables.items()}
-    limits = _limits(whole, per_pass, max_fits)
+    one_pass = replace(splits, repeats=1) if isinstance(splits, Folds) else splits
+    per_pass = {name: len(one_pass.split(table, seed)) for name, table in tables.items()}
+    first = {name: first_size(count) for name, count in per_pass.items()}
+    limits = fit_limits(replace(_sized(whole, first, per_pass), splits=one_pass), first, max_fits)
     with growing_run(record_path, n_jobs=n_jobs, cluster=cluster, announce_cost=False) as rounds:
         largest = {name: Extent(count, limits[name] // (2 * count)) for name, count in per_pass.items()}
-        announce_most(_sized(whole, largest, per_pass), n_jobs, cluster)
+        announce_most(replace(_sized(whole, largest, per_pass), splits=one_pass), n_jobs, cluster)
         sizes = _run_rounds(rounds, whole, analysis, per_pass, limits)
-        return analysis.read(rounds.run(_sized(whole, sizes, context_splits=per_pass)))
+        return analysis.read(rounds.run(_sized(whole, sizes, per_pass), last=True))
 
 
 def _learners(
@@ -121,33 +120,15 @@ def _learners(
 ) -> dict[str, Any]:
     inner = hybrid.learner if isinstance(hybrid, Condition) else Condition(hybrid).learner
     if control is None:
-        if not isinstance(inner, nn.Module):
-            raise InputError("Only a Linen module has a control of its size; pass one with control=.")
-        control = MatchedControl(inner)
+        if not isinstance(inner, nn.Module | QuantumKernelClassifier):
+            raise InputError("Only a Linen module or a quantum kernel has a matched control; pass control=.")
+        control = CONTROLS["matched"].make(inner)
         control = replace(hybrid, learner=control, sweeps=()) if isinstance(hybrid, Condition) else control
     if context is None:
         context = context_learners(inner, next(iter(tables.values())).task)
     if not isinstance(context, Mapping) or context.keys() & _MAIN:
         raise InputError("context maps names other than 'hybrid' and 'control' to learners; {} shows none.")
     return {"hybrid": hybrid, "control": control, **context}
-
-
-def _limits(whole: Experiment, per_pass: Mapping[str, int], max_fits: int | None) -> dict[str, int]:
-    """The most fits on each dataset."""
-    least = max(count_fits(first_size(count)) for count in per_pass.values())
-    if max_fits is not None and max_fits < least:
-        raise InputError(f"The first round takes {least} fits, so max_fits cannot be {max_fits}.")
-    if max_fits is not None:
-        return dict.fromkeys(per_pass, max_fits)
-    limits = {}
-    first = {name: first_size(count) for name, count in per_pass.items()}
-    for name, seconds in seconds_per_fit(_sized(whole, first, per_pass)).items():
-        # An estimator's cost is not known, and a device outside JAX gets the fewest fits.
-        pair = [seconds.get(model, _SECONDS_OF_AN_ESTIMATOR) or math.inf for model in _MAIN]
-        limits[name] = max(
-            min(2 * int(_SECONDS_OF_WORK / sum(pair)), _MOST_FITS), 2 * count_fits(first[name])
-        )
-    return limits
 
 
 def _run_rounds(
@@ -168,7 +149,7 @@ def _run_rounds(
         finished, growing = growing, {}
         for name, last in finished.items():
             answer = analysis.answer(record, name)
-            if not answer.pair.n_failed:
+            if math.isfinite(answer.lead.mean):
                 so_far = f"{name} after {count_fits(last.size):,} fits: {answer.numbers()}"
                 _log.info("%s.", printable(so_far))
             if not last.is_last and (planned := answer.plan.next_round(answer.lead, limits[name])):
@@ -187,6 +168,5 @@ def _sized(
         if name in _MAIN:
             conditions[name] = replace(condition, max_splits=n_splits, max_seeds=n_seeds)
         elif context_splits:
-            seeds = _CONTEXT_SEEDS if condition.is_module else 1
-            conditions[name] = replace(condition, max_splits=context_splits, max_seeds=seeds)
+            conditions[name] = replace(condition, max_splits=context_splits, max_seeds=1)
     return replace(whole, conditions=conditions, n_seeds=max(n_seeds.values()))

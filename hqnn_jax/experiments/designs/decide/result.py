@@ -36,7 +36,8 @@ class DecisionResult(Result):
 
     def to_text(self, width: int | None = None) -> str:
         """The answers, and then the table, folded to fit in `width` columns."""
-        return "\n".join([*map(printable, self.sentences()), "", self.tables()[0].to_text(width)]).rstrip()
+        sentences = map(printable, self.sentences() + self._fit_notes())
+        return "\n".join([*sentences, "", self.tables()[0].to_text(width)]).rstrip()
 
     def sentences(self) -> list[str]:
         sentences = []
