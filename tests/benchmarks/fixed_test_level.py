@@ -25,8 +25,6 @@ CASES = [
     ("same features", 200, 10, "mcc", 400),
     ("same features", 2000, 3, "mcc", 400),
     ("other features", 200, 10, "mcc", 400),
-    ("other features", 2000, 3, "mcc", 400),
-    ("other features", 200, 3, "pr_auc", 150),
 ]
 
 

@@ -1,5 +1,6 @@
 """Test rows that the user names: a test file, a split column or a scikit-learn splitter."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import hqnn_jax as hq
+from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset, load_dataset
 from hqnn_jax.evaluation import matthews_corrcoef, roc_auc
-from hqnn_jax.experiments import Comparison
+from hqnn_jax.experiments import Comparison, load_experiment, read_result
 from hqnn_jax.experiments.analysis.fixed_test import bootstrap_lead
 from hqnn_jax.experiments.running.schedule import split_datasets
 from hqnn_jax.records.scores import predictions
@@ -179,3 +181,23 @@ def test_copies_of_a_test_row_add_no_evidence_if_they_are_one_group(tmp_path):
 
     assert row_variance(4) == pytest.approx(row_variance(1))
     assert row_variance(1) > 0
+
+
+def test_a_test_file_gives_a_verdict_from_toml_and_from_the_command_line(tmp_path, capsys):
+    two_files(tmp_path)
+    (tmp_path / "e.toml").write_text(
+        'n_seeds = 4\ndatasets.toy = { source = "train.csv", test_file = "test.csv" }\n'
+        'conditions.a.learner = "LogisticRegression"\nconditions.b.learner = "DummyClassifier"\n'
+    )
+    result = read_result(hq.run(load_experiment(tmp_path / "e.toml"), tmp_path / "toml"))
+    assert (result.verdicts["toy"]["outcome"], result.verdicts["toy"]["test"]) == ("better", "bootstrap")
+    assert "one test set of 200 rows × 4 seeds" in result.to_text()
+    (tmp_path / "moved").mkdir()
+    for name in ("train.csv", "test.csv"):
+        (tmp_path / name).rename(tmp_path / "moved" / name)
+    training, test = (str(tmp_path / "moved" / name) for name in ("train.csv", "test.csv"))
+    assert_same_fits(result.record, hq.rerun_benchmark(tmp_path / "toml", {"toy": training}).record)
+    tiny = ["--qubits=2", "--layers=1", "--epochs=3", "--seeds=3", "--json", f"--out={tmp_path / 'out'}"]
+    assert main(["compare", training, "--test-file", test, *tiny]) == 0
+    assert json.loads(capsys.readouterr().out)["verdicts"]["train"]["test"] == "bootstrap"
+    assert (tmp_path / "out" / "report.html").exists()

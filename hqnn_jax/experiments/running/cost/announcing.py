@@ -10,7 +10,6 @@ import joblib
 
 from hqnn_jax.circuits.backend import OWN_DEVICE
 from hqnn_jax.errors import printable
-from hqnn_jax.experiments.running.batching import PENNYLANE_LOCK
 from hqnn_jax.experiments.running.cost.cheaper import cheaper_circuits
 from hqnn_jax.experiments.running.cost.estimate import Fits, fit_cost, total_seconds
 from hqnn_jax.experiments.running.schedule import split_datasets
@@ -18,6 +17,7 @@ from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
 from hqnn_jax.records.identity import describe_experiment
 from hqnn_jax.records.record import Extent, FitKey
+from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
 
 _log = logging.getLogger("hqnn_jax")
 

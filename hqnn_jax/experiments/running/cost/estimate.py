@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from hqnn_jax.experiments.running.batching import PENNYLANE_LOCK
 from hqnn_jax.experiments.running.schedule import split_datasets
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.models.inspection import LayerUse, trace_layout
 from hqnn_jax.records.record import FitKey
+from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
 from hqnn_jax.training.core.rows import bucket
 
 # Of one core of an Intel Xeon at 2.0 GHz. `python -m tests.benchmarks.cost` checks them.
