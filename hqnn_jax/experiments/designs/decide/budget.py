@@ -10,7 +10,7 @@ from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.records.record import Extent
 
 # Seconds of one core, as the sizes predict them. A whole run then takes under two minutes on two cores.
-_SECONDS_OF_WORK = 60
+_SECONDS_OF_WORK = 45
 # The sizes say nothing of an estimator's time.
 _SECONDS_OF_AN_ESTIMATOR = 0.1
 _MOST_FITS = 2000
