@@ -5,6 +5,7 @@ validation:
   anchors: warn
 nav:
   - Getting started: index.md
+  - Getting an answer: decide.md
   - Methodology: methodology.md
   - Data: data.md
   - Models:
