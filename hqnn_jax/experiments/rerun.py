@@ -1,5 +1,6 @@
 """From a record back to its result, and to its experiment."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,9 +17,11 @@ from hqnn_jax.experiments.spec.boosters import boosters_in
 from hqnn_jax.experiments.spec.catalog import loadable_classes
 from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.records.identity import SETTINGS, Identity, Parts, describe_experiment, refuse_or_warn
-from hqnn_jax.records.loading import load_record
+from hqnn_jax.records.loading import changed_packages, describe_changes, load_record
 from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.settings import rebuild
+
+_log = logging.getLogger("hqnn_jax")
 
 
 def read_result(record: Record, *, custom: Iterable[Any] = ()) -> Result:
@@ -70,6 +73,8 @@ def rerun_benchmark(
         "This is not the recorded experiment: {}. Pass your own classes and functions as they were, "
         "in custom=[...], or make a new run.",
     )
+    if changed := changed_packages(record.environment):
+        _log.warning("%s", describe_changes(changed))
     width = record.execution["fits_per_batch"]
     with jax.enable_x64(record.execution["precision"] == "float64"):
         repeated = run(experiment, record_path, n_jobs=n_jobs, cluster=cluster, fits_per_batch=width)

@@ -59,7 +59,7 @@ class RecordFolder:
             self._store = Store(own, record, begun or Attempt.after(other.record, record))
             self._sources.insert(0, other)
         if first and (changed := files.changed_packages(self._store.record.environment)):
-            _log.warning("These packages changed since this run began: %s.", ", ".join(changed))
+            _log.warning("Since this run began, %s Its saved fits are kept.", files.describe_changes(changed))
         return self._store.record
 
     def load(

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hqnn_jax.errors import InputError
+from hqnn_jax.errors import InputError, printable
 from hqnn_jax.records import format as stored
 from hqnn_jax.records.record import FitKey, FitRecord, Record
 from hqnn_jax.settings.versions import package_versions
@@ -49,6 +49,15 @@ def changed_packages(environment: Mapping[str, Any]) -> dict[str, tuple[Any, Any
     return {
         name: (then, now.get(name)) for name, then in environment["packages"].items() if then != now.get(name)
     }
+
+
+def describe_changes(changed: Mapping[str, tuple[Any, Any]]) -> str:
+    """Why a fit that is trained now may differ from the recorded one."""
+    versions = "; ".join(f"{name} was {then} and is now {now}" for name, (then, now) in changed.items())
+    return printable(
+        f"{versions}. Another version can round differently, and early stopping can then keep another epoch, "
+        "so scores may differ."
+    )
 
 
 def read_index(folder: Path) -> dict[str, Any]:

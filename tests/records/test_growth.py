@@ -17,6 +17,7 @@ from hqnn_jax import Condition, Folds, InputError, Tuning, load_record, rerun_be
 from hqnn_jax.cli.running import leave_report
 from hqnn_jax.experiments import Comparison, read_result
 from hqnn_jax.experiments.running.runner import growing_run
+from hqnn_jax.records import loading
 from tests.experiments.toys import NETWORK, RECIPE, assert_same_fits, experiment, table, watch_training
 from tests.records.test_identity import BY_NAME, own
 from tests.records.test_store import contents
@@ -208,6 +209,15 @@ def test_a_new_dataset_may_bring_its_own_recipe(tmp_path):
         run(with_recipes(toy={}, new={}), tmp_path)
     run(with_recipes(toy={"monitor": "f1"}, new={}), tmp_path)
     assert len(load_record(tmp_path).fits) == 4
+
+
+def test_growing_and_rerunning_say_which_version_changed(tmp_path, monkeypatch, caplog):
+    run(quick(), tmp_path)
+    versions = loading.package_versions() | {"hqnn-jax": "9.0"}
+    monkeypatch.setattr(loading, "package_versions", lambda: versions)
+    assert list(run(quick(n_seeds=2), tmp_path).execution["resumed_with"]) == ["hqnn-jax"]
+    rerun_benchmark(tmp_path, {"toy": table()})
+    assert caplog.text.count("is now 9.0. Another version can round differently") == 2
 
 
 def test_a_limit_that_is_lifted_grows_the_record(tmp_path):

@@ -48,8 +48,6 @@ def rerun(
     record = load_record(folder)
     if data and len(data) != len(record.datasets):
         raise InputError(f"The record has the datasets {list(record.datasets)}; give --data once for each.")
-    for package, (then, now) in record.changed_packages.items():
-        say(f"warning: {package} was {then} and is now {now}, so scores may differ.", file=sys.stderr)
     custom = list(load_circuits(circuits).values())
     with training(running.out):
         result = rerun_benchmark(
@@ -58,7 +56,12 @@ def rerun(
     differing = differing_fits(record, result.record)
     print_result(result, running, identical=not differing)
     outcome = f"{differing} differ from" if differing else "all are identical to"
-    say(f"Of {len(record.fits)} fits, {outcome} the record.", file=sys.stderr if running.json else None)
+    sentence = f"Of {len(record.fits)} fits, {outcome} the record."
+    if differing and record.changed_packages:
+        sentence += (
+            f" To repeat it to the last bit, install its version of {', '.join(record.changed_packages)}."
+        )
+    say(sentence, file=sys.stderr if running.json else None)
     leave_report(result, running.out)
 
 
