@@ -20,8 +20,9 @@ from hqnn_jax.simulation.engines.runs import Run, RunMatrices, into_runs, patter
 from hqnn_jax.simulation.program import CLIFFORDS, SPARSE_PAIRS, Demand, Gate, Parameters, Program
 
 _MOST_FACTORS = 12
-# A matrix product takes about this many entries in the time that a polynomial takes for one factor.
+# In the time of one factor of a polynomial, a matrix product takes about 4 entries. Starting it takes 64.
 _ENTRIES_PER_FACTOR = 4
+_FACTORS_PER_PRODUCT = 64
 
 
 class _Paths(NamedTuple):
@@ -66,6 +67,7 @@ class PauliEngine:
         entries = self.steps[-1].size if self.pairs else 0
         per_row += self.pairs.n_factors + entries // _ENTRIES_PER_FACTOR if self.pairs else len(self.word)
         per_row += self.matrices.runs_per_row * 4 * shared
+        per_row += _FACTORS_PER_PRODUCT if self.pairs or self.n_words > 1 else 0
         return Demand(per_row / 2 + shared / 32, 3 * per_row + 16, 12 * shared + 3 * entries)
 
     def __call__(self, parameters: Parameters) -> Array:

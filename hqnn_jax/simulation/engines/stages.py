@@ -73,7 +73,7 @@ def _in_stage_gates(gate: Gate, program: Program, real: bool) -> Iterator[Gate]:
 def in_x_basis(gates: Sequence[Gate], program: Program) -> list[Gate]:
     """The same circuit, with each CNOT and each RX that differs between rows between Hadamard gates.
 
-    There a CNOT is a CNOT the other way, and an RX is a phase, so that neighbours of both kinds share a stage.
+    There a CNOT points the other way and an RX is a phase, so neighbours of both kinds share a stage.
     """
     result: list[Gate] = []
     turned: set[int] = set()
