@@ -185,10 +185,8 @@ def _choose(program: Program, rows: int, options: Options, itemsize: int) -> tup
         kind, gradient = ENGINES[name], "backprop"
         if kind.with_adjoint and options.gradient != "backprop":
             roomy = _bytes(engine.demand(), rows, itemsize) <= comfortable
-            undoing = kind.with_adjoint(engine)
-            sooner = undoing.demand().nanoseconds < engine.demand().nanoseconds
-            if options.gradient == "adjoint" or sooner or not roomy:
-                gradient, engine = "adjoint", undoing
+            if options.gradient == "adjoint" or not roomy:
+                gradient, engine = "adjoint", kind.with_adjoint(engine)
         demand = engine.demand()
         spare = max(comfortable // itemsize - demand.numbers_shared, demand.numbers_shared // 8)
         n_chunks = -(-rows // max(spare // demand.numbers_per_row, 1))

@@ -25,6 +25,7 @@ from hqnn_jax.simulation.program import CLIFFORDS, SPARSE_PAIRS, Demand, Gate, P
 
 # Nodes with up to this many edges gather them in one loop. More take a scatter, which compiles sooner.
 _MOST_SLOTS = 12
+_MOST_PADDING = 6
 
 
 class _Slots(NamedTuple):
@@ -68,17 +69,15 @@ class ChainEngine:
         factors = self.weights.n_factors
         own = self.matrices.runs_per_row * 3 * factors
         stored = sum(wires * (nodes + 16) + 4 * edges for wires, edges, nodes in shapes)
-        return Demand(
-            sum(wires * (edges + 40) for wires, edges, _ in shapes) + own, stored + own, 4 * factors
-        )
+        work = sum(wires * (edges + 40) for wires, edges, _ in shapes)
+        return Demand(work + own, stored + own, 4 * factors)
 
     def __call__(self, parameters: Parameters) -> Array:
         bloch, matrices = self.matrices(parameters)
         weights = self.weights(matrices.reshape(-1, matrices.shape[-1]))
         rows = max(bloch.shape[-1], weights.shape[-1])
-        letters = jnp.broadcast_to(
-            self.letters(bloch.reshape(-1, bloch.shape[-1])), (self.letters.size, rows)
-        )
+        letters = self.letters(bloch.reshape(-1, bloch.shape[-1]))
+        letters = jnp.broadcast_to(letters, (len(letters), rows))
         sizes = np.cumsum([stretch.edges.source.size for stretch in self.stretches[:-1]], dtype=int)
         nodes = jnp.ones((1, rows))
         for stretch, own_weights, own_letters in zip(
@@ -146,11 +145,8 @@ def _stretches(wires: list[np.ndarray], n_readouts: int) -> list[_Stretch]:
     inner = 1 + max(int(edges[:, :2].max(initial=0)) for edges in wires)
     stretches = []
     for start, stop in pairwise(_borders(len(wires))):
-        own, before, after = (
-            wires[start:stop],
-            inner if start else 1,
-            inner if stop < len(wires) else n_readouts,
-        )
+        own = wires[start:stop]
+        before, after = inner if start else 1, inner if stop < len(wires) else n_readouts
         width = 1 + max(map(len, own))
         padded = [np.pad(edges, [(0, width - len(edges)), (0, 0)]).T for edges in own]
         source, target, letter = np.stack(padded, axis=1).astype(np.int32)
@@ -162,7 +158,7 @@ def _stretches(wires: list[np.ndarray], n_readouts: int) -> list[_Stretch]:
 
 def _slots(ends: Sequence[np.ndarray], n_nodes: int, letter: np.ndarray, other: np.ndarray) -> _Slots | None:
     most = max(int(np.bincount(end).max(initial=1)) for end in ends)
-    if most > _MOST_SLOTS:
+    if most > _MOST_SLOTS or most * n_nodes > _MOST_PADDING * letter.shape[1]:
         return None
     edge = np.full((len(ends), most, n_nodes), -1, np.int32)
     for wire, end in enumerate(ends):

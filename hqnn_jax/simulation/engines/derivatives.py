@@ -91,14 +91,15 @@ def _matmul(left: Array, right: Array) -> Array:
     return materialised(jnp.matmul(materialised(left), materialised(right), precision=HIGHEST))
 
 
-def product_backward(factors: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
-    """The gradients of both factors of a `product`."""
-    left, right = factors
-    by_left = jnp.einsum("...ik,...jk->...ij", materialised(cotangent), right, precision=HIGHEST)
-    return materialised(by_left), _matmul(left.mT, cotangent)
+def left_gradient(right: Array, cotangent: Array) -> Array:
+    """The gradient of a `product` by its left factor."""
+    return materialised(jnp.einsum("...ik,...jk->...ij", materialised(cotangent), right, precision=HIGHEST))
 
 
-product = with_backward(lambda left, right: (_matmul(left, right), (left, right)), product_backward)
+product = with_backward(
+    lambda left, right: (_matmul(left, right), (left, right)),
+    lambda saved, cotangent: (left_gradient(saved[1], cotangent), _matmul(saved[0].mT, cotangent)),
+)
 """A matrix product of factors with equal leading axes.
 
 XLA's CPU backend takes a routine several times slower once it has folded a transposition into the left factor

@@ -1,13 +1,7 @@
-"""Apply stages to a batch of state vectors.
-
-The rotations of about four neighbouring wires make a *block*, which one matrix product applies. A real block
-acts on both planes alike. A complex one takes the planes from before its wires and leaves them after, where
-the next block needs them.
-"""
+"""Apply stages to a batch of state vectors."""
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import jax
@@ -16,8 +10,9 @@ import numpy as np
 from jax import Array
 
 from hqnn_jax.simulation.arrays import materialised, select
-from hqnn_jax.simulation.engines.amplitudes import kron, permute_and_turn, phase_slopes, signs, turn_back
-from hqnn_jax.simulation.engines.derivatives import product, product_backward, with_backward
+from hqnn_jax.simulation.engines.amplitudes import permute_and_turn, phase_slopes, signs, turn_back
+from hqnn_jax.simulation.engines.blocks import block_matrices, rotate, rotate_back
+from hqnn_jax.simulation.engines.derivatives import product, with_backward
 from hqnn_jax.simulation.engines.stages import Stage, Term
 from hqnn_jax.simulation.engines.trigonometry import cos_sin
 from hqnn_jax.simulation.program import Parameters, Slot
@@ -39,12 +34,6 @@ class _Stages(NamedTuple):
     shared_angles: Array
     row_angles: Array
     blocks: list[Array]
-
-
-def block_widths(n_wires: int) -> list[int]:
-    """Wires per Kronecker block. About four balance the arithmetic against the passes over memory."""
-    count = -(-n_wires // 4)
-    return [(n_wires + i) // count for i in range(count)]
 
 
 def is_unrolled(stages: Sequence[Stage]) -> bool:
@@ -69,9 +58,8 @@ def evolve(
     row_masks, row_angles = _stack([stage.row_phases for stage in stages], parameters)
     sources = np.array([_images(stage.sources) for stage in stages], np.int32)
     targets = np.array([_inverse(images) for images in sources.tolist()], np.int32)
-    stacked = _Stages(
-        sources, targets, shared_masks, row_masks, shared_angles, row_angles, _blocks(matrices, real)
-    )
+    blocks = block_matrices(matrices, real=real)
+    stacked = _Stages(sources, targets, shared_masks, row_masks, shared_angles, row_angles, blocks)
     state = jnp.broadcast_to(state, (*state.shape[:2], max(state.shape[-1], row_angles.shape[-1])))
     if adjoint:
         arrays, layout = jax.tree.flatten(stacked)
@@ -113,23 +101,6 @@ def _permutation(images: Any) -> Any:
     return xp.bitwise_xor.reduce(bits * images[:, None], axis=0)
 
 
-def _blocks(matrices: Array, real: bool) -> list[Array]:
-    """Each block's matrices (stages, size, size), from the Kronecker product of its wires'."""
-    n_stages, n = matrices.shape[:2]
-    # (wires, entries, planes, stages)
-    entries = matrices[..., ::2].reshape(n_stages, n, 2, 2, 2).transpose(1, 2, 4, 3, 0).reshape(n, 4, 2, -1)
-    blocks: list[Array] = []
-    for width, alike in groupby(block_widths(n)):
-        count = len(list(alike))
-        own, entries = jnp.split(entries, [count * width])
-        tensors = jax.vmap(kron)(own.reshape(count, width, 4, 2, -1)).reshape(count, *[2] * 2 * width, 2, -1)
-        order = [-2, 0, -1, *range(1, 2 * width, 2), *range(2, 2 * width + 1, 2)]
-        re, im = tensors.transpose(order).reshape(2, count, n_stages, 2**width, 2**width)
-        whole = jnp.stack([jnp.concatenate([re, -im], -1), jnp.concatenate([im, re], -1)], -2)
-        blocks += jnp.unstack(re if real else whole.reshape(count, n_stages, 2 * 2**width, -1))
-    return blocks
-
-
 def _phase(masks: Any, angles: Array, size: int) -> Array:
     """The phase angle (size, 1 or rows) of each amplitude, summed through two parts of its index."""
     low = max(size >> 10, 1)
@@ -156,21 +127,9 @@ def _turned_further(turn: Array, masks: np.ndarray, angles: Array) -> Array:
     return materialised(jnp.stack([real, imaginary]))
 
 
-def _stacks(blocks: Sequence[Array], real: bool) -> list[Array]:
-    """Each block, repeated for each value of the wires before it."""
-    counts = np.cumprod([1, *(len(block) if real else len(block) // 2 for block in blocks[:-1])])
-    return [
-        jnp.broadcast_to(block, (count, *block.shape)) for count, block in zip(counts, blocks, strict=True)
-    ]
-
-
 def _apply(real: bool, state: Array, stage: _Stages, phases: Array | None, turn: Array | None) -> Array:
-    moved = permute_and_turn(
-        int(real), state, _permutation(stage.sources), _permutation(stage.targets), phases, turn
-    )
-    for stack in _stacks(stage.blocks, real):
-        moved = product(stack, moved.reshape(*stack.shape[:2], -1))
-    return moved.reshape(state.shape)
+    sources, targets = _permutation(stage.sources), _permutation(stage.targets)
+    return rotate(permute_and_turn(int(real), state, sources, targets, phases, turn), stage.blocks, real=real)
 
 
 def _unrolled(real: bool, state: Array, stacked: _Stages, stages: Sequence[Stage]) -> Array:
@@ -210,16 +169,11 @@ def _keeping_the_last(real: bool, layout: Any, state: Array, *arrays: Array) -> 
 
 
 def _undoing(real: bool, saved: tuple[Array, _Stages], cotangent: Array) -> list[Array | None]:
-    shape, axis = cotangent.shape, int(real)
+    size, axis = len(cotangent), int(real)
 
     def step(carry: tuple[Array, Array], stage: _Stages) -> tuple[tuple[Array, Array], list]:
-        (state, cotangent), by_blocks = carry, []
-        for stack in reversed(_stacks(stage.blocks, real)):
-            state = product(stack.mT, state.reshape(*stack.shape[:2], -1))
-            by_stack, cotangent = product_backward((stack, state), cotangent.reshape(state.shape))
-            by_blocks.insert(0, by_stack.sum(axis=0))
-        state, cotangent = (a.reshape(shape if real else (2, shape[0], -1)) for a in (state, cotangent))
-        phases, pull_back = jax.vjp(lambda stage: _phases(stage, shape[0]), stage)
+        state, cotangent, by_blocks = rotate_back(*carry, stage.blocks, real=real)
+        phases, pull_back = jax.vjp(lambda stage: _phases(stage, size), stage)
         [gradient] = pull_back(phase_slopes(axis, state, cotangent, phases.shape[1]))
         targets, turn = _permutation(stage.targets), cos_sin(phases)
         carry = turn_back(axis, state, targets, turn), turn_back(axis, cotangent, targets, turn)

@@ -12,8 +12,9 @@ from jax import Array
 
 from hqnn_jax.simulation.arrays import HIGHEST, select
 from hqnn_jax.simulation.engines.amplitudes import expectations, kron
+from hqnn_jax.simulation.engines.blocks import block_widths
 from hqnn_jax.simulation.engines.derivatives import product
-from hqnn_jax.simulation.engines.evolution import block_widths, evolve, is_unrolled
+from hqnn_jax.simulation.engines.evolution import evolve, is_unrolled
 from hqnn_jax.simulation.engines.runs import Run, RunMatrices, into_runs
 from hqnn_jax.simulation.engines.stages import Stage, in_x_basis, into_stages
 from hqnn_jax.simulation.program import Demand, Gate, Parameters, Program, X, Z
@@ -52,9 +53,9 @@ class StateVectorEngine:
         stored, passes = 3 * len(self.segments) + flips, 4.0 * len(self.segments) + flips
         for stages in self._staged():
             uploads = sum(bool(stage.row_phases) for stage in stages)
-            overhead = 1.25 if self.adjoint else 1 if is_unrolled(stages) else 1.5
+            overhead = 1 if is_unrolled(stages) and not self.adjoint else 1.3
             passes += overhead * (len(stages) * (1 + blocks * (1 if self.real else 1.4)) + uploads)
-            stored += 0 if self.adjoint else len(stages) * (1 + blocks + bool(uploads))
+            stored += 0 if self.adjoint else len(stages) * ((2 if self.real else 1 + blocks) + bool(uploads))
         return Demand(size * 0.9 * passes, size * (6 + stored), size * (n + len(self.readouts or [])))
 
     def __call__(self, parameters: Parameters) -> Array:
