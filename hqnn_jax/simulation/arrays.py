@@ -16,8 +16,9 @@ def select(table: Array, index: np.ndarray | Array) -> Array:
     """`table[index]` for indices known to be in range, as a slice where they are evenly spaced."""
     if isinstance(index, np.ndarray) and index.ndim == 1 and index.size:
         stride = int(index[1] - index[0]) if index.size > 1 else 1
-        if stride > 0 and (np.diff(index) == stride).all():
-            return jax.lax.slice_in_dim(table, int(index[0]), int(index[-1]) + 1, stride)
+        if stride and (np.diff(index) == stride).all():
+            part = jax.lax.slice_in_dim(table, int(index.min()), int(index.max()) + 1, abs(stride))
+            return part if stride > 0 else jax.lax.rev(part, [0])
     numbers = jax.lax.GatherDimensionNumbers(
         offset_dims=tuple(range(index.ndim, index.ndim + table.ndim - 1)),
         collapsed_slice_dims=(0,),
