@@ -130,14 +130,13 @@ def without_entanglement(feature_map: FeatureMap) -> FeatureMap:
 def _operations(feature_map: FeatureMap, x: jax.Array, weights: Any) -> list[Operator]:
     circuit, noise = feature_map.circuit, feature_map.noise
     with qml.QueuingManager.stop_recording():
-        ops = noisy_operations(circuit, noise, x, *_numbers(feature_map, weights))
+        # Repeats share their operations, so that each angle is traced and computed once.
+        ops = noisy_operations(circuit, noise, x, _weights(circuit, weights)) * feature_map.repeats
         return ops + end_channels(noise, circuit.n_qubits)
 
 
-def _numbers(feature_map: FeatureMap, weights: Any) -> tuple[Any, list[int] | None]:
-    """The circuit's weights, and a scale of 1 for each repeat of the encoding."""
-    weights = np.zeros(feature_map.circuit.weight_shape) if weights is None else jnp.asarray(weights, float)
-    return weights, None if feature_map.repeats == 1 else [1] * feature_map.repeats
+def _weights(circuit: AnyCircuit, weights: Any) -> Any:
+    return np.zeros(circuit.weight_shape) if weights is None else jnp.asarray(weights, float)
 
 
 def _is_product(ops: list[Operator]) -> bool:
@@ -158,5 +157,5 @@ def _measured(feature_map: FeatureMap, x: jax.Array, weights: Any, measurements:
             qml.apply(op)
         return measurements()
 
-    whole = takes_whole_batch(circuit, feature_map.noise, x, *_numbers(feature_map, weights))
+    whole = takes_whole_batch(circuit, feature_map.noise, x, _weights(circuit, weights), None)
     return node(x) if whole else jax.vmap(node)(x)

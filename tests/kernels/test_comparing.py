@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hqnn_jax import Tuning, load_record, run_benchmark
+from hqnn_jax import Folds, Tuning, decide, load_record, run_benchmark
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.cli import main
 from hqnn_jax.errors import InputError
@@ -16,6 +16,7 @@ from hqnn_jax.experiments import read_result, rerun_benchmark
 from hqnn_jax.experiments.designs import kernel_trials
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe
+from tests.kernels.controls import labelled_tables
 
 X = np.random.default_rng(0).normal(size=(120, 4)) * [3, 1, 1, 1]
 Y = (X[:, 0] + X[:, 1] > 0.5).astype(int)
@@ -63,6 +64,14 @@ def test_the_result_says_what_the_fits_found_also_after_loading_and_rerunning(tm
         assert "Use a larger bandwidth" in text
         assert "In 2 of 2 fits of 'control': With more than 10 fit rows" in text
     assert {"KERNEL_CONCENTRATED", "NYSTROEM"} <= {f["code"] for f in result.to_dict()["findings"]["table"]}
+
+
+def test_decide_says_yes_on_labels_that_favour_the_quantum_kernel_and_only_there():
+    spaces = {name: {"bandwidth": [1.0, 2.0]} for name in ("hybrid", "control")}
+    options = {"splits": Folds(5), "max_fits": 20, "context": {}, "tuning": Tuning(2, spaces, inner_folds=2)}
+    answers = decide(labelled_tables(400), QuantumKernelClassifier(calibration=None), **options).answers
+    assert answers["quantum"]["sentence"].startswith("Yes: the quantum kernel beats its RBF control")
+    assert answers["rbf"]["answer"] != "yes" and answers["rbf"]["mean_difference"] < 0
 
 
 def test_the_fourier_control_learns_several_classes():

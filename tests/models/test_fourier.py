@@ -5,6 +5,7 @@ from scipy import stats
 
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.errors import InputError
+from hqnn_jax.experiments.spec.catalog import loadable_classes
 from hqnn_jax.models import (
     VQC,
     ParallelHybrid,
@@ -14,6 +15,7 @@ from hqnn_jax.models import (
     fourier_control,
 )
 from hqnn_jax.models.fourier import _steps
+from hqnn_jax.settings import describe, rebuild
 
 KEY, X = jax.random.key(0), np.random.default_rng(0).normal(size=(6, 3))
 
@@ -31,6 +33,7 @@ def test_it_has_the_hybrids_live_size_and_no_circuit(hybrid):
     extra = count_parameters(control, n_features=3).total - count_parameters(hybrid, n_features=3).live
     assert extra in (0, 1)
     assert execution_plan(control, n_features=3, batch_size=4) == []
+    assert rebuild(describe(control), loadable_classes()) == control
 
 
 def test_it_keeps_the_encoder_and_the_head_around_a_fourier_series():
