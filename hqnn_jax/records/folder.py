@@ -52,7 +52,7 @@ class RecordFolder:
         self._sources, self._other = list(self._unfinished(record, identity)), other
         if other is None:
             self._store = Store(self._folder, record, earlier)
-            self._store.open()
+            self._store.begin()
         else:
             own = self._folder / GROWING / record.id[:_ID_LENGTH]
             begun = earlier_attempt(own, identity)

@@ -85,11 +85,11 @@ class Store(SavedFits):
 
     def __init__(self, folder: Path, record: Record, earlier: Attempt | None) -> None:
         super().__init__(folder, record if earlier is None else _continued(record, earlier))
-        self._opened = False
+        self._begun = False
 
-    def open(self) -> None:
+    def begin(self) -> None:
         """Write the rows and the index, unless they are there and whole."""
-        self._opened = True
+        self._begun = True
         (self.folder / FITS).mkdir(parents=True, exist_ok=True)
         for draft in [*self.folder.glob(".*.part"), *self.folder.glob(f"{FITS}/.*.part")]:
             draft.unlink()
@@ -114,8 +114,8 @@ class Store(SavedFits):
             self._write_index(self.record, None)
 
     def save(self, key: FitKey, fit: FitRecord, tuned: Mapping[str, Any]) -> None:
-        if not self._opened:
-            self.open()
+        if not self._begun:
+            self.begin()
         if self.complete:
             # If this run is stopped, the index must not vouch for a mix of old and new fits.
             self._write_index(self.record, None)

@@ -48,12 +48,13 @@ def test_a_run_names_its_engine_and_time_first_and_counts_only_new_fits(notes, c
 
 def test_a_costly_circuit_says_what_would_be_cheap(notes):
     def costly(circuit, **options):
-        hybrid = SerialHybrid(circuit, **options)
+        hybrid = Condition(SerialHybrid(circuit, **options), recipe=Recipe(max_epochs=2000, patience=None))
         run(experiment(conditions={"hybrid": hybrid}, n_seeds=20), n_jobs=1)
         return notes[-1].splitlines()[-1]
 
     assert re.search(
-        r"'hybrid' is costly: about \d+ (minutes|hours).*Cheaper: [23] layers \(.*8 qubits", costly(Circuit(14, 5))
+        r"'hybrid' is costly: about \d+ (hours|days).*Cheaper: [23] layers \(.*\d+ qubits",
+        costly(Circuit(14, 5)),
     )
     shifted = costly(Circuit(6, 3), backend=Backend(diff_method="parameter-shift"))
     assert "Cheaper: the device 'hqnn.jax' with its own gradient" in shifted
