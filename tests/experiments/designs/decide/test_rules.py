@@ -18,7 +18,7 @@ def lead(mean=0.0, between=0.02**2, within=0.08**2, size=(20, 2)):
 
 
 def answer(lead):
-    return Answer(Pair(np.ones(2), np.ones(2)), lead, PLAN, None, "positives").to_dict()
+    return Answer(Pair(np.ones(2), np.ones(2), 1 / 9), lead, PLAN, None, "positives").to_dict()
 
 
 def rounds(lead, max_fits):
