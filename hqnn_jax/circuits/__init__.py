@@ -5,6 +5,7 @@ from hqnn_jax.circuits.circuit import Circuit
 from hqnn_jax.circuits.encodings import Encoding, register_encoding
 from hqnn_jax.circuits.entanglers import Ansatz, register_ansatz
 from hqnn_jax.circuits.function import CircuitFunction
+from hqnn_jax.circuits.geometry import metric_tensor
 from hqnn_jax.circuits.noise import Noise
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "CircuitFunction",
     "Encoding",
     "Noise",
+    "metric_tensor",
     "register_ansatz",
     "register_encoding",
 ]

@@ -8,6 +8,7 @@ from hqnn_jax.models.fourier import FourierControl, fourier_control
 from hqnn_jax.models.hybrids import VQC, ParallelHybrid, SerialHybrid, published_shnn
 from hqnn_jax.models.hybrids import is_hybrid as is_hybrid
 from hqnn_jax.models.inspection import count_parameters, execution_plan
+from hqnn_jax.models.nnx_model import NNXModel
 from hqnn_jax.models.quantum_layer import QuantumLayer
 from hqnn_jax.models.quantum_layer import skipping_circuits as skipping_circuits
 from hqnn_jax.models.summary import circuit_summary
@@ -15,6 +16,7 @@ from hqnn_jax.models.summary import circuit_summary
 __all__ = [
     "MLP",
     "VQC",
+    "NNXModel",
     "ParallelHybrid",
     "QuantumLayer",
     "SerialHybrid",

@@ -119,11 +119,15 @@ def trace_layout(model: nn.Module, n_features: int) -> Layout:
 
 @functools.lru_cache(maxsize=256)
 def _trace_layout(model: nn.Module, n_features: int) -> Layout:
-    uses: dict[tuple[str, ...], LayerUse] = {}
+    uses: dict[tuple[Any, ...], LayerUse] = {}
 
     def note(layer: QuantumLayer, x: jax.Array, run: Any) -> jax.Array:
-        runs = len(x) + (uses[layer.path].runs_per_row if layer.path in uses else 0)
-        uses[layer.path] = LayerUse(layer.circuit, layer.backend, layer.frozen, x.shape[-1], runs, layer.path)
+        # Inside an NNX module a layer has no path, and is initialised by a call of its own.
+        in_nnx = not layer.path and not isinstance(model, QuantumLayer)
+        key = layer.path or tuple(map(id, jax.tree.leaves(layer.variables)))
+        if not (in_nnx and layer.is_initializing()):
+            runs = len(x) + (uses[key].runs_per_row if key in uses else 0)
+            uses[key] = LayerUse(layer.circuit, layer.backend, layer.frozen, x.shape[-1], runs, layer.path)
         return jnp.zeros((len(x), layer.circuit.n_readouts), x.dtype)
 
     with replacing_circuits(note):

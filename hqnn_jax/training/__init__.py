@@ -6,6 +6,7 @@ from hqnn_jax.training.core.losses import focal_loss, squared_error, weighted_cr
 from hqnn_jax.training.core.monitor import best_threshold
 from hqnn_jax.training.core.rows import Rows
 from hqnn_jax.training.core.update import State, StepInfo, init, step
+from hqnn_jax.training.natural_gradient import NaturalGradient
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.spsa import SPSA
 from hqnn_jax.training.train import train_model
@@ -16,6 +17,7 @@ __all__ = [
     "SPSA",
     "Fit",
     "History",
+    "NaturalGradient",
     "Recipe",
     "Rows",
     "State",

@@ -15,12 +15,13 @@ from hqnn_jax.evaluation.decisions import RecallAt
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.scores import METRICS, get_metric
 from hqnn_jax.settings.description import ADDED_LATER
+from hqnn_jax.training.natural_gradient import NaturalGradient
 from hqnn_jax.training.spsa import SPSA
 
 LOSSES = ("focal", "cross_entropy", "squared_error")
 MONITORS = ("mcc", "f1", "balanced_accuracy", "loss", "metric")
 WEIGHT_SCHEMES = ("balanced", "inverse", "none")
-OPTIMIZERS = ("adam", "spsa")
+OPTIMIZERS = ("adam", "spsa", "natural_gradient")
 # The other settings also apply to a scikit-learn estimator.
 MODULE_SETTINGS = (
     *("lr", "batch_size", "max_epochs", "patience", "loss"),
@@ -35,9 +36,8 @@ _MOST_EPOCHS = 1_000_000
 # The real-valued settings, each with the largest value that it may take.
 _LEAVES = {"lr": math.inf, "weight_decay": math.inf, "focal_gamma": math.inf, "focal_alpha": 1.0}
 
-Optimizer: TypeAlias = (
-    Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation | SPSA | str
-)
+ReadyMade: TypeAlias = optax.GradientTransformation | optax.MultiSteps
+Optimizer: TypeAlias = Callable[[Any], ReadyMade] | ReadyMade | SPSA | NaturalGradient | str
 
 
 class _Default(str):
@@ -53,7 +53,7 @@ class Recipe:
     can be traced or vmapped and changing them compiles nothing. Every other setting is static.
 
     Attributes:
-        lr: The learning rate.
+        lr: The learning rate, or an Optax schedule: a function of the number of steps, which is static.
         batch_size: Rows per step.
         max_epochs: The most passes over the fit rows.
         patience: Stop after this many epochs without a better validation score. None never stops early.
@@ -65,8 +65,8 @@ class Recipe:
         focal_alpha: The focal loss's weight on positives, of two classes; negatives get 1 − alpha.
         class_weight: "balanced", "inverse", or a weight per class code. It replaces `focal_alpha`.
         threshold_grid: The probabilities to try as thresholds. None tries every distinct labelling.
-        optimizer: None for Adam, an `SPSA`, an Optax optimiser (which ignores `lr`), or a function
-            from `lr` to one.
+        optimizer: None for Adam, an `SPSA`, a `NaturalGradient`, an Optax optimiser (which ignores `lr`),
+            or a function from `lr` to one.
         metric: The score that chooses the threshold and ranks the trials of tuning: any name that a record
             can score, a function or a `Metric`. None leaves the threshold to `monitor`.
         smooth_threshold: Choose the threshold on a logistic curve fitted to the validation rows, so that
@@ -111,7 +111,9 @@ class Recipe:
         if not (self.optimizer is None or callable(self.optimizer) or _is_optimizer(self.optimizer)):
             check_choice("optimizer", self.optimizer, OPTIMIZERS)
         # One spelling per value, so that equal recipes share a compilation.
-        plain = {name: _real(name, getattr(self, name), most) for name, most in _LEAVES.items()}
+        if callable(self.lr):
+            _check_schedule(self.lr)
+        plain = {name: _real(name, getattr(self, name), _LEAVES[name]) for name in self._leaf_names()}
         plain |= {name: int(getattr(self, name)) for name in counts}
         plain |= {"class_weight": _weights(self.class_weight), "threshold_grid": _grid(self.threshold_grid)}
         self.__dict__.update(plain)
@@ -156,12 +158,18 @@ class Recipe:
     @property
     def ignores_lr(self) -> bool:
         """Whether the optimiser is ready-made, and so has a learning rate of its own."""
-        return isinstance(self.optimizer, optax.GradientTransformation)
+        return isinstance(self.optimizer, ReadyMade)
 
     @property
     def uses_spsa(self) -> bool:
         """Whether gradients are estimated from loss values."""
         return isinstance(self.optimizer, SPSA) or self.optimizer == "spsa"
+
+    @property
+    def natural_gradient(self) -> NaturalGradient | None:
+        """The settings of the natural gradient, if that is the optimiser."""
+        chosen = NaturalGradient() if self.optimizer == "natural_gradient" else self.optimizer
+        return chosen if isinstance(chosen, NaturalGradient) else None
 
     def sets(self, name: str) -> bool:
         """Whether a setting was chosen. Except for `monitor`, a default counts as not chosen."""
@@ -187,15 +195,20 @@ class Recipe:
         follows = self.monitor == "metric" and isinstance(self.metric, str)
         return dataclasses.replace(self, loss=loss, monitor=self.monitor if follows else "loss")
 
+    def _leaf_names(self) -> list[str]:
+        return [name for name in _LEAVES if not (name == "lr" and callable(self.lr))]
+
     def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], tuple[tuple[str, Any], ...]]:
-        leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in _LEAVES]
-        return leaves, tuple(sorted(item for item in vars(self).items() if item[0] not in _LEAVES))
+        names = self._leaf_names()
+        leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in names]
+        return leaves, tuple(sorted(item for item in vars(self).items() if item[0] not in names))
 
     @classmethod
     def tree_unflatten(cls, static: tuple[tuple[str, Any], ...], leaves: Sequence[Any]) -> "Recipe":
         # JAX passes placeholders and axis numbers as leaves, which the checks would refuse.
         recipe = object.__new__(cls)
-        recipe.__dict__.update(static, **dict(zip(_LEAVES, leaves, strict=True)))
+        recipe.__dict__.update(static)
+        recipe.__dict__.update(zip(recipe._leaf_names(), leaves, strict=True))
         return recipe
 
 
@@ -208,7 +221,18 @@ def _check_metric(recipe: Recipe) -> None:
 
 
 def _is_optimizer(value: object) -> bool:
-    return isinstance(value, SPSA | optax.GradientTransformation)
+    return isinstance(value, SPSA | NaturalGradient | ReadyMade)
+
+
+def _check_schedule(schedule: Callable[[Any], Any]) -> None:
+    remedy = "such as optax.cosine_decay_schedule(0.01, 1000)"
+    try:
+        rate = jax.eval_shape(lambda step: schedule(step), np.int32(0))
+    except TypeError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"lr must be a schedule that JAX can trace, {remedy}: {cause}") from error
+    if getattr(rate, "shape", None) != ():
+        raise InputError(f"A schedule must give one number for a step, {remedy}.")
 
 
 def _real(name: str, value: Any, most: float) -> Any:

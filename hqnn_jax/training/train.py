@@ -14,6 +14,7 @@ from hqnn_jax import watching
 from hqnn_jax.data.preprocessing.preparation import Part, apply_steps, fit_steps, prepare_targets
 from hqnn_jax.errors import InputError
 from hqnn_jax.models.inspection import trace_layout
+from hqnn_jax.models.nnx_model import as_linen
 from hqnn_jax.records.choosing import check_metric
 from hqnn_jax.training.core import loop
 from hqnn_jax.training.core.compiling import is_small, jitted
@@ -52,6 +53,7 @@ def train_model(
 
     A fit that diverges is returned with `history.diverged` set, and refuses to predict.
     """
+    model = as_linen(model)
     (fit_X, fit_y), (validation_X, validation_y) = as_pair(fit_data), as_pair(validation_data)
     fit_y, validation_y = as_numbers("y", fit_y), as_numbers("y", validation_y)
     seed = int(jax.random.key_data(key)[-1])

@@ -23,6 +23,7 @@ from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep, Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SerialHybrid
+from hqnn_jax.models.nnx_model import as_linen
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.training import Recipe
 
@@ -62,8 +63,8 @@ def run_benchmark(
 
     Args:
         datasets: {name: data}, each a `Dataset`, an (X, y) pair, a path or a built-in name.
-        hybrid: Any Linen module; by default `SerialHybrid(Circuit())`. Or a `QuantumKernelClassifier`, whose
-            matched control is an RBF SVM; both are then tuned, even without `tuning`.
+        hybrid: Any Linen or NNX module; by default `SerialHybrid(Circuit())`. Or a `QuantumKernelClassifier`,
+            whose matched control is an RBF SVM; both are then tuned, even without `tuning`.
         n_splits: Stratified outer folds. They keep a dataset's groups together.
         n_repeats: Passes over the folds, each shuffled anew.
         n_seeds: Initialisations per fold. A fold's score is their mean.
@@ -91,7 +92,7 @@ def run_benchmark(
         cluster: A Dask client or a scheduler's address.
         share_compiled_code: Compile once for all small tables, by padding them. It changes rounding.
     """
-    hybrid = SerialHybrid() if hybrid is None else hybrid
+    hybrid = SerialHybrid() if hybrid is None else as_linen(hybrid)
     if not isinstance(hybrid, nn.Module | QuantumKernelClassifier):
         raise InputError(
             "hybrid must be a Linen module, such as SerialHybrid(Circuit()), or a QuantumKernelClassifier, "
@@ -161,5 +162,6 @@ def _learner(given: Any, hybrid: Any, task: str) -> Any:
         check_choice("control", given, [*CONTROLS, *entries(task, optional=True)])
         learner = CONTROLS[given].make(hybrid) if given in CONTROLS else get_baseline(given, task)
         return learner.learner if isinstance(learner, Condition) else learner
+    given = as_linen(given)
     is_learner = isinstance(given, nn.Module) or hasattr(given, "fit") or not callable(given)
     return given if is_learner else given(hybrid)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hqnn_jax.circuits.geometry import bytes_per_row
 from hqnn_jax.data import Dataset
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.setup import RunSetup
@@ -41,6 +42,9 @@ def check_condition(
         raise InputError(
             f"The module of {name!r} gives {found} outputs per row, and {dataset!r} needs {needed}."
         )
+    for layer in trace_layout(model, n_features).layers if recipe.natural_gradient else ():
+        if not layer.frozen:
+            bytes_per_row(layer.circuit)
     batch_size = max(trial.get("batch_size", recipe.batch_size) for trial in trials or [{}])
     models = dict.fromkeys([model, *(variant for variant, _ in setup.variants(key, model).values())])
     plans = [setup.facts(each, key, n_features, batch_size)["circuits"] for each in models]

@@ -8,6 +8,7 @@ from hqnn_jax.data import Dataset, Folds, HoldoutFolds
 from hqnn_jax.experiments.running.estimator_fits import built_in_weights
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.findings import Finding
+from hqnn_jax.models import NNXModel
 from hqnn_jax.training.recipe import MODULE_SETTINGS
 from hqnn_jax.training.unused_settings import unused_by_any_learner, unused_settings
 
@@ -59,6 +60,8 @@ def _of_condition(experiment: Experiment, name: str, task: str) -> Iterator[str]
         yield from _of_estimator(experiment, condition, task)
         return
     yield from unused_settings(recipe, task, oversample=condition.oversample)
+    if isinstance(condition.learner, NNXModel) and condition.learner.is_built:
+        yield "The NNX module is already built, so every seed starts from its weights; pass its class."
     backend: Any = getattr(condition.learner, "backend", None)
     if recipe.uses_spsa and getattr(backend, "diff_method", "best") != "best":
         yield "diff_method has no effect, since SPSA takes no gradient."

@@ -15,6 +15,7 @@ from hqnn_jax.experiments.analysis.result import Analysis
 from hqnn_jax.experiments.spec.sweeps import Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning, check_lr_can_vary
 from hqnn_jax.models import classical_baseline
+from hqnn_jax.models.nnx_model import as_linen
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.settings import describe
 from hqnn_jax.settings.description import ADDED_LATER
@@ -33,13 +34,16 @@ class MatchedControl:
 
     hybrid: nn.Module
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "hybrid", as_linen(self.hybrid))
+
 
 @dataclass(frozen=True)
 class Condition:
     """One way to learn: a preprocessing and a learner.
 
     Args:
-        learner: A Linen module, a `MatchedControl` or a scikit-learn estimator.
+        learner: A Linen or NNX module, a `MatchedControl` or a scikit-learn estimator.
         preprocess: A scikit-learn transformer, fitted on the encoded and standardised fit rows.
         recipe: How a module trains. An estimator takes its threshold rule and class weights from it.
         oversample: Run SMOTE on the fit rows, after `preprocess`. Regression ignores it.
@@ -66,6 +70,7 @@ class Condition:
     recipe_by_dataset: Mapping[str, Mapping[str, Any]] | None = field(default=None, metadata=ADDED_LATER)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "learner", as_linen(self.learner))
         object.__setattr__(self, "sweeps", tuple(self.sweeps))
         if isinstance(self.learner, type) or not (self.is_module or hasattr(self.learner, "fit")):
             raise InputError(

@@ -1,6 +1,7 @@
 """One optimiser step."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -14,8 +15,12 @@ from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.training.core.forward import as_logits, initial_variables, mode, random_streams
 from hqnn_jax.training.core.losses import count_classes, resolve_class_weights, row_losses
 from hqnn_jax.training.core.rows import float_type
+from hqnn_jax.training.natural_gradient import with_natural_steps
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.spsa import SPSA, estimate_gradient
+
+# From the trainable weights to the batch's loss and the model's new statistics.
+Objective = Callable[[Any], tuple[jax.Array, Any]]
 
 
 class State(NamedTuple):
@@ -79,7 +84,7 @@ def update(
         (loss, statistics), gradient = estimate_gradient(spsa, objective, trainable, probe_key, state.n_steps)
     else:
         (loss, statistics), gradient = jax.value_and_grad(objective, has_aux=True)(trainable)
-    changes, optimizer_state = _optimizer(recipe).update(gradient, state.optimizer_state, trainable)
+    changes, optimizer_state = _changes(recipe, state, objective, loss, gradient, mask)
     variables = {**state.params, **statistics, "params": optax.apply_updates(trainable, changes)}
     return State(variables, optimizer_state, state.key, state.n_steps + 1), loss
 
@@ -89,12 +94,37 @@ def all_finite(tree: Any) -> jax.Array:
     return jnp.isfinite((ravel_pytree(tree)[0] * 2.0**-40).sum())
 
 
-def _optimizer(recipe: Recipe) -> optax.GradientTransformation:
+def _changes(
+    recipe: Recipe, state: State, objective: Objective, loss: jax.Array, gradient: Any, mask: jax.Array
+) -> tuple[Any, Any]:
+    """What the optimiser adds to the weights, and its next state."""
+    trainable, extras = state.params["params"], {}
+
+    def penalty(weights: Any) -> jax.Array:
+        return recipe.weight_decay / 2 * optax.tree.norm(weights, squared=True)
+
+    def decayed() -> Any:
+        return optax.tree.add_scale(gradient, recipe.weight_decay, trainable)
+
+    if recipe.ignores_lr or callable(recipe.optimizer):
+        # A line search needs the function whose gradient it gets, so the weight decay is part of it.
+        extras = {"value": loss + penalty(trainable), "grad": decayed()}
+        extras["value_fn"] = lambda weights: objective(weights)[0] + penalty(weights)
+    changes, following = _optimizer(recipe).update(gradient, state.optimizer_state, trainable, **extras)
+    if natural := recipe.natural_gradient:
+        rate = recipe.lr(state.n_steps) if callable(recipe.lr) else recipe.lr
+        changes = with_natural_steps(natural, objective, trainable, decayed(), changes, rate=rate, mask=mask)
+    return changes, following
+
+
+def _optimizer(recipe: Recipe) -> optax.GradientTransformationExtraArgs:
     decay = optax.stateless_with_tree_map(lambda gradient, weight: gradient + recipe.weight_decay * weight)
-    chosen = recipe.optimizer
-    if isinstance(chosen, optax.GradientTransformation):
-        return optax.chain(decay, chosen)
-    if callable(chosen):
+    chosen: Any = recipe.optimizer(recipe.lr) if callable(recipe.optimizer) else recipe.optimizer
+    if isinstance(chosen, optax.MultiSteps):
+        chosen = optax.GradientTransformationExtraArgs(chosen.init, chosen.update)
+    if hasattr(chosen, "update"):
         # Not flattened: a user's optimiser may treat parameters by name or by shape.
-        return optax.chain(decay, chosen(recipe.lr))
+        return optax.chain(decay, chosen)
+    if callable(recipe.optimizer):
+        raise InputError(f"The optimizer function must return an Optax optimiser, not {chosen!r}.")
     return optax.flatten(optax.chain(decay, optax.adam(recipe.lr)))

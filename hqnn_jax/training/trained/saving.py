@@ -19,11 +19,12 @@ from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
 from hqnn_jax.kernels.classifier import KernelClassifier, RBFKernelClassifier
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
-from hqnn_jax.models import SETTINGS_CLASSES
+from hqnn_jax.models import SETTINGS_CLASSES, NNXModel
 from hqnn_jax.records.metric import Metric
 from hqnn_jax.settings import describe, rebuild
 from hqnn_jax.storage import DamagedFileError, read_archive, write_archive
 from hqnn_jax.training.core.update import initial_variables
+from hqnn_jax.training.natural_gradient import NaturalGradient
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.spsa import SPSA
 from hqnn_jax.training.trained.fitted_steps import describe_step, rebuild_step
@@ -36,7 +37,8 @@ FORMAT_VERSION = 1
 
 # The settings that a saved model may name. The catalogue of records and experiment files adds to them.
 LOADABLE = (
-    *(*SETTINGS_CLASSES, Recipe, SPSA, Metric, QuantumKernelClassifier, RBFKernelClassifier),
+    *(*SETTINGS_CLASSES, NNXModel, Recipe, SPSA, NaturalGradient, Metric),
+    *(QuantumKernelClassifier, RBFKernelClassifier),
     *(AngleScaler, ForestImportanceReducer, PCAReducer),
     *(MaxAbsScaler, MinMaxScaler, PCA, RobustScaler, StandardScaler),
 )

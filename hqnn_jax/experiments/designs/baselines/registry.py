@@ -13,6 +13,7 @@ from hqnn_jax.experiments.designs.baselines.classifiers import CentroidClassifie
 from hqnn_jax.experiments.spec.boosters import BOOSTERS, new_booster
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.models import MLP
+from hqnn_jax.models.nnx_model import as_linen
 from hqnn_jax.training import Recipe
 
 
@@ -120,6 +121,7 @@ def made(model: Any) -> Any:
 
 
 def _is_factory(model: Any) -> bool:
+    model = as_linen(model)
     is_learner = isinstance(model, nn.Module) or hasattr(model, "fit")
     return isinstance(model, type) or (callable(model) and not is_learner)
 
