@@ -156,7 +156,7 @@ def test_flags_of_an_absent_hybrid_get_a_warning(capsys):
 
 
 def test_train_model_names_an_unused_setting(monkeypatch):
-    monkeypatch.setattr(train, "_run_epochs", lambda *_: 1 / 0)
+    monkeypatch.setattr(train, "_train", lambda *_: 1 / 0)
     with pytest.warns(UserWarning, match="lr has no effect"), pytest.raises(ZeroDivisionError):
         train.train_model(NETWORK, replace(READY_MADE, lr=0.5), jax.random.key(0), (X, Y), (X, Y))
 
