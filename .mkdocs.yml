@@ -13,6 +13,7 @@ nav:
       - A circuit of your own: own-circuits.md
       - Noise, shots and devices: noise.md
       - Training: training.md
+      - Optimisers: optimizers.md
       - Estimators and saved models: estimators.md
       - Exporting a circuit: export.md
       - Quantum kernels: kernels.md
