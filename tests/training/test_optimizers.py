@@ -111,7 +111,10 @@ def test_a_natural_step_is_pennylanes_and_ignores_padding():
         return sum(errors) / 3 + 0.1 * pnp.sum(weights**2)
 
     def mean_metric(weights):
-        return np.mean([autograd_metric(mixing, row, weights) for row in x[:3]], axis=0)
+        # qml.metric_tensor disagrees with finite differences of the state in the entries of a CRY.
+        return np.mean(
+            [qml.adjoint_metric_tensor(autograd_node(mixing, row))(weights) for row in x[:3]], axis=0
+        )
 
     start = pnp.array(state.params["params"]["weights"], dtype=float)
     expected = qml.QNGOptimizer(0.2, approx=None, lam=0.05).step(cost, start, metric_tensor_fn=mean_metric)
