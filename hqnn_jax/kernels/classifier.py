@@ -187,8 +187,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
                 scores = machines.held_out_scores(solve, matrix, codes, costs, fitted, self.seed_)
             fitted = machines.calibrated(fitted, scores, codes, weights)
         coefficients = fitted.coefficients if to_anchors is None else to_anchors @ fitted.coefficients
-        used = coefficients.any(axis=1)
-        used[0] = True  # A model that learned nothing must still be able to predict.
+        # The first row stays in any case, as a model that learned nothing must still be able to predict.
+        used = np.union1d([0], np.flatnonzero(coefficients.any(axis=1)))
         self.anchors_, self.dual_coef_, self.intercept_ = anchors[used], coefficients[used], fitted.intercept
 
     def _scores(self, X: Any) -> np.ndarray:

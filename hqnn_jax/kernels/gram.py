@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from hqnn_jax.circuits import Backend, Noise
 from hqnn_jax.errors import InputError
 from hqnn_jax.kernels.feature_map import FeatureMap, circuit_for, pauli_means, states
-from hqnn_jax.kernels.states import States, check_memory
+from hqnn_jax.kernels.states import check_memory
 from hqnn_jax.simulation.bounded_jit import BoundedJit
 
 # (shots, probabilities) to counts, from JAX or from NumPy.
@@ -171,7 +171,7 @@ def _with_shots(exact: jax.Array, key: Any, sample: Callable[[Binomial, jax.Arra
 
 
 @BoundedJit
-def _overlaps(a: States, b: Any) -> jax.Array:
+def _overlaps(a: Any, b: Any) -> jax.Array:
     with jax.default_matmul_precision("highest"):
         return a.overlaps(a if b is None else b)
 

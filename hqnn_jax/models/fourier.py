@@ -28,7 +28,7 @@ class FourierControl(nn.Module):
 
     @nn.compact
     def __call__(self, x: Any, train: bool = False) -> jax.Array:
-        outputs = {} if self.n_outputs is None else {"n_outputs": self.n_outputs}
+        outputs: dict[str, Any] = {} if self.n_outputs is None else {"n_outputs": self.n_outputs}
         # In this scope the other layers keep their names, and so start as the hybrid's do from the same key.
         model = self.hybrid.clone(parent=self.scope, name=None, **outputs)
         mode = {"train": train} if "train" in inspect.signature(model.__call__).parameters else {}

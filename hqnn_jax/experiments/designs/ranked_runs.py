@@ -57,7 +57,7 @@ class RankedRun:
     def experiment(
         self, conditions: Mapping[str, Condition], analysis: Analysis, tuning: Tuning | None = None
     ) -> Experiment:
-        settings = self._shared | {"tuning": tuning, "analysis": analysis}
+        settings: dict[str, Any] = self._shared | {"tuning": tuning, "analysis": analysis}
         return Experiment({self.dataset.name: self.dataset}, conditions, **settings)
 
     def record_without_fits(self, analysis: Analysis) -> Record:
