@@ -97,8 +97,8 @@ def _users_gates(encoding: Encoding, n_qubits: int, row: Any) -> list[Operator]:
 def _check_template(encoding: Encoding) -> None:
     """Refuse those of PennyLane's embeddings that cannot load a row of real numbers onto qubits."""
     template, keywords = encoding.apply, {}
-    if isinstance(template, functools.partial):
-        template, keywords = template.func, template.keywords
+    if isinstance(encoding.apply, functools.partial):
+        template, keywords = encoding.apply.func, encoding.apply.keywords
     if template is qml.AmplitudeEmbedding and encoding.reupload:
         remedy = "a state can be loaded only once; leave out reupload"
     elif template is qml.AmplitudeEmbedding and not keywords.keys() & {"normalize", "pad_with"}:

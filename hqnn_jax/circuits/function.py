@@ -78,7 +78,7 @@ class CircuitFunction:
 def _check_signature(fn: Any) -> None:
     if isinstance(fn, qml.QNode):
         raise InputError("The backend chooses the device, so pass the function without @qml.qnode.")
-    if not callable(fn) or not isinstance(fn, Hashable):
+    if not callable(fn) or not issubclass(type(fn), Hashable):
         raise InputError(f"A CircuitFunction wraps a function of (x, weights, wires), not {fn!r}.")
     signature = inspect.signature(fn)
     try:
@@ -205,7 +205,8 @@ def _holding_row(
     circuit: CircuitFunction, build: Callable[[Any, Any], list[Operator]]
 ) -> list[tuple[bool, list[bool]]]:
     """For each operation, whether it accepts a batch, and which of its values depend on the row."""
-    batchable, per_row = [], []
+    batchable: list[bool] = []
+    per_row: list[list[bool]] = []
     identity = jax.custom_batching.custom_vmap(lambda row, values: row)
 
     @identity.def_vmap

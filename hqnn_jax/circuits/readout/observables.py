@@ -91,7 +91,8 @@ def expectations(words: Iterable[Word]) -> list[MeasurementProcess]:
 
 
 def _parsed(text: str) -> Observable:
-    terms, position = [], 0
+    terms: list[tuple[float, Word]] = []
+    position = 0
     while position < len(text):
         term = _TERM.match(text, position)
         if not term or not (term["number"] or term["factors"]) or (terms and not term["sign"]):
