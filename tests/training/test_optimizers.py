@@ -141,7 +141,7 @@ def test_a_state_too_large_for_the_metric_is_refused():
     [
         (
             HYBRID,
-            {"lr": optax.cosine_decay_schedule(0.1, 60), "optimizer": NaturalGradient(), "batch_size": 64},
+            {"lr": optax.cosine_decay_schedule(0.05, 300), "optimizer": NaturalGradient(), "batch_size": 8},
         ),
         (NETWORK, {"optimizer": optax.MultiSteps(optax.adam(0.1), 2), "batch_size": 32}),
         (NETWORK, {"optimizer": optax.lbfgs(), "batch_size": 1000}),
@@ -158,7 +158,5 @@ def test_each_trains_and_is_recorded(model, settings, tmp_path):
 
     trained = train_model(model, recipe, KEY, (X[:150], Y[:150]), (X[150:], Y[150:]))
     save_model(trained, tmp_path / "model.npz")
-    assert (
-        trained.history.best_score > 0.6
-        and load_model(tmp_path / "model.npz", custom=custom).recipe == recipe
-    )
+    assert trained.history.best_score > 0.6
+    assert load_model(tmp_path / "model.npz", custom=custom).recipe == recipe
