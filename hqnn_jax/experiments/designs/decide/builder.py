@@ -12,11 +12,12 @@ import flax.linen as nn
 from hqnn_jax.controls import CONTROLS
 from hqnn_jax.data import Dataset, Folds
 from hqnn_jax.data.splitting.given import splitter_for
-from hqnn_jax.errors import InputError, printable
+from hqnn_jax.errors import InputError, check_count, printable
 from hqnn_jax.experiments.designs.decide.analysis import Decision
-from hqnn_jax.experiments.designs.decide.budget import fit_limits
+from hqnn_jax.experiments.designs.decide.answer import Answer
+from hqnn_jax.experiments.designs.decide.budget import default_limits, with_epochs_of
 from hqnn_jax.experiments.designs.decide.context import context_learners
-from hqnn_jax.experiments.designs.decide.planning import Round, count_fits, first_size
+from hqnn_jax.experiments.designs.decide.planning import count_fits, first_size
 from hqnn_jax.experiments.designs.decide.recipe import with_recipe
 from hqnn_jax.experiments.designs.decide.result import DecisionResult
 from hqnn_jax.experiments.designs.kernel_trials import kernel_tuning
@@ -32,7 +33,7 @@ from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.records.metric import MetricLike
-from hqnn_jax.records.record import Extent
+from hqnn_jax.records.record import Extent, Record
 from hqnn_jax.training import Recipe
 from hqnn_jax.watching import task
 
@@ -107,12 +108,25 @@ def decide(
     one_pass = replace(splits, repeats=1) if isinstance(splits, Folds) else splits
     per_pass = {name: len(one_pass.split(table, seed)) for name, table in tables.items()}
     first = {name: first_size(count) for name, count in per_pass.items()}
-    limits = fit_limits(replace(_sized(whole, first, per_pass), splits=one_pass), first, max_fits)
-    with growing_run(record_path, n_jobs=n_jobs, cluster=cluster, announce_cost=False) as rounds:
+    _check_limit(max_fits, first)
+    with growing_run(record_path, n_jobs=n_jobs, cluster=cluster) as rounds:
+        record = rounds.run(_sized(whole, first))
+        growing = {name: _report(analysis, record, name) for name in tables}
+        # How long a fit trains is known only now.
+        costed = with_epochs_of(record, replace(whole, splits=one_pass))
+        limits = dict.fromkeys(tables, max_fits) if max_fits else default_limits(_sized(costed, first), first)
         largest = {name: Extent(count, limits[name] // (2 * count)) for name, count in per_pass.items()}
-        announce_most(replace(_sized(whole, largest, per_pass), splits=one_pass), n_jobs, cluster)
-        sizes = _run_rounds(rounds, whole, analysis, per_pass, limits)
-        return analysis.read(rounds.run(_sized(whole, sizes, per_pass), last=True))
+        announce_most(_sized(costed, largest), n_jobs, cluster)
+        sizes = _grow(rounds, whole, analysis, growing, limits)
+        with task("context"):
+            return analysis.read(rounds.run(_sized(whole, sizes, per_pass), last=True))
+
+
+def _check_limit(max_fits: int | None, first: Mapping[str, Extent]) -> None:
+    if max_fits is not None:
+        check_count("max_fits", max_fits)
+        if max_fits < (least := max(map(count_fits, first.values()))):
+            raise InputError(f"The first round takes {least} fits, so max_fits cannot be {max_fits}.")
 
 
 def _learners(
@@ -131,36 +145,43 @@ def _learners(
     return {"hybrid": hybrid, "control": control, **context}
 
 
-def _run_rounds(
+def _grow(
     rounds: Rounds,
     whole: Experiment,
     analysis: Decision,
-    per_pass: Mapping[str, int],
+    growing: Mapping[str, Answer],
     limits: Mapping[str, int],
 ) -> dict[str, Extent]:
-    """Train the hybrid and its control until every dataset has stopped, and return the sizes reached."""
-    sizes: dict[str, Extent] = {}
-    growing, so_far = {name: Round(first_size(count)) for name, count in per_pass.items()}, "first round"
-    while growing:
-        sizes |= {name: planned.size for name, planned in growing.items()}
-        with task(so_far):
-            # The context waits until the end, unless the search spaces may name it.
-            record = rounds.run(_sized(whole, sizes, per_pass if whole.tuning else None))
-        finished, growing = growing, {}
-        for name, last in finished.items():
-            answer = analysis.answer(record, name)
-            if math.isfinite(answer.lead.mean):
-                so_far = f"{name} after {count_fits(last.size):,} fits: {answer.numbers()}"
-                _log.info("%s.", printable(so_far))
-            if not last.is_last and (planned := answer.plan.next_round(answer.lead, limits[name])):
-                growing[name] = planned
+    """Run rounds until every dataset has stopped, and return the sizes reached."""
+    sizes = {name: answer.lead.size for name, answer in growing.items()}
+    while planned := {
+        name: step
+        for name, each in growing.items()
+        if (step := each.plan.next_round(each.lead, limits[name]))
+    }:
+        sizes |= {name: step.size for name, step in planned.items()}
+        with task(f"so far {growing[next(iter(planned))].numbers()}"):
+            record = rounds.run(_sized(whole, sizes))
+        answers = {name: _report(analysis, record, name) for name in planned}
+        growing = {name: answers[name] for name, step in planned.items() if not step.is_last}
     return sizes
+
+
+def _report(analysis: Decision, record: Record, dataset: str) -> Answer:
+    answer = analysis.answer(record, dataset)
+    if math.isfinite(answer.lead.mean):
+        n_fits = count_fits(answer.lead.size)
+        _log.info("%s", printable(f"{dataset} after {n_fits:,} fits: {answer.numbers()}."))
+    return answer
 
 
 def _sized(
     whole: Experiment, sizes: Mapping[str, Extent], context_splits: Mapping[str, int] | None = None
 ) -> Experiment:
-    """The experiment of one round. Without `context_splits` it has only the hybrid and its control."""
+    """The experiment of one round. The context waits for the last, which gives `context_splits`."""
+    if whole.tuning and context_splits is None:
+        # The search spaces may name its models, so here it runs on one split from the start.
+        context_splits = dict.fromkeys(sizes, 1)
     n_splits = {name: size.n_splits for name, size in sizes.items()}
     n_seeds = {name: size.n_seeds for name, size in sizes.items()}
     conditions = {}

@@ -3,6 +3,7 @@ import logging
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,12 +15,15 @@ from sklearn.svm import SVR
 import hqnn_jax as hq
 from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset
-from hqnn_jax.experiments import MatchedControl, read_result
+from hqnn_jax.experiments import FitKey, FitRecord, MatchedControl, read_result
+from hqnn_jax.experiments.designs.decide.budget import default_limits, with_epochs_of
 from hqnn_jax.experiments.designs.decide.recipe import with_recipe
 from hqnn_jax.experiments.rerun import differing_fits
-from hqnn_jax.models import SerialHybrid
+from hqnn_jax.models import MLP, SerialHybrid
+from hqnn_jax.records.record import Extent
 from tests.experiments.designs.decide import learners
 from tests.experiments.designs.decide.learners import NoisyColumn, decide, table
+from tests.experiments.toys import without_fits
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +134,18 @@ def test_both_models_get_one_recipe_that_counts_in_steps():
         assert recipe == control.recipe_for(name)
         assert recipe.max_epochs == 7
         assert 200 <= recipe.patience * np.ceil(0.72 * int(name) / recipe.batch_size) < 240
+
+
+def test_the_default_limit_falls_with_the_epochs_that_fits_take():
+    conditions = {"hybrid": MLP((300,)), "control": MLP((200,))}
+    experiment = hq.Experiment({"toy": table(n_rows=2000)}, conditions, splits=hq.Folds(2))
+
+    def limit(epochs):
+        fits = {FitKey("toy", name, 0): FitRecord("ok", 0, epochs=epochs) for name in conditions}
+        record = replace(without_fits(experiment), fits=fits)
+        return default_limits(with_epochs_of(record, experiment), {"toy": Extent(10, 1)})["toy"]
+
+    assert 600 == limit(1) > limit(150) > limit(300) > limit(10_000) == 80
 
 
 def test_the_command_answers_reports_and_reruns(tmp_path, capsys):
