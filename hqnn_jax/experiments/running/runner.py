@@ -67,15 +67,9 @@ class Rounds:
     """Runs experiments one after another, and trains no fit that an earlier one or the folder has."""
 
     def __init__(
-        self,
-        folder: RecordFolder | None,
-        n_jobs: int,
-        cluster: Any,
-        fits_per_batch: int | None,
-        announce_cost: bool,
+        self, folder: RecordFolder | None, n_jobs: int, cluster: Any, fits_per_batch: int | None
     ) -> None:
         self._folder, self._n_jobs, self._cluster, self._width = folder, n_jobs, cluster, fits_per_batch
-        self._announce_cost = announce_cost
         self._last: tuple[Experiment, Record] | None = None
         self._splits = Memo()
         self._announced: set[tuple[str, str]] = set()
@@ -142,7 +136,7 @@ class Rounds:
         n_saved, kind = len(fits), "tuning fits" if tuning else "fits"
         if n_saved and not self._last:
             _log.info("%d of %d %s are already saved.", n_saved, len(keys), kind)
-        if self._announce_cost:
+        if not self._last:
             missing = {key: tuned[key] for key in keys if key not in fits}
             announce(setup, missing, f"{len(missing):,} {kind} to train", self._n_jobs, self._cluster)
         # A half-saved batch runs whole, since regrouping its fits could change their rounding.
@@ -181,7 +175,6 @@ def growing_run(
     n_jobs: int | None = None,
     cluster: Any = None,
     fits_per_batch: int | None = None,
-    announce_cost: bool = True,
 ) -> Iterator[Rounds]:
     """Rounds of one growing record, with the arguments of `run`. It is complete when the block ends.
 
@@ -193,7 +186,7 @@ def growing_run(
     check_count("n_jobs", n_jobs)
     check_count("fits_per_batch", 1 if fits_per_batch is None else fits_per_batch)
     with nullcontext() if path is None else open_folder(path) as folder:
-        rounds = Rounds(folder, n_jobs, cluster, fits_per_batch, announce_cost)
+        rounds = Rounds(folder, n_jobs, cluster, fits_per_batch)
         yield rounds
         rounds.finish()
 

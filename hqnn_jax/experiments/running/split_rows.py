@@ -58,7 +58,7 @@ class SplitRows:
             if exchange:
                 rows = np.append(split.fit, split.validation)
                 order = shuffle_within(strata_of(self._dataset)[rows], seed)
-                split = Split(*np.split(rows[order], [len(fit_x)]), split.test)
+                split = Split(rows[order[: len(fit_x)]], rows[order[len(fit_x) :]], split.test)
                 # The encoder saw no label and no test row, so it need not be fitted again.
                 x = np.vstack([fit_x, validation_x])[order]
                 x.flags.writeable = False
