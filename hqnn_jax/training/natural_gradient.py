@@ -67,7 +67,7 @@ def _circuit_inputs(objective: Callable[[Any], Any], params: Any) -> dict[Any, l
     inputs = defaultdict(list)
 
     def note(layer: QuantumLayer, x: jax.Array, run: Callable[[], jax.Array]) -> jax.Array:
-        if not (layer.frozen or layer.is_initializing()) and math.prod(layer.circuit.weight_shape):
+        if not (layer.frozen or layer.is_initializing()) and all(layer.circuit.weight_shape):
             names = ["weights", "input_scales"][: 1 + layer.circuit.input_scales]
             own = tuple(places.get(id(layer.get_variable("params", name))) for name in names)
             if None in own:

@@ -1,7 +1,7 @@
 """`hqnn-jax compare`: one design, as the user gives it."""
 
 import functools
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -63,6 +63,7 @@ def compare(
     noise_levels, shot_counts = numbers("--noise", noise, float), numbers("--shots", shots, int)
     datasets = load_tables(table, data)
     splits = table.splitter(folds, repeats)
+    own_margin: dict[str, Any] = {"margin": margin} if was_given(context, "margin") else {}
     from hqnn_jax.experiments import run_benchmark
 
     benchmark = functools.partial(
@@ -79,7 +80,7 @@ def compare(
         shot_counts=shot_counts,
         alpha=alpha,
         metric=metric,
-        **({"margin": margin} if was_given(context, "margin") else {}),
+        **own_margin,
         test=test,
         seed=seed,
         share_compiled_code=share_compiled_code,

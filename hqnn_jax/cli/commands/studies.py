@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -106,7 +106,7 @@ def reducers(
         exploratory_splits=exploratory_splits,
         splits=splits,
         n_trees=trees,
-        vqc=STUDY_VQC.clone(circuit=dataclasses.replace(STUDY_VQC.circuit, n_layers=layers)),
+        vqc=STUDY_VQC.clone(circuit=dataclasses.replace(cast(Any, STUDY_VQC.circuit), n_layers=layers)),
         recipe=recipe.applied_to(study_recipe(dataset.n_samples)),
         oversample=oversample,
         alpha=alpha,

@@ -38,7 +38,9 @@ class Tuning:
         check_count("n_trials", self.n_trials)
         check_count("inner_folds", self.inner_folds, least=2)
         spaces = self.search_spaces
-        checked = {name: _listed(spaces[name]) for name in spaces} if self._per_model else _listed(spaces)
+        checked: Any = (
+            {name: _listed(spaces[name]) for name in spaces} if self._per_model else _listed(spaces)
+        )
         if not self._per_model:
             _check_for_recipe(checked)
         object.__setattr__(self, "search_spaces", checked)

@@ -33,10 +33,10 @@ def with_backward(
         known, layout = jax.tree.flatten((result, arrays, saved))
 
         def push(known: list[Array], tangents: list[Array]) -> Array:
-            return jax.jvp(values, layout.unflatten(known)[1], tuple(tangents))[1]
+            return jax.jvp(values, jax.tree.unflatten(layout, known)[1], tuple(tangents))[1]
 
         def pull(known: list[Array], cotangent: Array) -> list[Array | None]:
-            return list(backward(layout.unflatten(known)[2], cotangent))
+            return list(backward(jax.tree.unflatten(layout, known)[2], cotangent))
 
         return result, _tangent.bind(*known, *tangents, n_known=len(known), push=push, pull=pull)
 

@@ -7,11 +7,9 @@ from typing import Any
 
 from hqnn_jax.experiments.analysis.ranking import Ranking, Row, check_rankable, unscored
 from hqnn_jax.experiments.analysis.result import Analysis, Contrast, Outcome, Result
-from hqnn_jax.experiments.analysis.verdict import Rule, Verdict, judge
+from hqnn_jax.experiments.analysis.verdict import DEFAULT_MARGIN, Rule, Verdict, judge
 from hqnn_jax.records.record import Record
 from hqnn_jax.tables import Table
-
-_USUAL_MARGIN = Rule().margin
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,7 +102,7 @@ class BaselineTable(Analysis):
     margin: float | None = None
 
     def __post_init__(self) -> None:
-        Rule(alpha=self.alpha, margin=_USUAL_MARGIN if self.margin is None else self.margin)
+        Rule(alpha=self.alpha, margin=DEFAULT_MARGIN if self.margin is None else self.margin)
 
     def check(self, experiment: Any) -> None:
         check_rankable(experiment, self.metric)
@@ -145,7 +143,9 @@ class BaselineTable(Analysis):
         if self.margin is not None:
             return self.margin
         has_units = ranking.data.task == "regression" and ranking.sign < 0
-        return max(float(f"{_USUAL_MARGIN * best['mean']:.2g}"), math.ulp(0)) if has_units else _USUAL_MARGIN
+        return (
+            max(float(f"{DEFAULT_MARGIN * best['mean']:.2g}"), math.ulp(0)) if has_units else DEFAULT_MARGIN
+        )
 
 
 def _test_columns(verdict: dict[str, Any] | None) -> Row:

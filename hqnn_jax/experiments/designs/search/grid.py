@@ -101,7 +101,7 @@ def _distinct(base: Condition, axis: str, values: list[Any]) -> list[Any]:
     kept: dict[Any, Any] = {}
     for value in values:
         value = value.item() if isinstance(value, np.generic) else value
-        changed = replace(original, **{axis: value})
+        changed: Any = replace(original, **{axis: value})
         # An operator is kept as text, which a table can show.
         kept.setdefault(
             changed, changed.readout if axis == "readout" and not isinstance(value, str) else value
