@@ -109,7 +109,10 @@ class Identity:
 
     def compare(self, setting: str, then: Any, now: Any) -> Iterator[Difference]:
         """How a recorded setting differs from one of this experiment."""
-        return compare(setting, then, now, self._named)
+        yield from compare(setting, then, now, self._named)
+        if _searched_on_smote_rows(then):
+            how = "chose its settings on SMOTE rows in version 0.1.0, and new fits choose on real rows"
+            yield Difference(setting, how, certain=False)
 
     def _conditions(self, then: Parts) -> Iterator[Difference]:
         before, after = then.settings["conditions"], self.parts.settings["conditions"]
@@ -166,6 +169,13 @@ def refuse_or_warn(differences: list[Difference], refusal: str) -> None:
             "If you changed any of that, make a new run in another folder.",
             _listed(differences),
         )
+
+
+def _searched_on_smote_rows(setting: Any) -> bool:
+    match setting:
+        case {"arguments": {"learner": {"class": "GridSearchCV" | "RandomizedSearchCV"}, "oversample": True}}:
+            return "package" not in setting
+    return False
 
 
 def _listed(differences: list[Difference]) -> str:

@@ -1,6 +1,8 @@
 """XGBoost and LightGBM, which are optional and are imported only when they are named."""
 
 import importlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hqnn_jax.errors import InputError
@@ -26,8 +28,23 @@ def new_booster(package: str, kind: str) -> Any:
 
 
 def boosters_in(description: Any) -> list[Any]:
-    """The boosters' classes that recorded settings name."""
-    return [booster_class(name) for name in BOOSTER_CLASSES if f"'class': {name!r}" in repr(description)]
+    """The boosters' classes that recorded settings name, where they use only the declared parameters.
+
+    Further keywords can name files and hosts, so the user must then pass the class with `custom=`.
+    """
+    used = defaultdict(set)
+    for name, keywords in _uses(description):
+        used[booster_class(name)].update(keywords)
+    return [kind for kind, keywords in used.items() if keywords <= {"verbose", *kind().get_params()}]
+
+
+def _uses(description: Any) -> Iterator[tuple[str, Iterable[str]]]:
+    if isinstance(description, Mapping):
+        if description.get("class") in list(BOOSTER_CLASSES):
+            yield description["class"], description["arguments"]
+        description = list(description.values())
+    for part in description if isinstance(description, list) else ():
+        yield from _uses(part)
 
 
 def limit_boosters(estimator: Any) -> None:
