@@ -69,7 +69,8 @@ class BenchmarkResult(Result):
             about += [_survival(kind, sweep) for kind, sweep in self.sweeps.get(dataset, {}).items()]
             sentences += [f"[{dataset}] {text}" if len(self.verdicts) > 1 else text for text in about]
         if any(map(_lacks_fits, self.verdicts.values())):
-            sentences.append("For a narrower interval, use decide: it adds seeds and splits while they help.")
+            # No line of its own, since programs read the verdict from the last one.
+            sentences[-1] += " For a narrower interval, use decide: it adds seeds and splits while they help."
         return sentences + (_across(self.cross_dataset) if self.cross_dataset else [])
 
     def outcomes(self) -> list[Outcome]:

@@ -67,7 +67,8 @@ def test_one_diverging_fit_leaves_the_others_whole(result, monkeypatch):
     doomed, recipe_of = FitKey("toy", "hybrid", 2, 1), RunSetup.recipe
 
     def recipe(self, key, settings):
-        return recipe_of(self, key, {"lr": 1e38} if key == doomed else settings)
+        usual = recipe_of(self, key, settings)
+        return replace(usual, lr=1e38) if key == doomed else usual
 
     monkeypatch.setattr(RunSetup, "recipe", recipe)
     broken = benchmark()
