@@ -110,8 +110,22 @@ def padded(x, *widths):
     return np.pad(x, [(0, 0), (0, width - x.shape[1])])
 
 
+@functools.cache
+def published_iqp(repeats):
+    """Older PennyLane kept the pairs of `IQPEmbedding` in an iterator, so only the first repeat had any."""
+
+    def encode(row, wires):
+        qml.IQPEmbedding(row, wires)
+        for _ in range(repeats - 1):
+            for wire in wires:
+                qml.Hadamard(wire)
+            qml.AngleEmbedding(row, wires, rotation="Z")
+
+    return encode
+
+
 def iqp_kernel(x, repeats):
-    return fidelity_kernel("iqp", padded(x, 5, 8, 10, 12), repeats=repeats)
+    return fidelity_kernel(published_iqp(repeats), padded(x, 8, 10, 12))
 
 
 def tilted_rotations(row, wires):
@@ -222,7 +236,7 @@ def dressed_trainer(d, layers):
 @functools.lru_cache(maxsize=2)
 def variational_trainer(d, layers, repeats):
     def gates(x, weights, wires):
-        qml.IQPEmbedding(x, wires, n_repeats=repeats)
+        published_iqp(repeats)(x, wires)
         qml.StronglyEntanglingLayers(weights, wires, imprimitive=qml.CZ)
         return qml.expval(qml.Z(0) @ qml.Z(1))
 
