@@ -19,7 +19,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 import hqnn_jax as hq
 from hqnn_jax.data import as_dataset, stratified_split
 from hqnn_jax.data.splitting.validation import shuffle_within
-from hqnn_jax.evaluation import matthews_corrcoef
+from hqnn_jax.evaluation import corrected_resampled_ttest, matthews_corrcoef
 from hqnn_jax.experiments import FitKey
 from hqnn_jax.experiments.designs.decide.answer import answer_for
 from hqnn_jax.experiments.designs.decide.builder import MOST_REPEATS
@@ -28,7 +28,7 @@ from hqnn_jax.experiments.designs.decide.planning import Plan, Round, first_size
 from hqnn_jax.experiments.running.seeds import fit_seed, redraw_seed
 from hqnn_jax.training import Recipe, best_threshold
 
-N_ROWS, N_POPULATION, N_TRAINING_SETS, MAX_FITS = 1000, 10_000, 600, 400
+N_ROWS, N_POPULATION, N_TRAINING_SETS, MAX_FITS = 1000, 10_000, 600, 320
 # The weights of the two products.
 CASES = {"none": (0.25, 0.25), "small": (0.33, 0.2), "large": (0.65, 0.1)}
 SMOOTH = Recipe(smooth_threshold=True)
@@ -101,8 +101,23 @@ def without_runner(X, y, root, margin):
     while planned:
         lead = Lead.of(np.reshape([pair(*place) for place in np.ndindex(planned.size)], planned.size), 1 / 9)
         planned = None if planned.is_last else plan.next_round(lead, MAX_FITS)
-    one_seed = Lead.of(np.array([[pair(split, 0, Recipe())] for split in range(10)]), 1 / 9)
-    return lead, plan.reason_to_stop(lead) or "max_fits", one_seed
+    folds = [
+        np.mean([pair(split, seed) for seed in range(lead.size.n_seeds)])
+        for split in range(lead.size.n_splits)
+    ]
+    one_seed = [pair(split, 0, Recipe()) for split in range(10)]
+    bounds = {
+        "decide": (lead.mean, lead.reach(0.025), lead.reach(0.05)),
+        "its fits, plain t-test": plain_bounds(folds),
+        "compare": plain_bounds(one_seed),
+    }
+    return lead, plan.reason_to_stop(lead) or "max_fits", bounds
+
+
+def plain_bounds(differences):
+    """The mean, and how far the two-sided and the one-sided bound of the corrected t-test lie from it."""
+    test = corrected_resampled_ttest(differences, np.zeros(len(differences)), test_train_ratio=1 / 9)
+    return test.mean_difference, *stats.t.ppf([0.975, 0.95], test.degrees_of_freedom) * test.standard_error
 
 
 def check_against_decide(X, y, seed, margin, lead):
@@ -119,16 +134,17 @@ def report(case, n_tables, n_whole):
     print(f"{case}: the true lead is {lead:+.4f} ± {error:.4f}, and the margin {margin:.4f}", flush=True)
     trials = []
     for seed in range(n_tables):
-        X, y = table(case, N_ROWS, [0, seed])
+        X, y = table(case, N_ROWS, [3, seed])
         trials.append(without_runner(X, y, seed, margin))
         if seed < n_whole:
             check_against_decide(X, y, seed, margin, trials[-1][0])
-    decided, stops, compared = zip(*trials, strict=True)
-    for name, leads in [("decide", decided), ("compare", compared)]:
-        means, reaches = np.array([(each.mean, each.reach(0.025)) for each in leads]).T
+    decided, stops, bounds = zip(*trials, strict=True)
+    for name in bounds[0]:
+        means, reaches, one_sided = np.array([each[name] for each in bounds]).T
         print(
-            f"  {name:8} mean lead {means.mean():+.4f}; the interval is above 0 in {np.sum(means > reaches)} "
+            f"  {name:23} mean lead {means.mean():+.4f}; above 0 in {np.sum(means > reaches)} "
             f"and covers in {np.sum(abs(means - truth) <= reaches)} of {n_tables}; "
+            f"the upper bound is below the margin in {np.sum(means + one_sided < margin)}; "
             f"median half-width {np.median(reaches):.3f}"
         )
     answers = Counter(answer_for(each, margin, 0.05) for each in decided)

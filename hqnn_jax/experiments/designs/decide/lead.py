@@ -32,7 +32,7 @@ class Lead:
 
     @classmethod
     def of(cls, differences: np.ndarray, test_train_ratio: float) -> Self:
-        """From (splits, seeds) differences. The standard error is that of the corrected resampled t-test."""
+        """From (splits, seeds) differences."""
         size = Extent(*differences.shape)
         total = float(differences.mean(axis=1).var(ddof=1))
         within = float(differences.var(axis=1, ddof=1).mean()) if size.n_seeds > 1 else 0.0
@@ -45,8 +45,14 @@ class Lead:
 
     @property
     def standard_error(self) -> float:
-        spread = max(self.between + self.within / self.size.n_seeds, 0)
-        return math.sqrt((1 / self.size.n_splits + self.test_train_ratio) * spread)
+        """That of the corrected resampled t-test, with its correction doubled for the part between splits.
+
+        The single correction is too small once the seeds' noise, which needs none, has averaged out.
+        """
+        corrected = (1 / self.size.n_splits + self.test_train_ratio) * (
+            self.between + self.within / self.size.n_seeds
+        )
+        return math.sqrt(max(corrected + self.test_train_ratio * self.between, 0))
 
     @property
     def degrees_of_freedom(self) -> int:

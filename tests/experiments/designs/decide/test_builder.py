@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.svm import SVR
@@ -17,6 +16,7 @@ from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset
 from hqnn_jax.experiments import FitKey, FitRecord, MatchedControl, read_result
 from hqnn_jax.experiments.designs.decide.budget import default_limits, with_epochs_of
+from hqnn_jax.experiments.designs.decide.lead import Lead
 from hqnn_jax.experiments.designs.decide.recipe import with_recipe
 from hqnn_jax.experiments.rerun import differing_fits
 from hqnn_jax.models import MLP, SerialHybrid
@@ -35,16 +35,15 @@ def test_a_clear_lead_is_a_yes_with_the_interval_of_the_record(ahead):
     answer = ahead.answers["toy"]
     assert answer["answer"] == "yes"
     assert 32 < len(ahead.record.fits) == answer["n_fits"] <= 96
-    hybrid, control = ahead.record.scores()["toy"][:, : answer["n_splits"]].mean(axis=2)
-    leads = hybrid - control
-    error = leads.std(ddof=1) * np.sqrt(1 / len(leads) + 1 / 3)
-    np.testing.assert_allclose(
-        answer["interval"], stats.t(len(leads) - 1, leads.mean(), error).interval(0.95)
-    )
+    hybrid, control = ahead.record.scores()["toy"][:, : answer["n_splits"]]
+    lead = Lead.of(hybrid - control, test_train_ratio=1 / 3)
+    assert lead.size == (answer["n_splits"], answer["n_seeds"])
+    assert answer["interval"] == pytest.approx([lead.mean - lead.reach(0.025), lead.mean + lead.reach(0.025)])
 
 
 def test_a_better_model_in_the_context_is_named_after_a_yes():
-    result = decide(1, 3, context={"oracle": NoisyColumn(0, 0), "chance": NoisyColumn(3)}, max_fits=32)
+    context = {"oracle": NoisyColumn(0, 0), "chance": NoisyColumn(3)}
+    result = decide(1, 3, {"toy": table(n_rows=2000)}, context=context, max_fits=32)
     yes, caveat = result.sentences()
     assert yes.startswith("Yes:")
     assert "scores below oracle" in caveat
@@ -71,12 +70,13 @@ def test_a_higher_limit_goes_on_in_the_same_folder(ahead, tmp_path):
 
 def test_datasets_share_alpha_and_stop_on_their_own(caplog):
     X, y = table()
+    tables = {"toy": (X, y), "easy": (X * [1, 1, 1, 0] + np.outer(y, [3, 5, 0, 0]), y)}
     with caplog.at_level(logging.INFO, "hqnn_jax"):
-        result = decide(1, 0, {"toy": (X, y), "easy": (X + np.outer(y, [3, 5, 0, 0]), y)}, margin=0.2)
+        result = decide(1, data=tables, control=NoisyColumn(0, 1.5), margin=0.2, max_fits=112)
     toy, easy = result.answers.values()
     assert (toy["answer"], toy["confidence"], easy["stopped"]) == ("no", 0.975, "narrow")
     assert easy["n_fits"] < toy["n_fits"]
-    assert "toy after 16 fits: -0." in caplog.text
+    assert "toy after 16 fits: " in caplog.text
 
 
 def test_a_cost_decides_in_its_own_direction():

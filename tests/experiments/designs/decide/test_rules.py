@@ -31,11 +31,14 @@ def rounds(lead, max_fits):
 
 
 @pytest.mark.parametrize(("shape", "shared"), [((10, 1), 0.05), ((20, 4), 0.05), ((30, 3), 0)])
-def test_the_bounds_are_those_of_the_corrected_t_test(shape, shared):
+def test_the_bounds_are_the_corrected_t_tests_widened_for_the_part_between_splits(shape, shared):
     random = np.random.default_rng(shape)
     differences = random.normal(0, 0.1, shape) + random.normal(0, shared, (shape[0], 1))
     means = differences.mean(axis=1)
-    posterior = stats.t(len(means) - 1, means.mean(), means.std(ddof=1) * np.sqrt(1 / len(means) + 1 / 9))
+    # By one-way analysis of variance, the share 1/F of the means' variance comes from the seeds.
+    from_seeds = min(1 / stats.f_oneway(*differences).statistic, 1) if shape[1] > 1 else 0
+    variance = means.var(ddof=1) * (1 / len(means) + (2 - from_seeds) / 9)
+    posterior = stats.t(len(means) - 1, means.mean(), np.sqrt(variance))
     found = answer(Lead.of(differences, 1 / 9))
     np.testing.assert_allclose(found["interval"], posterior.interval(0.95))
     assert found["upper_bound"] == pytest.approx(posterior.ppf(0.95))
@@ -54,17 +57,21 @@ def test_the_parts_of_the_variance_are_recovered():
         (0.0, 0.01, "no", "does not gain 0.02"),
         (0.01, 0.005, "no", "but by less than 0.02"),
         (0.018, 0.01, "yes", "beats its control (+0.018 MCC, 95% interval +0.010 to +0.026)"),
-        (0.01, 0.1, "unknown", "too few positives"),
+        (0.01, 0.1, "unknown", "more fits would settle it"),
     ],
 )
 def test_the_first_rule_that_holds_gives_the_answer(mean, spread, word, words):
-    found = answer(lead(mean, spread**2, 0))
+    found = answer(lead(mean, 0, 2 * spread**2))
     assert found["answer"] == word
     assert words in found["sentence"]
 
 
+def test_no_fits_are_advised_where_the_rows_set_the_width():
+    assert "too few positives" in answer(lead(0.01, between=0.1**2))["sentence"]
+
+
 def test_the_advised_fits_settle_an_unknown_answer():
-    now = lead(mean=0.03)
+    now = lead(mean=0.035)
     needed = answer(now)["fits_to_settle"]
     assert f"--max-fits {needed}" in answer(now)["sentence"]
     assert answer(now.at(rounds(now, needed)[-1]))["answer"] == "yes"
