@@ -32,7 +32,7 @@ def boosters_in(description: Any) -> list[Any]:
 
     Further keywords can name files and hosts, so the user must then pass the class with `custom=`.
     """
-    used = defaultdict(set)
+    used: dict[Any, set[str]] = defaultdict(set)
     for name, keywords in _uses(description):
         used[booster_class(name)].update(keywords)
     return [kind for kind, keywords in used.items() if keywords <= {"verbose", *kind().get_params()}]
