@@ -54,8 +54,10 @@ def decide(
         int | None, _in_design("The most fits on a table; the default follows their cost.", metavar="N")
     ] = None,
     folds: Annotated[int, _in_design("Outer folds, which are repeated as needed.", metavar="N")] = 10,
-    context: Annotated[
-        bool, _in_design("Also train the separable control, a linear model and trees.")
+    # The name `context` is taken by Typer's own.
+    with_context: Annotated[
+        bool,
+        _in_design("Also train the separable control, a linear model and trees.", "--context/--no-context"),
     ] = True,
     recipe: RecipeChanges,
     seed: Seed = 0,
@@ -73,7 +75,7 @@ def decide(
         margin=margin,
         alpha=alpha,
         max_fits=max_fits,
-        context=None if context else {},
+        context=None if with_context else {},
         splits=splits,
         seed=seed,
         **recipe.keywords(),
