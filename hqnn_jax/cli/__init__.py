@@ -40,7 +40,11 @@ _COMMANDS: dict[str, Callable[..., Any]] = {
     "plan": circuit_checks.plan,
     "selfcheck": circuit_checks.selfcheck,
 }
-_STUDIES: dict[str, Callable[..., Any]] = {"fraud": studies.fraud, "reducers": studies.reducers}
+_STUDIES: dict[str, Callable[..., Any]] = {
+    "suite": studies.suite,
+    "fraud": studies.fraud,
+    "reducers": studies.reducers,
+}
 
 _USER_MISTAKE = 2
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -10,10 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from hqnn_jax.cli.own_circuits import load_circuit
-from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.errors import InputError, check_choice, unknown_name
 
 if TYPE_CHECKING:
     from hqnn_jax.data import Dataset
+
+_log = logging.getLogger("hqnn_jax")
 
 Number = TypeVar("Number", int, float)
 
@@ -34,6 +37,7 @@ _in_run = functools.partial(option, panel="Running")
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A table's file, or a built-in name.")]
 Json = Annotated[bool, option("Print one JSON object and nothing else.", "--json")]
+Sentences = Annotated[bool, option("In a terminal, also say each outcome of a grid in words.", "--sentences")]
 Seed = Annotated[int, option("The root of every random choice.", metavar="N")]
 DecidingMetric = Annotated[
     str | None,
@@ -43,6 +47,7 @@ DecidingMetric = Annotated[
         metavar="NAME",
     ),
 ]
+Oversample = Annotated[bool, _in_recipe("Run SMOTE on the fit rows.")]
 _OWN_CIRCUIT = "Run this Python file, and take the circuit of that name from it."
 OwnCircuit = Annotated[str | None, _in_model(_OWN_CIRCUIT, metavar="FILE.py:NAME")]
 OwnCircuits = Annotated[list[str] | None, _in_model(_OWN_CIRCUIT, "--circuit", metavar="FILE.py:NAME")]
@@ -80,7 +85,9 @@ class DataOptions(FileOptions):
         list[str] | None, _in_data("A label of the positive class; by default the rarer.", metavar="LABEL")
     ] = None
     task: Annotated[str | None, _in_data("binary, multiclass, regression or auto.", metavar="NAME")] = None
-    drop: Annotated[list[str] | None, _in_data("A column to leave out.", metavar="COL")] = None
+    drop: Annotated[
+        list[str] | None, _in_data("A column to leave out, in each file that has it.", metavar="COL")
+    ] = None
     categorical: Annotated[list[str] | None, _in_data("A column to take as categories.", metavar="COL")] = (
         None
     )
@@ -100,6 +107,25 @@ class DataOptions(FileOptions):
         from hqnn_jax.data import load_dataset
 
         return load_dataset(source, **defaults | self.keywords())
+
+    def load_all(self, sources: list[str]) -> dict[str, "Dataset"]:
+        """Read datasets by name. --drop and --categorical apply to those that have the column."""
+        from hqnn_jax.data.columns.names import IfPresent
+
+        lists = given(drop=self.drop, categorical=self.categorical) if len(sources) > 1 else {}
+        lenient = dataclasses.replace(self, **{role: IfPresent(names) for role, names in lists.items()})
+        datasets: dict[str, Dataset] = {}
+        for dataset in map(lenient.load, sources):
+            # Files in different folders may share a name, and none may be lost to that.
+            name, copy = dataset.name, 1
+            while name in datasets:
+                copy += 1
+                name = f"{dataset.name} ({copy})"
+            datasets[name] = dataset
+        for role, columns in lists.items():
+            for column in columns:
+                _check_some_have(datasets, role, column)
+        return datasets
 
     def splitter(self, folds: int, repeats: int = 1) -> Any:
         """Stratified folds, or forward folds where a time column is named."""
@@ -202,22 +228,34 @@ class ModelOptions:
 
 
 @dataclasses.dataclass(frozen=True)
-class RecipeOptions:
-    """How every model trains."""
+class RecipeChanges:
+    """Where every model should train otherwise than the command's own recipe says."""
 
-    epochs: Annotated[int | None, _in_recipe("The most epochs of a fit; 100 by default.", metavar="N")] = None
+    epochs: Annotated[int | None, _in_recipe("The most epochs of a fit.", metavar="N")] = None
     patience: Annotated[int | None, _in_recipe("Epochs to wait for a better score.", metavar="N")] = None
     lr: Annotated[float | None, _in_recipe("Adam's learning rate.", metavar="RATE")] = None
     batch_size: Annotated[int | None, _in_recipe("Rows per step.", metavar="N")] = None
+
+    def settings(self) -> dict[str, Any]:
+        """Those of a `Recipe` that were given."""
+        return given(max_epochs=self.epochs, patience=self.patience, lr=self.lr, batch_size=self.batch_size)
+
+
+@dataclasses.dataclass(frozen=True)
+class RecipeOptions(RecipeChanges):
+    """How every model trains."""
+
     class_weight: Annotated[str | None, _in_recipe("balanced, inverse or none.", metavar="NAME")] = None
-    oversample: Annotated[bool, _in_recipe("Run SMOTE on the fit rows.")] = True
+    oversample: Oversample = True
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | given(class_weight=self.class_weight)
 
     def build(self) -> Any:
         """The recipe. `oversample` is not part of it."""
         from hqnn_jax.training import Recipe
 
-        sizes = given(max_epochs=self.epochs, patience=self.patience, batch_size=self.batch_size)
-        return Recipe(**sizes, **given(lr=self.lr, class_weight=self.class_weight))
+        return Recipe(**self.settings())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -230,10 +268,23 @@ class RunOptions:
     jobs: Annotated[int | None, _in_run("Fits side by side; by default one per core.", metavar="N")] = None
     scheduler: Annotated[str | None, _in_run("Run on this Dask scheduler.", metavar="ADDRESS")] = None
     json: Json = False
+    sentences: Sentences = False
 
     def keywords(self) -> dict[str, Any]:
         """As `run_benchmark` and the other builders take them."""
         return {"record_path": self.out, "n_jobs": self.jobs, "cluster": self.scheduler}
+
+
+def _check_some_have(datasets: dict[str, "Dataset"], role: str, column: str) -> None:
+    lacking = [name for name, data in datasets.items() if column not in (data.source or {}).get(role, ())]
+    if len(lacking) == len(datasets):
+        raise unknown_name(
+            "column", column, dict.fromkeys(name for data in datasets.values() for name in data.X)
+        )
+    if lacking:
+        _log.info(
+            "--%s %r does not apply to %s: no such column.", role, column, ", ".join(map(repr, lacking))
+        )
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -272,8 +323,8 @@ def with_option_groups(command: Callable[..., Any]) -> Callable[..., Any]:
             flat.append(parameter)
 
     # Typer passes its context once, so the command and its groups share it.
-    contexts = [parameter for parameter in flat if parameter.name == "context"]
-    flat = [parameter for parameter in flat if parameter.name != "context"] + contexts[:1]
+    contexts = [parameter for parameter in flat if parameter.annotation is typer.Context]
+    flat = [parameter for parameter in flat if parameter.annotation is not typer.Context] + contexts[:1]
 
     def spread(**options: Any) -> Any:
         options |= {

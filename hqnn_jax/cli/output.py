@@ -4,7 +4,7 @@ import logging
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -14,6 +14,7 @@ from hqnn_jax.findings import Finding
 if TYPE_CHECKING:
     from hqnn_jax.cli.options import RunOptions
     from hqnn_jax.experiments import Result
+    from hqnn_jax.experiments.analysis.contrasts import OutcomeGrid
 
 
 def say(text: object = "", *, file: TextIO | None = None) -> None:
@@ -44,9 +45,28 @@ def print_result(result: "Result", running: "RunOptions", **more: Any) -> None:
     """Tables and sentences, or JSON with any `more` entries."""
     if running.json:
         print_json(result.to_dict() | more)
+    elif not sys.stdout.isatty():
+        say(result.to_text())
+    elif grids := result._leading_grids():
+        _print_from_grid(result, grids, all_sentences=running.sentences)
     else:
-        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-        say(result.to_text(width))
+        say(result.to_text(shutil.get_terminal_size().columns))
+
+
+def _print_from_grid(result: "Result", grids: Sequence["OutcomeGrid"], *, all_sentences: bool) -> None:
+    from hqnn_jax.cli.terminal_view import print_outcomes
+    from hqnn_jax.experiments.analysis.contrasts import apart_from_grid
+
+    contrasts, sentences = result.contrasts(), result.sentences() + result._fit_notes()
+    print_outcomes(grids, contrasts)
+    for table in result.tables():
+        say(table.to_text(shutil.get_terminal_size().columns) + "\n")
+    shown, further = (sentences, []) if all_sentences else apart_from_grid(sentences, contrasts)
+    say(
+        "\n".join(
+            shown + [f"Add --sentences to read the outcomes in {len(further)} sentences."] * bool(further)
+        )
+    )
 
 
 class _Notes(logging.Handler):

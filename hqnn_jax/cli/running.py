@@ -42,7 +42,10 @@ def leave_report(result: "Result", folder: Path | None) -> None:
                 file=sys.stderr,
             )
             raise SystemExit(_INTERRUPTED) from None
-        say(f"note: The report is {path}, with the tables and the record beside it.", file=sys.stderr)
+        say(
+            f"note: The report is {path}, with paper.tex, the tables and the record beside it.",
+            file=sys.stderr,
+        )
 
 
 @contextmanager

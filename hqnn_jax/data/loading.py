@@ -12,7 +12,7 @@ import pandas as pd
 from hqnn_jax.data.builtin import BUILT_IN, read_built_in
 from hqnn_jax.data.columns.cells import Notation
 from hqnn_jax.data.columns.labels import TASKS
-from hqnn_jax.data.columns.names import find_columns, several
+from hqnn_jax.data.columns.names import IfPresent, find_columns, several
 from hqnn_jax.data.columns.ordering import read_groups, read_times
 from hqnn_jax.data.columns.table import table_of
 from hqnn_jax.data.dataset import Dataset
@@ -21,6 +21,7 @@ from hqnn_jax.data.readers.files import file_sha256, find_file, read_file, table
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.remedies import errors_of_a_pair
 from hqnn_jax.data.roles import assemble, readable_notes, with_duplicates_grouped
+from hqnn_jax.data.suite import SUITE, read_suite_table, suite_name
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.findings import Finding
 
@@ -52,7 +53,7 @@ def load_dataset(
     """Read a file or a built-in dataset. Nothing is imputed or scaled: that happens inside each split.
 
     Args:
-        source: A CSV, TSV, Parquet, Excel, ARFF or KEEL file, or a built-in name.
+        source: A CSV, TSV, Parquet, Excel, ARFF or KEEL file, or a built-in name such as "suite:ecoli".
         target: The column to predict; by default the last.
         positive: The label or labels of the positive class; by default the rarer of two.
         drop: Columns to leave out.
@@ -78,6 +79,11 @@ def load_dataset(
     check_choice("task", task, TASKS)
     if test_file is not None and split_column is not None:
         raise InputError("A test file and a split column both name the test rows; leave one out.")
+    optional = {
+        role: names
+        for role, names in {"drop": drop, "categorical": categorical}.items()
+        if isinstance(names, IfPresent)
+    }
     positive, drop, categorical = several(positive), several(drop), several(categorical)
     notation = Notation(decimal, tuple(map(str, several(missing))))
     layout = Layout(separator=separator, encoding=encoding, header=header, skip_rows=skip_rows, sheet=sheet)
@@ -101,11 +107,19 @@ def load_dataset(
         raise InputError(
             f"--local-copy goes with a built-in name, and {str(source)!r} is none; leave it out."
         )
+    elif name := suite_name(source) or "":
+        table, sha256, again["source"] = read_suite_table(name), None, source
+        table = dataclasses.replace(table, notes=[*table.notes, *_unused_by_built_in(reading)])
+        if not positive and target is None and task in ("binary", "auto"):
+            options["positive"] = [SUITE[name].positive]
+        roles["group"] = again["group"] = group = group or SUITE[name].group
     else:
         path = find_file(source, built_in=BUILT_IN)
         table = read_file(path, layout, notation, as_text=[*categorical, *several(group)])
         name, sha256 = table_name(path), file_sha256(path)
         again["source"] = str(path)
+    for role, names in optional.items():
+        roles[role] = again[role] = names.among(list(table.cells.columns))
     dataset = assemble(name, table, notation, **roles, **options)  # type: ignore[arg-type]
     if test_file is not None:
         again["test_file"] = str(find_file(test_file))

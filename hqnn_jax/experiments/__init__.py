@@ -2,7 +2,8 @@
 
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
-from hqnn_jax.experiments.analysis.result import Analysis, Contrast, Outcome, Result
+from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
+from hqnn_jax.experiments.analysis.result import Analysis, Result
 from hqnn_jax.experiments.designs.baselines.analysis import BaselineResult
 from hqnn_jax.experiments.designs.baselines.builder import baseline
 from hqnn_jax.experiments.designs.baselines.registry import get_baseline, list_baselines, register_baseline
@@ -15,6 +16,8 @@ from hqnn_jax.experiments.designs.reducers.builder import reducer_study
 from hqnn_jax.experiments.designs.reducers.result import ReducerResult
 from hqnn_jax.experiments.designs.search.builder import search
 from hqnn_jax.experiments.designs.search.result import SearchResult
+from hqnn_jax.experiments.designs.suite.builder import suite_study
+from hqnn_jax.experiments.designs.suite.result import SuiteResult
 from hqnn_jax.experiments.rerun import read_result, rerun_benchmark
 from hqnn_jax.experiments.running.runner import run
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl
@@ -47,6 +50,7 @@ __all__ = [
     "Result",
     "SearchResult",
     "ShotSweep",
+    "SuiteResult",
     "Table",
     "Tuning",
     "baseline",
@@ -63,4 +67,5 @@ __all__ = [
     "run",
     "run_benchmark",
     "search",
+    "suite_study",
 ]

@@ -145,6 +145,7 @@ def pack_fit(fit: FitRecord) -> tuple[dict[str, Any], Arrays]:
         "traceback": not fit.traceback,
         "trial_score": fit.trial_score is None,
         "findings": not fit.findings,
+        "compile_seconds": not fit.compile_seconds,
     }
     return {name: getattr(fit, name) for name in plain if not unset.get(name)}, arrays
 

@@ -59,7 +59,8 @@ class FitRecord:
     of the split's rows; for regression they are the predictions. `threshold` is a probability.
     `traceback` says where a fit with the status "error" raised. A tuning fit whose recipe has a `metric`
     keeps that score as `trial_score`, negated where lower is better. `findings` are an estimator's
-    `fit_findings_`, each as the fields of a `Finding`.
+    `fit_findings_`, each as the fields of a `Finding`. `seconds` is the time of training and scoring.
+    `compile_seconds` comes on top, for the first fit of a module that needed a program.
     """
 
     status: str
@@ -82,6 +83,7 @@ class FitRecord:
     traceback: str = field(default="", repr=False)
     trial_score: float | None = None
     findings: Sequence[Mapping[str, Any]] = ()
+    compile_seconds: float = 0.0
 
     @property
     def failed(self) -> bool:

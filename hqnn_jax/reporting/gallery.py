@@ -27,11 +27,13 @@ _SPREAD = "Means over folds, with one standard deviation."
 
 Captions = dict[Callable[..., Figure], str]
 
-_OVERALL: Captions = {
+_FOREST: Captions = {
     plot_differences: (
-        "The mean difference; right of zero favours the model in the title. "
-        "Intervals are not adjusted for several comparisons."
-    ),
+        "The mean lead and its interval; right of zero favours the model on trial. The outcome may rest on "
+        "a test that is adjusted for several comparisons, so an interval can miss zero and yet not decide."
+    )
+}
+_OVERALL: Captions = {
     plot_critical_difference: "A bar joins the models that the Friedman and Nemenyi tests cannot tell apart.",
     plot_qubit_sweep: _SPREAD,
 }
@@ -51,6 +53,7 @@ _PER_DATASET: Captions = {
 class Gallery(NamedTuple):
     """`by_dataset` is empty for a single dataset, whose charts are among those `overall`."""
 
+    forest: list[Chart]
     overall: list[Chart]
     by_dataset: dict[str, list[Chart]]
     omissions: list[str]
@@ -60,7 +63,7 @@ def gallery(result: Result) -> Gallery:
     """Every plot that the result has the data for."""
     datasets = list(result.record.datasets)
     with drawing_for_a_page():
-        overall = _charts(_OVERALL, result, "overall")
+        forest, overall = _charts(_FOREST, result, "forest"), _charts(_OVERALL, result, "overall")
         by_dataset = {
             name: _charts(_PER_DATASET, result, f"dataset{index}", dataset=name)
             for index, name in enumerate(datasets[:_MOST_DATASETS])
@@ -75,7 +78,7 @@ def gallery(result: Result) -> Gallery:
     if (n_conditions := len(result.leading_conditions())) > MOST_CURVES:
         boxes = f", and the box plot the leading {MOST_BOXES}" if n_conditions > MOST_BOXES else ""
         omissions.append(f"Curves show the leading {MOST_CURVES} of {n_conditions} models{boxes}.")
-    return Gallery(overall, by_dataset, omissions)
+    return Gallery(forest, overall, by_dataset, omissions)
 
 
 def _charts(plots: Captions, result: Result, place: str, **options: str) -> list[Chart]:

@@ -19,6 +19,7 @@ from hqnn_jax.errors import printable
 class Chart(NamedTuple):
     svg: Markup
     caption: str
+    inches: float
 
 
 @contextmanager
@@ -37,7 +38,8 @@ def chart(figure: Figure, caption: str, place: str) -> Chart:
         figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     view, body = re.findall(r'<svg [^>]*(viewBox="[^"]*")[^>]*>(.*)', text.getvalue(), re.DOTALL)[0]
     body = re.sub(r"<[^>]*>", lambda tag: _compact(tag[0]), re.sub(r">\n\s*<", "><", body))
-    return Chart(Markup(f'<svg role="img" aria-label="{Markup.escape(caption)}" {view}>{body}'), caption)
+    svg = Markup(f'<svg role="img" aria-label="{Markup.escape(caption)}" {view}>{body}')
+    return Chart(svg, caption, figure.get_figwidth())
 
 
 def render(template: str, **content: Any) -> str:

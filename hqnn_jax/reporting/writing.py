@@ -21,8 +21,9 @@ _TABLE_LINK = re.compile(r'<a class="hqnn-table" href="(\w+\.(?:csv|md|tex))"')
 def write_report(source: "Source | Watcher", folder: str | os.PathLike[str]) -> Path:
     """Write report.html, which needs no other file and no network, and return its path.
 
-    A result or a record also leaves each table beside it as CSV, Markdown and LaTeX. The watcher that
-    `progress` yields gives a page of its timings, series and facts. An earlier report there is replaced.
+    A result or a record also leaves each table beside it as CSV, Markdown and LaTeX, and paper.tex
+    with the main table and the methods. The watcher that `progress` yields gives a page of its timings,
+    series and facts. An earlier report there is replaced.
     """
     tables: dict[str, str] = {}
     if isinstance(source, Watcher):

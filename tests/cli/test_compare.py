@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from hqnn_jax import load_record
+from hqnn_jax import load_dataset, load_record
 from hqnn_jax.cli import main
 from tests.experiments.toys import table, watch_training
 
@@ -119,3 +119,17 @@ def test_ctrl_c_says_how_to_resume(toy, tmp_path):
     assert process.returncode == 130
     with pytest.raises(ValueError, match="did not finish"):
         load_record(folder)
+
+
+def test_drop_applies_to_the_files_that_have_the_column(tmp_path, capsys):
+    first, second = write(tmp_path / "first.csv", *table()), tmp_path / "second.csv"
+    second.write_text((tmp_path / "first.csv").read_text().replace("a,b,c,d", "a,b,Duration,e"))
+    folder, dropping = str(tmp_path / "run"), ["--drop", "duration", "--drop", "d"]
+    assert main(["compare", first, str(second), *dropping, *SMALL, "--out", folder]) == 0
+    assert "--drop 'duration' does not apply to 'first'" in capsys.readouterr().err
+    sources = [data.source for data in load_record(folder).datasets.values()]
+    assert [list(load_dataset(**source).X) for source in sources] == [["a", "b", "c"], ["a", "b", "e"]]
+
+    for flag in ("--drop", "--categorical"):
+        assert main(["decide", first, str(second), flag, "durations"]) == 2
+        assert "Unknown column 'durations'; did you mean 'Duration'?" in capsys.readouterr().err

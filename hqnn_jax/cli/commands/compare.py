@@ -1,7 +1,7 @@
 """`hqnn-jax compare`: one design, as the user gives it."""
 
 import functools
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -20,13 +20,12 @@ from hqnn_jax.cli.options import (
 from hqnn_jax.cli.running import run_and_print
 from hqnn_jax.controls import CONTROLS
 
-if TYPE_CHECKING:
-    from hqnn_jax.data import Dataset
-
 _in_design = functools.partial(option, panel="Comparison")
 _OF_CONTROLS = f"Of {', '.join([*CONTROLS][:-1])} and {[*CONTROLS][-1]}; or a baseline, such as xgboost."
+DEFAULT_TABLE = "digits-8"
 Tables = Annotated[
-    list[str] | None, typer.Argument(metavar="DATA", help="Files or built-in names; by default digits-8.")
+    list[str] | None,
+    typer.Argument(metavar="DATA", help=f"Files or built-in names; by default {DEFAULT_TABLE}."),
 ]
 
 
@@ -61,7 +60,7 @@ def compare(
 ) -> None:
     """Compare a hybrid model with a classical control of equal size, and give a verdict."""
     noise_levels, shot_counts = numbers("--noise", noise, float), numbers("--shots", shots, int)
-    datasets = load_tables(table, data)
+    datasets = table.load_all(data or [DEFAULT_TABLE])
     splits = table.splitter(folds, repeats)
     own_margin: dict[str, Any] = {"margin": margin} if was_given(context, "margin") else {}
     from hqnn_jax.experiments import run_benchmark
@@ -86,15 +85,3 @@ def compare(
         share_compiled_code=share_compiled_code,
     )
     run_and_print(benchmark, running)
-
-
-def load_tables(table: SplitDataOptions, sources: list[str] | None) -> dict[str, "Dataset"]:
-    """Files in different folders may share a name, and none may be lost to that."""
-    named: dict[str, Dataset] = {}
-    for dataset in map(table.load, sources or ["digits-8"]):
-        name, copy = dataset.name, 1
-        while name in named:
-            copy += 1
-            name = f"{dataset.name} ({copy})"
-        named[name] = dataset
-    return named

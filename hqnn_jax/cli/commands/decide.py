@@ -2,41 +2,29 @@
 
 import dataclasses
 import functools
-from typing import Annotated, Any
+from typing import Annotated
 
-from hqnn_jax.cli.commands.compare import Tables, load_tables
+from hqnn_jax.cli.commands.compare import DEFAULT_TABLE, Tables
 from hqnn_jax.cli.options import (
     DecidingMetric,
     ModelOptions,
+    Oversample,
+    RecipeOptions,
     RunOptions,
     Seed,
     SplitDataOptions,
-    given,
     option,
 )
 from hqnn_jax.cli.running import run_and_print
 
 _in_design = functools.partial(option, panel="Comparison")
-_in_recipe = functools.partial(option, panel="Training (chosen for the table unless given)")
 
 
 @dataclasses.dataclass(frozen=True)
-class RecipeChanges:
-    """Where every model should train otherwise than `decide` chooses."""
+class DecideRecipeOptions(RecipeOptions):
+    """What is not given is chosen for the table."""
 
-    epochs: Annotated[int | None, _in_recipe("The most epochs of a fit.", metavar="N")] = None
-    patience: Annotated[int | None, _in_recipe("Epochs to wait for a better score.", metavar="N")] = None
-    lr: Annotated[float | None, _in_recipe("Adam's learning rate.", metavar="RATE")] = None
-    batch_size: Annotated[int | None, _in_recipe("Rows per step.", metavar="N")] = None
-    class_weight: Annotated[str | None, _in_recipe("balanced, inverse or none.", metavar="NAME")] = None
-    oversample: Annotated[bool, _in_recipe("Run SMOTE on the fit rows.")] = False
-
-    def keywords(self) -> dict[str, Any]:
-        sizes = given(max_epochs=self.epochs, patience=self.patience, batch_size=self.batch_size)
-        return {
-            "recipe": sizes | given(lr=self.lr, class_weight=self.class_weight),
-            "oversample": self.oversample,
-        }
+    oversample: Oversample = False
 
 
 def decide(
@@ -59,12 +47,12 @@ def decide(
         bool,
         _in_design("Also train the separable control, a linear model and trees.", "--context/--no-context"),
     ] = True,
-    recipe: RecipeChanges,
+    recipe: DecideRecipeOptions,
     seed: Seed = 0,
     running: RunOptions,
 ) -> None:
     """Train a hybrid and a control of equal size until more fits would not help, and answer yes or no."""
-    datasets, splits = load_tables(table, data), table.splitter(folds)
+    datasets, splits = table.load_all(data or [DEFAULT_TABLE]), table.splitter(folds)
     from hqnn_jax import experiments
 
     deciding = functools.partial(
@@ -78,6 +66,7 @@ def decide(
         context=None if with_context else {},
         splits=splits,
         seed=seed,
-        **recipe.keywords(),
+        recipe=recipe.settings(),
+        oversample=recipe.oversample,
     )
     run_and_print(deciding, running)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hqnn_jax.cli.options import Json, OwnCircuits, RunOptions, option
+from hqnn_jax.cli.options import Json, OwnCircuits, RunOptions, Sentences, option
 from hqnn_jax.cli.output import print_result, say
 from hqnn_jax.cli.own_circuits import load_circuits
 from hqnn_jax.cli.running import leave_report, run_and_print, training
@@ -65,10 +65,10 @@ def rerun(
     leave_report(result, running.out)
 
 
-def report(folder: Folder, *, json: Json = False) -> None:
-    """Compute the verdict, report.html and the tables again, from the record alone."""
+def report(folder: Folder, *, json: Json = False, sentences: Sentences = False) -> None:
+    """Compute the verdict, report.html, paper.tex and the tables again, from the record alone."""
     from hqnn_jax.experiments import load_record, read_result
 
     result = read_result(load_record(folder))
-    print_result(result, RunOptions(json=json))
+    print_result(result, RunOptions(json=json, sentences=sentences))
     leave_report(result, folder.parent if folder.is_file() else folder)

@@ -1,4 +1,4 @@
-"""`hqnn-jax study fraud` and `hqnn-jax study reducers`: the reference studies."""
+"""`hqnn-jax study suite`, `fraud` and `reducers`: the reference studies."""
 
 import dataclasses
 import functools
@@ -6,27 +6,42 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from hqnn_jax.cli.options import Data, DataOptions, RunOptions, Seed, given, numbers, option
+from hqnn_jax.cli.options import Data, DataOptions, RecipeChanges, RunOptions, Seed, numbers, option
 from hqnn_jax.cli.running import run_and_print
 
 _in_design = functools.partial(option, panel="Design")
 _in_recipe = functools.partial(option, panel="Training")
 
 
-@dataclasses.dataclass(frozen=True)
-class RecipeChanges:
-    """Departures from a study's own recipe."""
+def suite(
+    *,
+    tables: Annotated[
+        str | None, _in_design("Some of the tables, such as ecoli,yeast; by default all.", metavar="NAME,...")
+    ] = None,
+    models: Annotated[
+        str, _in_design("The models on trial.", metavar="NAME,...")
+    ] = "hybrid,reuploading,kernel",
+    max_fits: Annotated[
+        int, _in_design("The most fits of a model and its control on a table.", metavar="N")
+    ] = 80,
+    margin: Annotated[float, _in_design("The smallest gain in MCC that matters.", metavar="X")] = 0.02,
+    alpha: Annotated[float, _in_design("The level of the bounds and the tests.", metavar="P")] = 0.05,
+    seed: Seed = 0,
+    running: RunOptions,
+) -> None:
+    """Ask the question of decide for three quantum models, on twenty public imbalanced tables."""
+    from hqnn_jax.experiments import suite_study
 
-    epochs: Annotated[int | None, _in_recipe("The most epochs of a fit.", metavar="N")] = None
-    patience: Annotated[int | None, _in_recipe("Epochs to wait for a better score.", metavar="N")] = None
-    lr: Annotated[float | None, _in_recipe("Adam's learning rate.", metavar="RATE")] = None
-    batch_size: Annotated[int | None, _in_recipe("Rows per step.", metavar="N")] = None
-
-    def applied_to(self, recipe: Any) -> Any:
-        changes = given(
-            max_epochs=self.epochs, patience=self.patience, lr=self.lr, batch_size=self.batch_size
-        )
-        return dataclasses.replace(recipe, **changes)
+    study = functools.partial(
+        suite_study,
+        None if tables is None else _names(tables),
+        models=_names(models),
+        max_fits=max_fits,
+        margin=margin,
+        alpha=alpha,
+        seed=seed,
+    )
+    run_and_print(study, running)
 
 
 def fraud(
@@ -59,7 +74,7 @@ def fraud(
         n_components=qubits,
         n_splits=folds,
         n_seeds=seeds,
-        recipe=recipe.applied_to(PUBLISHED_RECIPE),
+        recipe=dataclasses.replace(PUBLISHED_RECIPE, **recipe.settings()),
         alpha=alpha,
         seed=seed,
     )
@@ -107,7 +122,7 @@ def reducers(
         splits=splits,
         n_trees=trees,
         vqc=STUDY_VQC.clone(circuit=dataclasses.replace(cast(Any, STUDY_VQC.circuit), n_layers=layers)),
-        recipe=recipe.applied_to(study_recipe(dataset.n_samples)),
+        recipe=dataclasses.replace(study_recipe(dataset.n_samples), **recipe.settings()),
         oversample=oversample,
         alpha=alpha,
         seed=seed,

@@ -15,6 +15,13 @@ _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
+class IfPresent(tuple[str, ...]):
+    """Names that are meant for several tables. Each table takes those that it has."""
+
+    def among(self, columns: Sequence[str]) -> list[str]:
+        return [name for name in self if positions_of([name], columns)]
+
+
 def tidy(value: Any) -> str:
     """A cell as text, without outer spaces, outer quotes or invisible characters.
 

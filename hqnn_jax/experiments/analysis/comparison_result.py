@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hqnn_jax.experiments.analysis.result import Contrast, Outcome, Result
+from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
+from hqnn_jax.experiments.analysis.result import Result
+from hqnn_jax.experiments.analysis.verdict import describe_test
 from hqnn_jax.records.metric import Metric, MetricLike
 from hqnn_jax.records.scores import get_metric
 from hqnn_jax.tables import Table
@@ -74,11 +76,22 @@ class BenchmarkResult(Result):
         return sentences + (_across(self.cross_dataset) if self.cross_dataset else [])
 
     def outcomes(self) -> list[Outcome]:
-        hybrid, control = self.record.conditions[:2]
-        return [
-            Outcome(verdict["outcome"], f"{hybrid} against {control} on {dataset}")
-            for dataset, verdict in self.verdicts.items()
-        ]
+        """Only for one dataset and one control: among several, no single outcome may stand for all."""
+        first, *others = self.contrasts()
+        about = f"{first.model} against {first.rival} on {first.dataset}"
+        return [] if others else [Outcome(str(first.outcome), about)]
+
+    def methods(self) -> list[str]:
+        sentences = describe_test(self._verdict_rows()[0])
+        if self.cross_dataset:
+            ranks = ", and all models by the Friedman test (Demšar 2006)" * bool(
+                self.cross_dataset["friedman"]
+            )
+            sentences.append(
+                "Across tables, the first two models were compared by the signed-rank test (Wilcoxon 1945) "
+                f"on the tables' means{ranks}."
+            )
+        return sentences
 
     def contrasts(self) -> list[Contrast]:
         return [Contrast.from_dict(row) for row in self._verdict_rows()]

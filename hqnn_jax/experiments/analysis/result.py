@@ -1,55 +1,19 @@
 """What every analysis of a record returns. The command line and the report know a result by this alone."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from hqnn_jax import notebook_html
 from hqnn_jax.errors import printable
+from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome, OutcomeGrid, outcome_grids
 from hqnn_jax.findings import Finding
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.records.scores import primary_metric
 from hqnn_jax.records.summaries import fit_findings
 from hqnn_jax.tables import Table
-
-
-class Outcome(NamedTuple):
-    """An answer in a word or two, and what it is about.
-
-    A report colours "better", "worse" and "equivalent". Another word takes the colour of the one in `like`.
-    """
-
-    word: str
-    about: str
-    like: str | None = None
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """The lead of a model over a rival, with its interval. A positive difference favours the model.
-
-    `equivalence_interval` is the one that must lie within ± `margin` for the two to count as equivalent.
-    """
-
-    dataset: str
-    model: str
-    rival: str
-    mean_difference: float
-    interval: Sequence[float]
-    confidence: float
-    outcome: str | None = None
-    margin: float | None = None
-    equivalence_interval: Sequence[float] | None = None
-    n_failed: int = 0
-
-    @classmethod
-    def from_dict(cls, facts: Mapping[str, Any], **names: str) -> Self:
-        """From a verdict's dict, and the `dataset`, `model` and `rival` that it does not name."""
-        known = {**facts, **names}
-        return cls(**{field.name: known[field.name] for field in fields(cls) if field.name in known})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,11 +37,15 @@ class Result:
         return []
 
     def outcomes(self) -> list[Outcome]:
-        """The answers that head a report."""
+        """The answers that head a report, above the grid of its `contrasts`."""
         return []
 
     def contrasts(self) -> list[Contrast]:
         """The differences that were judged or bounded."""
+        return []
+
+    def methods(self) -> list[str]:
+        """The tests that the conclusions rest on, as sentences for a paper."""
         return []
 
     def findings(self) -> list[tuple[str, Finding]]:
@@ -113,9 +81,16 @@ class Result:
         return pd.DataFrame(self.rows)
 
     def to_text(self, width: int | None = None) -> str:
-        """The tables, folded to fit in `width` columns, and then the sentences."""
-        tables = [table.to_text(width) + "\n" for table in self.tables()]
+        """The grid of outcomes and the tables, folded to fit in `width` columns, and then the sentences."""
+        tables = [table.to_text(width) + "\n" for table in self._all_tables()]
         return "\n".join([*tables, *map(printable, self.sentences() + self._fit_notes())]).rstrip()
+
+    def _leading_grids(self) -> list[OutcomeGrid]:
+        """Where no one answer stands for the whole result, the text opens with the grid."""
+        return [] if self.outcomes() else outcome_grids(self.contrasts())
+
+    def _all_tables(self) -> list[Table]:
+        return [*(grid.as_table() for grid in self._leading_grids()), *self.tables()]
 
     def _fit_notes(self) -> list[str]:
         """What the fits noticed. Unlike the findings on the data, it cannot be said before the run."""
@@ -130,7 +105,8 @@ class Result:
 
     def _repr_html_(self) -> str:
         sentences = map(notebook_html.paragraph, self.sentences() + self._fit_notes())
-        return notebook_html.block(*sentences, *(table._repr_html_() for table in self.tables()))
+        grids = (grid.as_table()._repr_html_() for grid in self._leading_grids())
+        return notebook_html.block(*grids, *sentences, *(table._repr_html_() for table in self.tables()))
 
 
 class Analysis:

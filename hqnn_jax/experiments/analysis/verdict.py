@@ -1,7 +1,7 @@
 """From paired fold scores to an outcome and one plain sentence."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -158,6 +158,27 @@ def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int,
         f"could detect is about {detectable:.{digits}f}"
     )
     return Verdict("inconclusive", reason, evidence)
+
+
+def describe_test(verdict: Mapping[str, Any]) -> list[str]:
+    """How a verdict came about, for a paper."""
+    test = {
+        "corrected-t": "the corrected resampled t-test (Nadeau and Bengio 2003) over the splits",
+        "wilcoxon": "the signed-rank test (Wilcoxon 1945) over the splits, with the intervals of the "
+        "corrected resampled t-test (Nadeau and Bengio 2003)",
+        "bootstrap": "a paired bootstrap of the test rows (Efron and Tibshirani 1993), with the variance "
+        "between seeds added",
+    }[verdict["test"]]
+    sentences = [f"Differences were judged at the level {1 - verdict['confidence']:.4g} by {test}."]
+    if (count := verdict["n_comparisons"]) > 1:
+        sentences.append(
+            f"The p-values of all {count} comparisons were adjusted (Holm 1979), and the intervals were not."
+        )
+    return [
+        *sentences,
+        "Two models that the test does not separate count as equivalent if two one-sided tests "
+        f"(Schuirmann 1987) put their difference within ±{verdict['margin']:g}.",
+    ]
 
 
 def find_obstacle(pair: Pair, tests: PairedTests, rule: Rule) -> str | None:

@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -52,12 +53,15 @@ def turn_on_device() -> AbstractContextManager[Any]:
 
 
 class Batcher:
-    """Compiles functions of one fit for `width` fits, on as many local devices as divide that number."""
+    """Compiles functions of one fit for `width` fits, on as many local devices as divide that number.
+
+    `compile_seconds` is its own time of tracing and compiling, without the waits for other threads.
+    """
 
     def __init__(self, width: int, programs: Memo) -> None:
         devices = jax.local_devices()
         count = max(n for n in range(1, len(devices) + 1) if width % n == 0)
-        self.width = width
+        self.width, self.compile_seconds = width, 0.0
         self._mesh = Mesh(np.array(devices[:count]), (_AXIS,)) if count > 1 else None
         self._programs = programs
 
@@ -98,16 +102,16 @@ class Batcher:
         """The shapes of what a program would return, without compiling it."""
 
         def trace() -> Any:
-            with PENNYLANE_LOCK, task("compiling"):
+            with PENNYLANE_LOCK, self._compiling():
                 return _over_fits.eval_shape(function, model, self._mesh, shared, fits)
 
         return self._programs.get(("shapes", function, model, _shapes((shared, fits))), trace)
 
     def _compile(self, model: Any, function: FitFunction, shared: Any, fits: Any, options: Any) -> Program:
-        with PENNYLANE_LOCK, task("compiling"):
+        with PENNYLANE_LOCK, self._compiling():
             traced = _over_fits.trace(function, model, self._mesh, shared, fits)
             lowered = traced.lower()
-        with task("compiling"):
+        with self._compiling():
             compiled = lowered.compile(options)
         if not any(map(calls_python, equations(traced.jaxpr.jaxpr))):
             return compiled
@@ -117,6 +121,13 @@ class Batcher:
                 return jax.block_until_ready(compiled(shared, fits))
 
         return run_alone
+
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
+        started = time.perf_counter()
+        with task("compiling"):
+            yield
+        self.compile_seconds += time.perf_counter() - started
 
     def _place(self, value: Any, *axes: str) -> Any:
         sharding = None if self._mesh is None else NamedSharding(self._mesh, PartitionSpec(*axes))

@@ -90,9 +90,9 @@ def _fit_together(
         [score] = batcher.compile(as_trained(variant, shape), (_score, shared, trained))
         swept[label] = np.asarray(score(shared, trained))
     history = jax.device_get(progress._replace(state=None, best_params=None))
-    return [
-        _read_fit(fit, _fit_at((history, logits, swept), index), seconds) for index, fit in enumerate(fits)
-    ]
+    records = [_read_fit(fit, _fit_at((history, logits, swept), index)) for index, fit in enumerate(fits)]
+    compiling = batcher.compile_seconds / len(fits)
+    return [replace(record, seconds=seconds, compile_seconds=compiling) for record in records]
 
 
 def _first_progress(model: Any, n_features: int, batcher: Batcher, pool: Pool, places: Place) -> Any:
@@ -146,7 +146,7 @@ def _score(model: Any, shared: Any, fit: Any) -> jax.Array:
     )
 
 
-def _read_fit(fit: FitSetup, outputs: Any, seconds: float) -> FitRecord:
+def _read_fit(fit: FitSetup, outputs: Any) -> FitRecord:
     history, logits, swept = outputs
     epochs, n_validation = int(history.epoch), len(fit.rows.validation[1])
     validation_logits, first_test = history.best_logits, 0
@@ -159,7 +159,6 @@ def _read_fit(fit: FitSetup, outputs: Any, seconds: float) -> FitRecord:
         losses=history.losses[:epochs].copy(),
         validation_scores=history.scores[:epochs].copy(),
         epochs=epochs,
-        seconds=seconds,
     )
     if history.diverged:
         return replace(record, status="diverged", reason=f"training diverged in epoch {epochs}")

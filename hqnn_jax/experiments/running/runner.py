@@ -229,6 +229,7 @@ def _seconds(record: Record, elapsed: float) -> dict[str, float]:
         "elapsed": elapsed,
         "training": sum(fit.seconds for key, fit in fits if key.trial is None),
         "tuning": sum(fit.seconds for key, fit in fits if key.trial is not None),
+        "compiling": sum(fit.compile_seconds for _, fit in fits),
     }
 
 

@@ -22,9 +22,9 @@ from hqnn_jax.data.splitting.validation import shuffle_within
 from hqnn_jax.evaluation import corrected_resampled_ttest, matthews_corrcoef
 from hqnn_jax.experiments import FitKey
 from hqnn_jax.experiments.designs.decide.answer import answer_for
-from hqnn_jax.experiments.designs.decide.builder import MOST_REPEATS
 from hqnn_jax.experiments.designs.decide.lead import Lead
 from hqnn_jax.experiments.designs.decide.planning import Plan, Round, first_size
+from hqnn_jax.experiments.designs.decide.rounds import MOST_REPEATS
 from hqnn_jax.experiments.running.seeds import fit_seed, redraw_seed
 from hqnn_jax.training import Recipe, best_threshold
 

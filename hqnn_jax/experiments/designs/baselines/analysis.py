@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
 from hqnn_jax.experiments.analysis.ranking import Ranking, Row, check_rankable, unscored
-from hqnn_jax.experiments.analysis.result import Analysis, Contrast, Outcome, Result
-from hqnn_jax.experiments.analysis.verdict import DEFAULT_MARGIN, Rule, Verdict, judge
+from hqnn_jax.experiments.analysis.result import Analysis, Result
+from hqnn_jax.experiments.analysis.verdict import DEFAULT_MARGIN, Rule, Verdict, describe_test, judge
 from hqnn_jax.records.record import Record
 from hqnn_jax.tables import Table
 
@@ -79,6 +80,10 @@ class BaselineResult(Result):
             Contrast.from_dict(verdict, dataset=dataset, model=str(self.model_name), rival=rival)
             for rival, verdict in against.items()
         ]
+
+    def methods(self) -> list[str]:
+        against = list(self.verdict["against"].values()) if self.verdict else []
+        return describe_test(against[0]) if against else []
 
     def metric_for(self, dataset: str) -> str:
         return self.metric

@@ -95,6 +95,9 @@ class Answer:
         if needed := self.fits_to_settle:
             more = needed - count_fits(self.lead.size)
             return f"If the lead stays as it is, {more:,} more fits would settle it (--max-fits {needed})"
+        if self.lead.size.n_seeds == 1:
+            second_round = 4 * count_fits(self.lead.size)
+            return f"One seed cannot show whether more fits would help; try --max-fits {second_round}"
         supported = self.lead.smallest_margin(self.plan.alpha)
         return (
             f"More fits would not settle it: the table has too few {self.scarce} for this margin, "

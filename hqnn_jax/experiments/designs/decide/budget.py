@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from hqnn_jax.experiments.designs.decide.planning import count_fits
+from hqnn_jax.experiments.designs.decide.planning import Question, count_fits
 from hqnn_jax.experiments.running.cost.estimate import seconds_per_fit
-from hqnn_jax.experiments.spec.experiment import Condition, Experiment
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment, tuning_trials
 from hqnn_jax.records.record import Extent, Record
 
 # Seconds of one core, as the sizes predict them. A whole run then takes about two minutes on two cores.
@@ -31,16 +31,20 @@ def with_epochs_of(record: Record, experiment: Experiment) -> Experiment:
     return replace(experiment, conditions=conditions)
 
 
-def default_limits(experiment: Experiment, first: Mapping[str, Extent]) -> dict[str, int]:
-    """The most fits for each dataset, whose first round has the size in `first`."""
-    tuning, pair = experiment.tuning, list(experiment.conditions)[:2]
-    # A split is tuned once, and has two seeds or more.
-    with_trials = 1 + (tuning.trials_per_model * tuning.inner_folds / 2 if tuning else 0)
+def default_limits(experiment: Experiment, first: Mapping[Question, Extent]) -> dict[Question, int]:
+    """The most fits for each question, whose first round has the size in `first`."""
+    trials, known = tuning_trials(experiment), seconds_per_fit(experiment)
+    inner_folds = experiment.tuning.inner_folds if experiment.tuning else 0
+
+    def seconds_of(dataset: str, model: str) -> float:
+        # A split is tuned once, and has two seeds or more. On a device outside JAX the time is None.
+        with_trials = 1 + len(trials.get(model, ())) * inner_folds / 2
+        return with_trials * (known[dataset].get(model, _SECONDS_OF_AN_ESTIMATOR) or math.inf)
+
     limits = {}
-    for name, known in seconds_per_fit(experiment).items():
-        # On a device outside JAX the time is None.
-        seconds = with_trials * sum(known.get(model, _SECONDS_OF_AN_ESTIMATOR) or math.inf for model in pair)
+    for question, size in first.items():
+        seconds = sum(seconds_of(question.dataset, model) for model in question.pair)
         # Whole steps of the first round's size; however costly, the second round runs whole.
-        step = count_fits(first[name])
-        limits[name] = step * max(math.ceil(min(2 * _SECONDS_OF_WORK / seconds, _MOST_FITS) / step), 4)
+        step = count_fits(size)
+        limits[question] = step * max(math.ceil(min(2 * _SECONDS_OF_WORK / seconds, _MOST_FITS) / step), 4)
     return limits

@@ -20,8 +20,12 @@ def context_learners(hybrid: Any, task: str) -> dict[str, Any]:
     if isinstance(hybrid, nn.Module):
         with suppress(InputError):
             learners["separable"] = separable_control(hybrid)
+    return learners | classical_context(task)
+
+
+def classical_context(task: str) -> dict[str, Any]:
     regression = task == "regression"
     linear, scoring = ("linear", "r2") if regression else ("logistic_regression", "neg_log_loss")
     trees = get_baseline("boosted_trees", task).set_params(max_iter=40, learning_rate=0.2, max_bins=63)
     search = GridSearchCV(trees, _TREE_SIZES, cv=2, scoring=scoring)
-    return learners | {linear: get_baseline(linear, task), "boosted_trees": search}
+    return {linear: get_baseline(linear, task), "boosted_trees": search}

@@ -16,6 +16,18 @@ _LEAST_DIFFERENCES = 8
 _MOST_FITS_FORESEEN = 100_000
 
 
+class Question(NamedTuple):
+    """Whether one condition gains the margin over another, on one dataset."""
+
+    dataset: str
+    model: str
+    control: str
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        return self.model, self.control
+
+
 class Round(NamedTuple):
     """The size to run next. `is_last` says that the limit on fits cut it short."""
 

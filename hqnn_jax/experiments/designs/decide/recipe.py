@@ -47,6 +47,23 @@ def sized_settings(dataset: Dataset, *, oversample: bool = False) -> dict[str, A
     }
 
 
+def condition_for(
+    learner: Any,
+    datasets: Mapping[str, Dataset],
+    *,
+    metric: MetricLike | None = None,
+    preprocess: Any = None,
+    oversample: bool = False,
+    recipe: Recipe | Mapping[str, Any] | None = None,
+) -> Condition:
+    """How `decide` runs a learner. A `Condition` keeps its own settings."""
+    if isinstance(learner, Condition):
+        return learner
+    made = Condition(learner, preprocess=preprocess, oversample=oversample, redraw=True)
+    made = replace(made, share_compiled_code=made.is_module)
+    return with_recipe(made, datasets, metric, {} if recipe is None else recipe)
+
+
 def with_recipe(
     condition: Condition,
     datasets: Mapping[str, Dataset],

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hqnn_jax.experiments.analysis.result import Contrast, Result
+from hqnn_jax.experiments.analysis.contrasts import Contrast
+from hqnn_jax.experiments.analysis.result import Result
 from hqnn_jax.tables import Table
 
 # The credit-card table's rows, positives and features, and what the SHNN was published to score on it.
@@ -68,6 +69,12 @@ class FraudResult(Result):
                 row, dataset=dataset, model="hybrid", rival=f"control ({row['threshold_rule']})"
             )
             for row in self.differences
+        ]
+
+    def methods(self) -> list[str]:
+        return [
+            "Intervals are percentiles of a paired bootstrap (Efron and Tibshirani 1993) of the shared test "
+            "rows, within each class. They do not cover how training varies, so they give no verdict."
         ]
 
     def _grid_end(self) -> list[str]:

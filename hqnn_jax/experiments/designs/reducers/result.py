@@ -93,6 +93,13 @@ class ReducerResult(Result):
             sentences.append("The tests of every metric are in `pairs` and `sweep_tests` (--json).")
         return sentences
 
+    def methods(self) -> list[str]:
+        return [
+            f"Where the Friedman test (Demšar 2006) rejected at the level {self.alpha:g}, each pair of "
+            "models was compared by the signed-rank test (Wilcoxon 1945) and by the corrected resampled "
+            "t-test (Nadeau and Bengio 2003), both Bonferroni-adjusted. The corrected test decides."
+        ]
+
     def leading_conditions(self) -> list[str]:
         """Those of the final comparison: the best VQC, and then the others, best first."""
         final = [row for row in self.rows if row["in_final"]]

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
 from hqnn_jax.experiments.analysis.ranking import Ranking, Row
-from hqnn_jax.experiments.analysis.result import Contrast, Outcome, Result
+from hqnn_jax.experiments.analysis.result import Result
+from hqnn_jax.experiments.analysis.verdict import describe_test
 from hqnn_jax.experiments.spec.catalog import loadable_classes
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.findings import Finding
@@ -139,6 +141,15 @@ class SearchResult(Result):
     def contrasts(self) -> list[Contrast]:
         [dataset], best = self.record.datasets, self.rows[0]["configuration"]
         return [Contrast.from_dict(self.verdict, dataset=dataset, model=best)] if self.verdict else []
+
+    def methods(self) -> list[str]:
+        if not self.verdict:
+            return []
+        return [
+            *describe_test(self.verdict),
+            "A configuration wins only if it beats every other one. The best mean was picked on the test "
+            "rows, so it is too high as an estimate.",
+        ]
 
     def findings(self) -> list[tuple[str, Finding]]:
         """One per code, in the words of the best configuration that has it."""

@@ -17,6 +17,7 @@ from hqnn_jax.data import as_dataset
 from hqnn_jax.experiments import FitKey, FitRecord, MatchedControl, read_result
 from hqnn_jax.experiments.designs.decide.budget import default_limits, with_epochs_of
 from hqnn_jax.experiments.designs.decide.lead import Lead
+from hqnn_jax.experiments.designs.decide.planning import Question
 from hqnn_jax.experiments.designs.decide.recipe import with_recipe
 from hqnn_jax.experiments.rerun import differing_fits
 from hqnn_jax.models import MLP, SerialHybrid
@@ -143,7 +144,8 @@ def test_the_default_limit_falls_with_the_epochs_that_fits_take():
     def limit(epochs):
         fits = {FitKey("toy", name, 0): FitRecord("ok", 0, epochs=epochs) for name in conditions}
         record = replace(without_fits(experiment), fits=fits)
-        return default_limits(with_epochs_of(record, experiment), {"toy": Extent(10, 1)})["toy"]
+        question = Question("toy", *conditions)
+        return default_limits(with_epochs_of(record, experiment), {question: Extent(10, 1)})[question]
 
     assert 600 == limit(1) > limit(150) > limit(300) > limit(10_000) == 80
 

@@ -1,0 +1,116 @@
+"""What a result has judged: each lead over a rival, and all their outcomes as one grid."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
+
+from hqnn_jax.tables import Table
+
+_TONES = {"better": "better", "yes": "better", "worse": "worse", "no": "worse", "equivalent": "equivalent"}
+# So many sentences can still be read one by one.
+_FEW_SENTENCES = 4
+
+
+class Outcome(NamedTuple):
+    """An answer in a word or two, and what it is about.
+
+    A report colours "better", "worse" and "equivalent". Another word takes the colour of the one in `like`.
+    """
+
+    word: str
+    about: str
+    like: str | None = None
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The lead of a model over a rival, with its interval. A positive difference favours the model.
+
+    `equivalence_interval` is the one that must lie within ± `margin` for the two to count as equivalent.
+    `sentence` says the outcome in full. A rival that `is_context` is not the one that the question is about.
+    """
+
+    dataset: str
+    model: str
+    rival: str
+    mean_difference: float
+    interval: Sequence[float]
+    confidence: float
+    outcome: str | None = None
+    margin: float | None = None
+    equivalence_interval: Sequence[float] | None = None
+    n_failed: int = 0
+    sentence: str | None = None
+    is_context: bool = False
+
+    @classmethod
+    def from_dict(cls, facts: Mapping[str, Any], **names: str) -> Self:
+        """From a verdict's dict, and the `dataset`, `model` and `rival` that it does not name."""
+        known = {**facts, **names}
+        return cls(**{field.name: known[field.name] for field in fields(cls) if field.name in known})
+
+    @property
+    def tone(self) -> str:
+        """The outcome whose colour this one takes: "better", "worse", "equivalent" or "open"."""
+        return _TONES.get(self.outcome or "", "open")
+
+    @property
+    def lead(self) -> str:
+        """The mean difference as text, with the decimals that show one of the margin's size."""
+        digits = max(3, 1 - math.floor(math.log10(self.margin or 1)))
+        return f"{self.mean_difference:+.{digits}f}" if math.isfinite(self.mean_difference) else ""
+
+    def as_cell(self) -> str:
+        return f"{self.outcome} {self.lead}".strip()
+
+
+@dataclass(frozen=True)
+class OutcomeGrid:
+    """The outcomes of one model: datasets × rivals, or for one dataset a column of rivals."""
+
+    model: str
+    corner: str
+    columns: list[str]
+    rows: dict[str, list[Contrast | None]]
+
+    @property
+    def title(self) -> str:
+        return f"The outcome and the lead of {self.model} against each rival"
+
+    def as_table(self) -> Table:
+        keys = [f"column{index}" for index in range(len(self.columns))]
+        rows = [
+            {"name": name} | {key: cell and cell.as_cell() for key, cell in zip(keys, cells, strict=True)}
+            for name, cells in self.rows.items()
+        ]
+        return Table(
+            "outcomes",
+            self.title,
+            rows,
+            dict(zip(["name", *keys], [self.corner, *self.columns], strict=True)),
+        )
+
+
+def outcome_grids(contrasts: Sequence[Contrast]) -> list[OutcomeGrid]:
+    """One grid for each model on trial. A single outcome needs none."""
+    judged = {(each.model, each.dataset, each.rival): each for each in contrasts if each.outcome}
+    datasets, grids = list(dict.fromkeys(dataset for _, dataset, _ in judged)), []
+    for model in dict.fromkeys(model for model, _, _ in judged if len(judged) > 1):
+        rivals = list(dict.fromkeys(rival for own, _, rival in judged if own == model))
+        if len(datasets) == 1:
+            column = {rival: [judged.get((model, datasets[0], rival))] for rival in rivals}
+            grids.append(OutcomeGrid(model, "against", datasets, column))
+        else:
+            rows = {name: [judged.get((model, name, rival)) for rival in rivals] for name in datasets}
+            grids.append(OutcomeGrid(model, "dataset", rivals, rows))
+    return grids
+
+
+def apart_from_grid(sentences: Sequence[str], contrasts: Sequence[Contrast]) -> tuple[list[str], list[str]]:
+    """The sentences to show at once, and those that only spell out a cell of the grid, if they are many."""
+    of_cells = [each.sentence for each in contrasts if each.sentence]
+    spelled_out = dict.fromkeys(text for text in sentences if any(own in text for own in of_cells))
+    if len(spelled_out) <= _FEW_SENTENCES:
+        return list(sentences), []
+    return [text for text in sentences if text not in spelled_out], list(spelled_out)

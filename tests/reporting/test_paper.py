@@ -1,0 +1,100 @@
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
+
+import hqnn_jax as hq
+from hqnn_jax.experiments import Comparison, read_result
+from hqnn_jax.reporting.paper import main_table
+from hqnn_jax.reporting.paper.document import paper
+from hqnn_jax.reporting.paper.methods import methods
+from hqnn_jax.reporting.paper.references import REFERENCES
+from tests.experiments.designs.decide.learners import decide
+from tests.experiments.toys import table
+from tests.reporting.samples import NAMES, comparison, fold_mcc, several_datasets, with_a_diverged_fit
+
+
+def with_odd_names():
+    names = [*NAMES, r"\input{secret}", "顧客 α 😀 Łódź ą", "`~^|&#\n"]
+    datasets = {name: table(seed) for seed, name in enumerate(names)}
+    conditions = {name: GaussianNB(var_smoothing=10.0**-power) for power, name in enumerate(names[-3:])}
+    return read_result(hq.run(hq.Experiment(datasets, conditions, splits=hq.Folds(3), analysis=Comparison())))
+
+
+def by_an_error():
+    X = table()[0]
+    conditions = {"stiff": Ridge(1e4), "loose": Ridge(1.0)}
+    datasets, analysis = {"toy": (X, X[:, 0] / 100)}, Comparison(metric="rmse")
+    return read_result(hq.run(hq.Experiment(datasets, conditions, splits=hq.Folds(3), analysis=analysis)))
+
+
+def rows_of(text):
+    body = text.partition("\\midrule\n")[2].partition("\\bottomrule")[0]
+    return [line.removesuffix(r" \\").split(" & ") for line in body.splitlines()]
+
+
+@pytest.mark.parametrize("result", [comparison, with_odd_names, by_an_error, decide])
+def test_it_compiles_with_pdflatex(result, tmp_path, monkeypatch):
+    if not shutil.which("pdflatex"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("pdflatex is not installed")
+    monkeypatch.setattr(main_table, "_ROWS_PER_PAGE", 5)
+    (tmp_path / "paper.tex").write_text(paper(result()), encoding="utf-8")
+    for _ in range(2):
+        command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+        assert done.returncode == 0, done.stdout
+    assert not re.search("undefined|multiply|Overfull", done.stdout), done.stdout
+    assert (tmp_path / "paper.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_each_cell_is_the_mean_and_sd_of_the_stored_predictions():
+    result = several_datasets()
+    text, marks = paper(result), {"better": "+", "worse": "-", "equivalent": "=", "inconclusive": r"\circ"}
+    for dataset, *cells in rows_of(text):
+        folds = [fold_mcc(result.record, dataset, name) for name in result.record.conditions]
+        verdict = result.verdicts[dataset]
+        outcomes = [None, verdict["outcome"], verdict["further_controls"]["tree"]["outcome"]]
+        for cell, scores, outcome in zip(cells, folds, outcomes, strict=True):
+            assert re.findall(r"\d\.\d+", cell) == [f"{scores.mean():.3f}", f"{scores.std(ddof=1):.3f}"]
+            assert ("textbf" in cell) == (scores.mean() == max(map(np.mean, folds)))
+            assert cell.endswith(f"$^{{{marks[outcome]}}}$") if outcome else "^" not in cell
+    assert len(rows_of(text)) == 3 and r"\label{tab:main}" in text
+
+
+def test_the_lowest_error_is_the_best():
+    stiff, loose = rows_of(paper(by_an_error()))
+    assert "textbf" in loose[2] and "textbf" not in stiff[2] and loose[-1] == "worse"
+    assert float(re.search(r"\d\.\d+", loose[2])[0]) > 0
+
+
+def test_a_model_with_a_failed_fit_is_marked_and_never_the_best():
+    text = paper(with_a_diverged_fit(comparison(), np.ones(3)))
+    hybrid, control = rows_of(text)
+    assert "dagger" in hybrid[2] and "textbf" not in hybrid[2] and "textbf" in control[2]
+    assert "Of 16 fits, 1 failed." in " ".join(text.split())
+
+
+def test_the_methods_say_what_ran_and_cite_only_that():
+    text = methods(comparison())
+    for fact in (
+        "203 rows, 51 of them positive",
+        "stratified 4-fold",
+        "2 seeds",
+        "2 qubits, 1 layer",
+        "rate of 0.05",
+    ):
+        assert fact in text
+    cited = {work.split()[0] for work in REFERENCES if work in text}
+    assert cited == {"Chawla", "Lin", "Kingma", "Matthews", "Nadeau", "Schuirmann", "Bergholm", "Pedregosa"}
+    assert paper(comparison()).count(r"\bibitem") == len(cited)
+
+    record = comparison().record
+    by_ranks = Comparison(test="wilcoxon").read(record)
+    assert "Wilcoxon 1945" in methods(by_ranks)
+    assert not re.search("SMOTE|Adam|threshold|stratified", methods(by_an_error()))
+    assert "Holm 1979" in methods(several_datasets()) and "in rounds" in methods(decide())
