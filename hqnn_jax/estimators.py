@@ -123,7 +123,7 @@ class _HybridEstimator(BaseEstimator):
         )
         trained.check_usable()
         if len(trained.classes) != n_classes:
-            raise InputError(f"The model tells {len(trained.classes)} classes apart, but y has {n_classes}.")
+            raise InputError(f"The model has {len(trained.classes)} classes, but y has {n_classes}.")
         self.history_ = trained.history
         return trained
 

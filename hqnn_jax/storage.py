@@ -37,7 +37,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.replace(path)
     except OSError as error:
         raise InputError(
-            f"Cannot write {path}: {error.strerror}. What was saved before is whole; "
+            f"Cannot write {path}: {error.strerror}. What was saved before is not damaged; "
             "free some space or choose another place, then run the same command again."
         ) from error
     finally:

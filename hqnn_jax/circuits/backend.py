@@ -43,7 +43,7 @@ class Backend:
             check_choice("device", self.device, sorted(installed))
         if self.diff_method == "finite-diff":
             raise InputError(
-                "Finite differences are not offered, as in float32 they can be off by a fifth; "
+                "Finite differences are not offered, as in float32 they can be wrong by 20%; "
                 "'parameter-shift' is exact at the same cost."
             )
         if self.diff_method == "spsa":

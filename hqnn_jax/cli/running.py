@@ -38,7 +38,7 @@ def leave_report(result: "Result", folder: Path | None) -> None:
             path = write_report(result, folder)
         except KeyboardInterrupt:
             say(
-                f"Stopped. The record is whole; for its report, run: hqnn-jax report {folder}",
+                f"Stopped. The record is complete; for its report, run: hqnn-jax report {folder}",
                 file=sys.stderr,
             )
             raise SystemExit(_INTERRUPTED) from None

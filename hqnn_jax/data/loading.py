@@ -105,7 +105,7 @@ def load_dataset(
             options["positive"] = [BUILT_IN[source].positive]
     elif local_copy is not None:
         raise InputError(
-            f"--local-copy goes with a built-in name, and {str(source)!r} is none; leave it out."
+            f"--local-copy goes with a built-in name, and {str(source)!r} is not one; leave it out."
         )
     elif name := suite_name(source) or "":
         table, sha256, again["source"] = read_suite_table(name), None, source

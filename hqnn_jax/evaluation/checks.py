@@ -65,7 +65,7 @@ def refuse_where(bad: np.ndarray, name: str, fault: str) -> None:
     if bad.any():
         raise InputError(
             f"{name} is {fault} in {np.count_nonzero(bad)} of {bad.size} values, first in row "
-            f"{np.argwhere(bad)[0, 0]}; mend what produced them, or drop those rows from every argument."
+            f"{np.argwhere(bad)[0, 0]}; fix what produced them, or drop those rows from every argument."
         )
 
 

@@ -133,12 +133,12 @@ def _best_temperature(logits: np.ndarray, truth: np.ndarray) -> float:
     leads = logits - logits[np.arange(truth.size), truth, None]
     if leads.sum() >= -ROUND_OFF * np.abs(leads).sum():
         raise InputError(
-            "On the whole these logits do not favour the true class, so no finite temperature is best; "
+            "On average these logits do not favour the true class, so no finite temperature is best; "
             "check that logits and labels agree on the order of the classes, and that the model learned."
         )
     if leads.max() <= 0:
         raise InputError(
-            "These logits get no row wrong, so the log loss falls without end as the temperature goes to 0; "
+            "These logits get no row wrong, so the log loss keeps falling as the temperature goes to 0; "
             "use more validation rows, or leave the model uncalibrated."
         )
 
@@ -176,5 +176,5 @@ def _logistic_regression(x: np.ndarray, truth: np.ndarray, counts: np.ndarray) -
         if np.all(np.abs(change) <= 1e-8 * (1 + np.abs(logits))):
             return float(a), float(b)
     raise InputError(
-        "The classes are so nearly separated that the fit does not settle; use more validation rows."
+        "The classes are so nearly separated that the fit does not converge; use more validation rows."
     )

@@ -1,6 +1,6 @@
 """Re-scoring a trained model without its circuit's information.
 
-An ablation shows what a trained model leans on. It is no control: nothing is trained again, so a loss of
+An ablation shows what a trained model depends on. It is no control: nothing is trained again, so a loss of
 score does not mean that a classical layer could not have done the same job.
 """
 

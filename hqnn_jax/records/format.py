@@ -31,7 +31,7 @@ class MismatchError(ValueError):
 
 
 def header(record: Record) -> dict[str, Any]:
-    """What every file of a record begins with, so that any one of them can vouch for the folder."""
+    """What every file of a record begins with, so that any one of them can identify the folder."""
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,

@@ -117,7 +117,7 @@ class Store(SavedFits):
         if not self._begun:
             self.begin()
         if self.complete:
-            # If this run is stopped, the index must not vouch for a mix of old and new fits.
+            # If this run is stopped, the index must not list a mix of old and new fits.
             self._write_index(self.record, None)
             self.complete = False
         facts, arrays = stored.pack_fit(fit)
@@ -126,7 +126,7 @@ class Store(SavedFits):
         self._held.add(key)
 
     def finish(self, record: Record, results: Mapping[str, Any]) -> None:
-        """Add the fits that came from other records, and then the index that vouches for all."""
+        """Add the fits that came from other records, and then the index that lists them all."""
         for key, tuned in record.tuned_settings(record.fits.keys() - self._held).items():
             self.save(key, record.fits[key], tuned)
         if not self.complete:

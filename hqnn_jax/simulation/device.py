@@ -99,7 +99,7 @@ class JaxDevice(Device):
             raise DeviceError(f"{NAME} defers mid-circuit measurements; leave out mcm_method.")
         if config.gradient_method in _DIFFERENCES and _in_float32(config, circuit):
             raise DeviceError(
-                "Finite differences are not supported in float32, where they can be off by a fifth; "
+                "Finite differences are not supported in float32, where they can be wrong by 20%; "
                 "use diff_method='backprop' or 'parameter-shift', or float64."
             )
         # Layers stay whole only on their way to being run. With no circuit, PennyLane wants the pipeline

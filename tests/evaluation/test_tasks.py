@@ -79,9 +79,9 @@ def test_logits_are_ranked_but_not_read_as_probabilities():
     [
         (64, "accuracy", []),
         (65, "balanced_accuracy", ["skewed"]),
-        (80, "balanced_accuracy", ["skewed", "flatters"]),
-        (90, "balanced_accuracy", ["skewed", "flatters"]),
-        (91, "balanced_accuracy", ["skewed", "under 10 rows", "flatters"]),
+        (80, "balanced_accuracy", ["skewed", "looks too good"]),
+        (90, "balanced_accuracy", ["skewed", "looks too good"]),
+        (91, "balanced_accuracy", ["skewed", "under 10 rows", "looks too good"]),
         (100, "balanced_accuracy", ["does not beat", "one class"]),
     ],
 )

@@ -20,7 +20,7 @@ NAMES = ["<b>first", "[bold]second", "third"]
 @pytest.fixture(scope="module")
 def result():
     """The first control tells nothing, and the second clearly wins."""
-    conditions = {"hybrid": NoisyColumn(2), "control": NoisyColumn(2), "trees": NoisyColumn(0)}
+    conditions = {"hybrid": NoisyColumn(3), "control": NoisyColumn(3), "trees": NoisyColumn(0)}
     datasets = {name: table(seed) for seed, name in enumerate(NAMES)}
     return read_result(hq.run(hq.Experiment(datasets, conditions, analysis=Comparison())))
 

@@ -60,7 +60,10 @@ def test_each_cell_is_the_mean_and_sd_of_the_stored_predictions():
         verdict = result.verdicts[dataset]
         outcomes = [None, verdict["outcome"], verdict["further_controls"]["tree"]["outcome"]]
         for cell, scores, outcome in zip(cells, folds, outcomes, strict=True):
-            assert re.findall(r"\d\.\d+", cell) == [f"{scores.mean():.3f}", f"{scores.std(ddof=1):.3f}"]
+            assert re.findall(r"-?\d\.\d+", cell.replace("$-$", "-")) == [
+                f"{scores.mean():.3f}",
+                f"{scores.std(ddof=1):.3f}",
+            ]
             assert ("textbf" in cell) == (scores.mean() == max(map(np.mean, folds)))
             assert cell.endswith(f"$^{{{marks[outcome]}}}$") if outcome else "^" not in cell
     assert len(rows_of(text)) == 3 and r"\label{tab:main}" in text

@@ -185,8 +185,8 @@ def _not_a_number(name: str, text: str) -> InputError:
 def _other_notation(name: str, text: str, digits: str, notation: Notation) -> InputError:
     if notation.decimal is not None:
         return InputError(
-            f"Column {name!r} holds {quoted(text)}, which is no number under --decimal '{notation.decimal}'; "
-            f"write all numbers one way{_or_as_categories(name, notation)}."
+            f"Column {name!r} holds {quoted(text)}, which is not a number under --decimal "
+            f"'{notation.decimal}'; write all numbers one way{_or_as_categories(name, notation)}."
         )
     remedies = {".": "--decimal '.' for numbers like 1,234.5", ",": "--decimal ',' for numbers like 1.234,5"}
     fitting = [remedy for mark, remedy in remedies.items() if _DIGITS[mark].fullmatch(digits)]

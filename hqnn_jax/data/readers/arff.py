@@ -94,7 +94,9 @@ class _Rows:
         if len(found) < 4 or found[-3::2] != ["{", "}"]:
             return found
         if not PLAIN_NUMBER.fullmatch(found[-2]):
-            raise InputError(f"{place} ends with the weight {quoted(found[-2])}, which is no number; fix it.")
+            raise InputError(
+                f"{place} ends with the weight {quoted(found[-2])}, which is not a number; fix it."
+            )
         self.n_weighted += float(found[-2]) != 1
         return found[:-3]
 

@@ -153,8 +153,8 @@ def _malformed(copy: Path, file: str, separator: str, width: int) -> InputError:
                 if cells and (len(cells) < width or any(cells[width:])):
                     return InputError(
                         f"Line {line} of {file} has {len(cells)} field{'s' * (len(cells) > 1)} "
-                        f"({listed(cells, 3)}) where the table has {width}; mend or remove it, or pass "
-                        "--separator or --skip-rows if the table was misjudged."
+                        f"({listed(cells, 3)}) where the table has {width}; fix or remove it, or pass "
+                        "--separator or --skip-rows if the layout was read wrongly."
                     )
                 line = reader.line_num + 1
         except csv.Error:

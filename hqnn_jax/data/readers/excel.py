@@ -41,7 +41,7 @@ def read_excel(path: Path, file: str, layout: Layout, notation: Notation, as_tex
         raise
     except (zipfile.BadZipFile, zlib.error, InvalidFileException, KeyError, SyntaxError, ValueError) as error:
         raise InputError(
-            f"{file} is damaged, locked or no Excel workbook; save it again as .xlsx or CSV."
+            f"{file} is damaged, locked or not an Excel workbook; save it again as .xlsx or CSV."
         ) from error
     for cell in uncalculated:
         rows[cell.row - 1][cell.column - 1] = _NO_RESULT + cell.coordinate

@@ -96,7 +96,7 @@ def _read(
         )
         return _noting_unused(table, layout, "an Excel workbook", ["separator", "encoding"])
     if layout.sheet is not None:
-        raise InputError(f"--sheet goes with an Excel workbook, and {file} is none; leave it out.")
+        raise InputError(f"--sheet goes with an Excel workbook, and {file} is not one; leave it out.")
     if suffix in _PARQUET:
         from hqnn_jax.data.readers.parquet import read_parquet
 

@@ -201,6 +201,6 @@ def padded_header(header: Row, width: int, data: list[Row], file: str) -> list[s
     if len(names) < width or any(name.strip() for name in names[width:]):
         raise InputError(
             f"Line {header.first_line} of {file} names {len(names)} columns, but the rows have {width} "
-            "fields; mend it, or pass --skip-rows or --separator."
+            "fields; fix it, or pass --skip-rows or --separator."
         )
     return names[:width]

@@ -30,7 +30,7 @@ def read_parquet(path: Path, file: str) -> RawTable:
             cells = database.execute(f"SELECT {chosen} FROM {_ROWS}", source).df()
             described = database.execute(_PANDAS, source).fetchall()
         except duckdb.Error as error:
-            raise InputError(f"{file} is cut short, damaged or no Parquet file; save it again.") from error
+            raise InputError(f"{file} is cut short, damaged or not a Parquet file; save it again.") from error
     if cells.empty:
         raise InputError(f"{file} has column names but no rows of data.")
     names = column_names(name for name, *_ in schema)

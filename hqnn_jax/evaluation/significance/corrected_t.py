@@ -144,7 +144,7 @@ def detectable_difference(
         spread = np.sqrt(special.chdtri(degrees_of_freedom, 1 - power) / degrees_of_freedom)
         return float(standard_error * critical * spread)
     shift = special.nctdtrinc(degrees_of_freedom, 1 - power, critical)
-    # The inverse drifts when the shift is large (few folds, small alpha); a Newton step mends it.
+    # The inverse drifts when the shift is large (few folds, small alpha); a Newton step corrects it.
     below, missed, above = special.nctdtr(degrees_of_freedom, shift * np.array([0.999, 1, 1.001]), critical)
     return float(standard_error * shift * (1 + 0.002 * (1 - power - missed) / (above - below)))
 

@@ -15,7 +15,7 @@ from hqnn_jax.evaluation.multiclass import Tally
 from hqnn_jax.evaluation.tasks.scores import Scores
 
 _SKEWED = 0.65
-_ROC_FLATTERS = 0.8
+_ROC_MISLEADS = 0.8
 _FEW_ROWS = 10
 _CLASSES_NAMED_IN_A_NOTE = 5
 
@@ -137,9 +137,9 @@ def _label_notes(tally: Tally, labels: list) -> Iterator[str]:
 
 
 def _score_notes(values: dict[str, float], majority: float, labels: list) -> Iterator[str]:
-    if _ROC_FLATTERS <= majority < 1:
+    if _ROC_MISLEADS <= majority < 1:
         yield (
-            f"With {majority:.1%} of the rows in one class ROC AUC flatters; "
+            f"With {majority:.1%} of the rows in one class ROC AUC looks too good; "
             "read the average_precision of the rare class."
         )
     if values.get("roc_auc", 1) < 0.5:

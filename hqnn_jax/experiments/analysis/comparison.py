@@ -50,7 +50,7 @@ class Comparison(Rule, Analysis):
             raise InputError("A comparison needs at least one control beside the hybrid.")
         if self.test == "wilcoxon" and getattr(experiment.splits, "repeats", 1) > 1:
             raise InputError(
-                "The Wilcoxon test takes repeated folds for new evidence and then rejects far too often; "
+                "The Wilcoxon test treats repeated folds as new data, so it rejects far too often; "
                 "use the corrected t-test, or one repeat."
             )
         check_folds(experiment.splits)

@@ -66,8 +66,8 @@ def _result(future: Any) -> Finished:
         return {FitKey(*key): fit for key, fit in future.result().items()}
     except (distributed.KilledWorker, distributed.CancelledError) as error:
         raise InputError(
-            f"The cluster gave up on a fit ({type(error).__name__}); check the scheduler and the workers' "
-            "memory, then run the same command again, which resumes a saved record."
+            f"The cluster could not finish a fit ({type(error).__name__}); check the scheduler and the "
+            "workers' memory, then run the same command again, which resumes a saved record."
         ) from error
 
 

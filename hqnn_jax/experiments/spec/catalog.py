@@ -1,4 +1,4 @@
-"""The classes that a record or an experiment file may name. Nothing else is built on a file's word."""
+"""The classes that a record or an experiment file may name. A file can build nothing else."""
 
 import importlib
 import pkgutil

@@ -134,6 +134,6 @@ def check_finite(name: str, values: np.ndarray) -> None:
     if not -most <= values.min() <= values.max() <= most:
         place = np.argwhere(~(np.abs(values) <= most))[0]
         raise InputError(
-            f"{name} holds {values[tuple(place)]} in row {place[0]}, which is no finite {float_type()}; "
+            f"{name} holds {values[tuple(place)]} in row {place[0]}, which is not a finite {float_type()}; "
             "fix it, or preprocess with TableEncoder, which fills gaps and scales."
         )

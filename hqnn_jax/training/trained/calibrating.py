@@ -39,7 +39,9 @@ def calibrated(trained: TrainedModel, method: str, logits: np.ndarray, y: np.nda
     try:
         scaler = _fit_scaler(method, logits, y)
         if getattr(scaler, "a", 1) <= 0:
-            raise InputError("The validation logits run against the labels; check that the model learned.")
+            raise InputError(
+                "The validation logits predict the opposite of the labels; check that the model learned."
+            )
         threshold = trained.threshold
         if 0 < threshold < 1:
             threshold = float(scaler([special.logit(threshold)])[0])

@@ -10,7 +10,7 @@ from hqnn_jax.settings import describe, rebuild
 
 
 def describe_step(transformer: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    """A fitted transformer's settings and what it learnt. Its arrays are added to `arrays`."""
+    """A fitted transformer's settings and what it learned. Its arrays are added to `arrays`."""
     if type(transformer) is TableEncoder:
         return {"table_encoder": describe(transformer.to_state())}
     settings = transformer.get_params(deep=False)

@@ -12,7 +12,7 @@ from hqnn_jax.training.trained.fitted_steps import describe_step, rebuild_step
 
 
 def describe_classifier(classifier: KernelClassifier, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    """Its settings and what it learnt. Its arrays are added to `arrays`."""
+    """Its settings and what it learned. Its arrays are added to `arrays`."""
     rest: Any = copy.copy(classifier)
     steps, findings = vars(rest).pop("preprocess_"), vars(rest).pop("fit_findings_")
     if isinstance(rest.random_state, np.random.RandomState):

@@ -90,8 +90,8 @@ def test_excel_formulas_without_results_are_not_gaps(tmp_path):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("t.xlsx", "no Excel workbook"),
-        ("t.parquet", "no Parquet"),
+        ("t.xlsx", "not an Excel workbook"),
+        ("t.parquet", "not a Parquet"),
         ("t.arff", "ARFF header"),
         ("t.xls", "save it as"),
     ],

@@ -167,7 +167,7 @@ def _reducers(given: Any, n_trees: int) -> dict[str, Any]:
 
 
 def _preprocessing(reducer: Any, learner: Any, n_rows: int) -> Pipeline:
-    # Angles go by rank. By range, a few outliers would squeeze all other rows into a sliver of [0, π].
+    # Angles go by rank. By range, a few outliers would squeeze all other rows into a small part of [0, π].
     steps = [reducer, QuantileTransformer(n_quantiles=min(max(n_rows // 20, 2), 100)), AngleScaler()]
     if isinstance(learner, MatchedControl):
         # Inputs that are all positive slow an MLP's training, which would favour the VQC.

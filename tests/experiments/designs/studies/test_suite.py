@@ -19,7 +19,7 @@ from hqnn_jax.reporting import plot_differences
 from tests.experiments.designs.decide.learners import NoisyColumn, table
 
 TABLES = {f"t{seed}": as_dataset(table(seed)) for seed in range(8)}
-LEARNERS = {"hybrid": NoisyColumn(0), "control": NoisyColumn(1), "reuploading": NoisyColumn(2)}
+LEARNERS = {"hybrid": NoisyColumn(0), "control": NoisyColumn(1), "reuploading": NoisyColumn(3)}
 
 
 @pytest.fixture(scope="module")
