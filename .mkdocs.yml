@@ -4,36 +4,38 @@ validation:
   omitted_files: warn
   anchors: warn
 nav:
-  - Getting started: index.md
-  - Getting an answer: decide.md
-  - Methodology: methodology.md
-  - Data: data.md
-  - Models:
+  - Guide: index.md
+  - Studies:
+      - Twenty public tables: suite.md
+      - Credit-card fraud: fraud-study.md
+      - Reducers before a VQC: reducer-study.md
+  - "Reference: the comparison":
+      - Getting an answer: decide.md
+      - Methodology: methodology.md
+      - Data: data.md
+      - Choosing the score: scores.md
+      - Records: records.md
+      - Reports and progress: reports.md
+  - "Reference: models":
       - Circuits and models: models.md
       - A circuit of your own: own-circuits.md
+      - Quantum kernels: kernels.md
       - Noise, shots and devices: noise.md
       - Training: training.md
       - Optimisers: optimizers.md
       - Estimators and saved models: estimators.md
       - Exporting a circuit: export.md
-      - Quantum kernels: kernels.md
       - Diagnostics: diagnostics.md
-  - Experiments:
+  - "Reference: other experiments":
       - The runner: experiments.md
-      - Choosing the score: scores.md
-      - Records: records.md
       - Baselines: baselines.md
       - Grid search: search.md
-      - Progress and reports: reports.md
       - Devices and clusters: clusters.md
-  - Evaluation: evaluation.md
-  - The simulator: simulator.md
-  - Performance: performance.md
-  - Studies:
-      - Credit-card fraud: fraud-study.md
-      - Reducers before a VQC: reducer-study.md
-  - Reference:
+      - Scores and tests: evaluation.md
+  - "Reference: the package":
       - Command line: command-line.md
       - API: api.md
+      - The simulator: simulator.md
+      - Performance: performance.md
       - From hqnn-forge or qmlkit: migration.md
       - Architecture: architecture.md

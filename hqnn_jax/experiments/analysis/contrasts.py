@@ -56,13 +56,13 @@ class Contrast:
         return _TONES.get(self.outcome or "", "open")
 
     @property
-    def lead(self) -> str:
+    def lead_as_text(self) -> str:
         """The mean difference as text, with the decimals that show one of the margin's size."""
         digits = max(3, 1 - math.floor(math.log10(self.margin or 1)))
         return f"{self.mean_difference:+.{digits}f}" if math.isfinite(self.mean_difference) else ""
 
     def as_cell(self) -> str:
-        return f"{self.outcome} {self.lead}".strip()
+        return f"{self.outcome} {self.lead_as_text}".strip()
 
 
 @dataclass(frozen=True)
