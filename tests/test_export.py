@@ -70,8 +70,8 @@ def mean_sign(program, wires):
 def test_qiskit_and_the_qnode_give_our_readouts(circuit, groups):
     model = trained(QuantumLayer(circuit, frozen=circuit.n_qubits == 2))
     ours, angles = np.asarray(quick(model.model.apply)(model.params, X)), circuit_angles(model, X)
-    for_row = [qasm3.loads(to_openqasm(model, X[1], group=g)) for g in range(len(groups))]
-    general = [qasm3.loads(to_openqasm(model, group=g)) for g in range(len(groups))]
+    for_row = [qasm3.loads(to_openqasm(model, X[1], readout_group=g)) for g in range(len(groups))]
+    general = [qasm3.loads(to_openqasm(model, readout_group=g)) for g in range(len(groups))]
     bound = [program.assign_parameters(angles.to_numpy()[0]) for program in general]
     for programs, readouts in zip([bound, for_row], ours, strict=True):
         found = [mean_sign(p, wires) for p, words in zip(programs, groups, strict=True) for wires in words]

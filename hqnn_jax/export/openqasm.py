@@ -40,19 +40,21 @@ class _Gate(NamedTuple):
     angles: tuple[float | None, ...] = ()
 
 
-def to_openqasm(model: Any, row: Any = None, *, group: int | None = None, layer: int | None = None) -> str:
+def to_openqasm(
+    model: Any, row: Any = None, *, readout_group: int | None = None, layer: int | None = None
+) -> str:
     """The trained circuit as an OpenQASM 3 program of standard gates, without the backend's noise.
 
     Args:
         model: A `TrainedModel` or a fitted estimator.
         row: One raw row, as `predict` takes it. Without it, each angle that depends on the row is an input
             of the program, and `circuit_angles` gives their values.
-        group: Readouts that measure a wire in different bases need several programs. This picks one, from 0.
+        readout_group: Which program, from 0, if the readouts measure a wire in different bases.
         layer: Which of several quantum layers, counted from 0 in the order of their calls.
     """
     chosen = trained_layer(model, layer)
     circuit = chosen.use.circuit
-    words = _chosen_group(circuit, group)
+    words = _chosen_group(circuit, readout_group)
     if row is None:
         gates, angles = _lowered(chosen, generic_point(circuit, chosen.use.n_inputs, seed=0)[0][:1])
     else:
@@ -91,9 +93,9 @@ def _chosen_group(circuit: AnyCircuit, group: int | None) -> list[Word]:
         listed = "; ".join(f"{number} measures {_listed(words)}" for number, words in enumerate(groups))
         raise InputError(
             f"The readouts need {len(groups)} programs, as they measure a wire in different bases: {listed}. "
-            "Choose one with group=0 (--group 0)."
+            "Choose one with readout_group=0 (--readout-group 0)."
         )
-    check_count("group", group or 0, least=0, most=len(groups) - 1)
+    check_count("readout_group", group or 0, least=0, most=len(groups) - 1)
     return groups[group or 0]
 
 

@@ -5,7 +5,7 @@ from hqnn_jax.kernels.measures import (
     Concentration,
     alignment,
     concentration,
-    favourable_labels,
+    favorable_labels,
     geometric_difference,
     nearest_psd,
 )
@@ -15,7 +15,7 @@ __all__ = [
     "alignment",
     "bloch_vectors",
     "concentration",
-    "favourable_labels",
+    "favorable_labels",
     "fidelity_kernel",
     "geometric_difference",
     "nearest_psd",

@@ -65,7 +65,7 @@ def geometric_difference(K_quantum: Any, K_classical: Any, *, regularization: fl
     return math.sqrt(_worst_case(K_quantum, K_classical, regularization)[0])
 
 
-def favourable_labels(K_quantum: Any, K_classical: Any, *, regularization: float = 1e-3) -> np.ndarray:
+def favorable_labels(K_quantum: Any, K_classical: Any, *, regularization: float = 1e-3) -> np.ndarray:
     """Labels 0 and 1, half of each, that are easiest for the quantum kernel relative to the classical one.
 
     They are a positive control: a comparison that can detect a quantum advantage must find one here.

@@ -84,6 +84,7 @@ def test_qiskit_gives_the_saved_models_predictions(capsys):
         (["data.csv", "--row", "91"], "at most 90"),
         (["data.csv", "--row", "0"], "at least 1"),
         (["--row", "1"], "need DATA"),
+        (["--readout-group", "1"], "readout_group must be"),
         (["--out", "code.py"], "is an input"),
     ]:
         assert main(["export", "model", *OWN, *arguments]) == 2 and message in capsys.readouterr().err

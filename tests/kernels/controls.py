@@ -2,7 +2,7 @@ import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
-from hqnn_jax.kernels import favourable_labels, fidelity_kernel
+from hqnn_jax.kernels import favorable_labels, fidelity_kernel
 
 
 def labelled_tables(n_rows):
@@ -12,6 +12,6 @@ def labelled_tables(n_rows):
     quantum, classical = fidelity_kernel("iqp", x, bandwidth=2), rbf_kernel(x, gamma=1)
     smooth = classical @ rng.normal(size=n_rows)
     return {
-        "quantum": (x, favourable_labels(quantum, classical, regularization=1)),
+        "quantum": (x, favorable_labels(quantum, classical, regularization=1)),
         "rbf": (x, (smooth > np.median(smooth)).astype(int)),
     }

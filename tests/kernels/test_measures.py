@@ -5,7 +5,7 @@ from scipy import linalg
 from sklearn.metrics.pairwise import rbf_kernel
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.kernels import alignment, concentration, favourable_labels, geometric_difference
+from hqnn_jax.kernels import alignment, concentration, favorable_labels, geometric_difference
 
 X = np.random.default_rng(0).normal(size=(20, 3))
 NARROW, WIDE = rbf_kernel(X, gamma=1), rbf_kernel(X, gamma=0.1)
@@ -29,7 +29,7 @@ def test_the_geometric_difference_and_its_labels_follow_their_definitions():
     # These scores make the classical model g² times as complex as the quantum one, the most possible.
     classical, quantum = (scores @ np.linalg.solve(K, scores) for K in (WIDE + 1e-3 * np.eye(20), NARROW))
     assert classical / quantum == pytest.approx(values[-1])
-    assert np.mean(favourable_labels(NARROW, WIDE) == (scores > np.median(scores))) in (0, 1)
+    assert np.mean(favorable_labels(NARROW, WIDE) == (scores > np.median(scores))) in (0, 1)
 
 
 def test_a_kernel_differs_from_itself_by_one_even_where_it_is_singular():

@@ -121,7 +121,9 @@ def test_a_full_disk_loses_nothing(saved, tmp_path, monkeypatch):
     [("record.json", 0), ("rows.npz", 0), ("fits/dataset0-condition0-split1-seed0.npz", 1)],
 )
 @pytest.mark.parametrize("kept", [0, 0.5])
-def test_a_truncated_file_is_named_and_written_again(saved, folder, name, n_retrained, kept, monkeypatch, caplog):
+def test_a_truncated_file_is_named_and_written_again(
+    saved, folder, name, n_retrained, kept, monkeypatch, caplog
+):
     os.truncate(folder / name, int(kept * (folder / name).stat().st_size))
     with pytest.raises(InputError, match=f"{Path(name).name} is cut short"):
         load_record(folder)

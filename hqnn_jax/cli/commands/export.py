@@ -21,7 +21,7 @@ def export(
     *,
     row: Annotated[int | None, option("Write the program for this row, from 1.", metavar="N")] = None,
     angles: Annotated[bool, option("Write each row's inputs to the program, as CSV.", "--angles")] = False,
-    group: Annotated[
+    readout_group: Annotated[
         int | None, option("Which program, from 0, if the readouts need several.", metavar="N")
     ] = None,
     out: Annotated[Path | None, option("Write here, not to standard output.", metavar="FILE")] = None,
@@ -33,8 +33,10 @@ def export(
         raise InputError(
             "--row, --angles and the options for reading need DATA; name a file after the model."
         )
-    if angles and (row is not None or group is not None):
-        raise InputError("--angles writes every row, and suits every group; leave out --row and --group.")
+    if angles and (row is not None or readout_group is not None):
+        raise InputError(
+            "--angles writes the inputs of every program, so leave out --row and --readout-group."
+        )
     if out is not None:
         check_output(out, model, data, circuit=circuit)
     from hqnn_jax.data.new_rows import read_new_rows
@@ -43,7 +45,7 @@ def export(
 
     trained = open_model(model, circuit)
     if data is None:
-        text = to_openqasm(trained, group=group)
+        text = to_openqasm(trained, readout_group=readout_group)
     else:
         rows = read_new_rows(data, trained.choices, **table.keywords())
         print_findings(rows.notes)
@@ -54,7 +56,7 @@ def export(
             raise InputError(f"{data} has {len(X):,} rows; choose one with --row 1, or ask for --angles.")
         else:
             check_count("--row", number := 1 if row is None else row, most=len(X))
-            text = to_openqasm(trained, X[number - 1 : number], group=group)
+            text = to_openqasm(trained, X[number - 1 : number], readout_group=readout_group)
     if out is None:
         sys.stdout.write(text)
     else:

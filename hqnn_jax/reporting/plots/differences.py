@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from hqnn_jax.errors import check_choice
 from hqnn_jax.experiments import Contrast
@@ -28,6 +29,8 @@ _COLOURS = {
     "equivalent": look(2).colour,
     "open": "#5d636b",
 }
+_THIN: dict[str, Any] = {"linewidth": 1.3, "marker": "|"}
+_THICK: dict[str, Any] = {"linewidth": 4, "solid_capstyle": "butt"}
 
 # {what the legend says: an artist that shows it}
 Entries = dict[str, Any]
@@ -99,11 +102,12 @@ def _draw(axes: Axes, rows: dict[int, Contrast], axis: str) -> Entries:
     entries: Entries = {}
     for place, row in rows.items():
         colour = _COLOURS[row.tone]
-        [thin] = axes.plot(row.interval, [place] * 2, color=colour, linewidth=1.3, marker="|")
-        entries[f"{row.confidence * 100:.4g}% interval"] = thin
+        axes.plot(row.interval, [place] * 2, color=colour, **_THIN)
+        # The legend explains the shapes, so it takes no outcome's colour.
+        entries[f"{row.confidence * 100:.4g}% interval"] = Line2D([], [], color=INK, **_THIN)
         if (near := row.equivalence_interval) is not None:
-            [thick] = axes.plot(near, [place] * 2, color=colour, linewidth=4, solid_capstyle="butt")
-            entries[f"{(2 * row.confidence - 1) * 100:.4g}% interval"] = thick
+            axes.plot(near, [place] * 2, color=colour, **_THICK)
+            entries[f"{(2 * row.confidence - 1) * 100:.4g}% interval"] = Line2D([], [], color=INK, **_THICK)
         axes.plot(row.mean_difference, place, "o", color=INK, markerfacecolor="white", mew=1.3, markersize=5)
         if row.outcome:
             beside = axes.get_yaxis_transform()
