@@ -1,9 +1,11 @@
 import importlib
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
+from hqnn_jax.cli import main
 from hqnn_jax.experiments import load_experiment
 
 ROOT = Path(__file__).parents[1]
@@ -19,11 +21,27 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for number, code in enumerate(blocks(page, "python"), 1):
         exec(compile(code, f"{page.name}, example {number}", "exec", dont_inherit=True), namespace)
+
+
+@pytest.mark.slow
+def test_every_command_of_the_guide_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    guide = ROOT / "docs" / "index.md"
+    writes_table, circuit = blocks(guide, "python")
+    exec(writes_table, {})
+    Path("mine.py").write_text(circuit)
+    for line in "".join(blocks(guide, "sh")).splitlines():
+        arguments = shlex.split(line.removeprefix("hqnn-jax "))
+        shorter = {"decide": ["--max-fits", "20"], "compare": ["--folds", "3"]}.get(arguments[0], [])
+        assert main([*arguments, *shorter]) == 0, (line, capsys.readouterr().err)
+    for name in ["run/report.html", "run/paper.tex", "circuit.qasm", "angles.csv"]:
+        assert Path(name).stat().st_size
 
 
 def test_the_documented_experiment_file_loads(tmp_path):

@@ -25,6 +25,7 @@ def classifier(**settings):
 
 
 @pytest.mark.parametrize("kind", [HybridClassifierEstimator, HybridRegressorEstimator])
+@pytest.mark.slow
 def test_scikit_learns_checks(kind, monkeypatch):
     # The checks compile for a dozen shapes of table, so here a linear model stands in for the circuit.
     # `python -m tests.benchmarks.estimator_checks` runs them on the real defaults.

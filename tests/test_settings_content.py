@@ -82,6 +82,7 @@ def test_content_tells_objects_of_one_name_apart(make):
     assert {difference.certain for difference in differences(make(1), make(2))} == {True}
 
 
+@pytest.mark.slow
 def test_a_description_is_the_same_in_another_process():
     script = f"import json, {__name__} as t; print(json.dumps([t.describe(m(1)) for m in t.MAKERS.values()]))"
     printed = subprocess.check_output(

@@ -1,8 +1,9 @@
 """The `hqnn-jax` command. Commands import what is heavy only when they run, so that help is quick."""
 
+import gc
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -47,13 +48,14 @@ _STUDIES: dict[str, Callable[..., Any]] = {
 }
 
 _USER_MISTAKE = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status. It finishes its files even if printing fails."""
     results: Any = GuardedStream(sys.stdout)
     notes: Any = GuardedStream(sys.stderr)
-    with redirect_stdout(results), redirect_stderr(notes):
+    with redirect_stdout(results), redirect_stderr(notes), _collecting_seldom():
         status = _run(arguments)
     # A reader that leaves early, as `head` does, has all that it wants.
     if results.failure is None or isinstance(results.failure, BrokenPipeError):
@@ -64,6 +66,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         file=notes,
     )
     return status or _USER_MISTAKE
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Imports and tracing make many objects that stay, and Python would scan them for over a second."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _run(arguments: Sequence[str] | None) -> int:

@@ -113,7 +113,8 @@ class DataOptions(FileOptions):
         from hqnn_jax.data.columns.names import IfPresent
 
         lists = given(drop=self.drop, categorical=self.categorical) if len(sources) > 1 else {}
-        lenient = dataclasses.replace(self, **{role: IfPresent(names) for role, names in lists.items()})
+        optional: dict[str, Any] = {role: IfPresent(names) for role, names in lists.items()}
+        lenient = dataclasses.replace(self, **optional)
         datasets: dict[str, Dataset] = {}
         for dataset in map(lenient.load, sources):
             # Files in different folders may share a name, and none may be lost to that.

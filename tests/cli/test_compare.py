@@ -34,6 +34,7 @@ def test_compare_prints_a_table_and_a_verdict(toy, capsys):
     assert "positive class" in err
 
 
+@pytest.mark.slow
 def test_json_out_and_rerun_in_a_new_process(toy, tmp_path, capsys):
     folder = str(tmp_path / "record")
     assert main(["compare", toy, *SMALL, "--json", "--out", folder]) == 0
@@ -107,6 +108,7 @@ def test_help_loads_neither_jax_nor_pennylane():
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs SIGINT")
+@pytest.mark.slow
 def test_ctrl_c_says_how_to_resume(toy, tmp_path):
     folder = tmp_path / "record"
     endless = [*COMMAND, "compare", toy, *SMALL, "--seeds", "5000", "--out", folder]
@@ -121,6 +123,7 @@ def test_ctrl_c_says_how_to_resume(toy, tmp_path):
         load_record(folder)
 
 
+@pytest.mark.slow
 def test_drop_applies_to_the_files_that_have_the_column(tmp_path, capsys):
     first, second = write(tmp_path / "first.csv", *table()), tmp_path / "second.csv"
     second.write_text((tmp_path / "first.csv").read_text().replace("a,b,c,d", "a,b,Duration,e"))

@@ -41,6 +41,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_comparison_with_every_control_and_sweep_is_recorded_and_rerun(folder, capsys):
     sweeps = ["--noise", "0.05", "--shots", "50", "--controls", "matched,separable,frozen"]
     compare = ["compare", "data.csv", *OWN, *SHORT, *sweeps, "--folds", "2", "--out", "run", "--json"]
@@ -84,7 +85,7 @@ def test_qiskit_gives_the_saved_models_predictions(capsys):
         (["data.csv", "--row", "91"], "at most 90"),
         (["data.csv", "--row", "0"], "at least 1"),
         (["--row", "1"], "need DATA"),
-        (["--readout-group", "1"], "readout_group must be"),
+        (["--readout-group", "1"], "readout_group can be at most 0"),
         (["--out", "code.py"], "is an input"),
     ]:
         assert main(["export", "model", *OWN, *arguments]) == 2 and message in capsys.readouterr().err

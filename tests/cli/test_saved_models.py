@@ -37,6 +37,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_new_process_predicts_identically_from_raw_columns_in_any_order(folder):
     table = customers()
     shuffled = table[["plan", "id", "age"]].rename(columns=str.upper)

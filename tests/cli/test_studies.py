@@ -30,6 +30,7 @@ def printed_json(capsys, *arguments):
     return json.loads(capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_fraud_prints_rows_and_its_record_reruns(cards, tmp_path, capsys):
     # The shapes are those of the library's test, so the compiled code is shared.
     small = ["--qubits", "2", "--folds", "3", "--epochs", "12", "--lr", "0.1", "--rules", "grid"]

@@ -73,6 +73,7 @@ def test_a_command_runs_with_no_standard_output():
         assert main(["--version"]) == 0
 
 
+@pytest.mark.slow
 def test_a_damaged_compilation_cache_heals(tmp_path):
     code = """
 import jax, numpy

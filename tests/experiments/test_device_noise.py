@@ -32,6 +32,7 @@ def experiment(p):
     return Experiment({"toy": (X, Y)}, {"hybrid": condition}, splits=Folds(2))
 
 
+@pytest.mark.slow
 def test_a_record_belongs_to_one_noise_model(tmp_path):
     record = run(experiment(0.2), tmp_path)
     for fit in record.fits.values():

@@ -183,6 +183,7 @@ def test_copies_of_a_test_row_add_no_evidence_if_they_are_one_group(tmp_path):
     assert row_variance(1) > 0
 
 
+@pytest.mark.slow
 def test_a_test_file_gives_a_verdict_from_toml_and_from_the_command_line(tmp_path, capsys):
     two_files(tmp_path)
     (tmp_path / "e.toml").write_text(

@@ -74,6 +74,7 @@ def test_decide_says_yes_on_labels_that_favour_the_quantum_kernel_and_only_there
     assert answers["rbf"]["answer"] != "yes" and answers["rbf"]["mean_difference"] < 0
 
 
+@pytest.mark.slow
 def test_the_fourier_control_learns_several_classes():
     classes = np.digitize(X[:, 0], [-1.5, 1.5])
     conditions = {"hybrid": SerialHybrid(Circuit(2, 1, entangler="none")), "controls": ["fourier"]}

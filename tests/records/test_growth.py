@@ -89,6 +89,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_growing_leaves_a_whole_record_and_every_fit(tmp_path, monkeypatch):
     small, larger = run(quick(), tmp_path / "small"), quick(conditions=BOTH)
     fresh, trained = run(larger, tmp_path / "fresh"), watch_training(monkeypatch)
@@ -173,6 +174,7 @@ def test_rounds_in_memory_compile_once_and_keep_the_limits_of_each_condition(mon
     assert_same_fits(grown, rerun_benchmark(grown, last.datasets).record)
 
 
+@pytest.mark.slow
 def test_a_tuned_record_grows_in_wide_batches(tmp_path, monkeypatch):
     def tuned(names, n_seeds, rates=(0.01, 0.1)):
         tuning = Tuning(2, {name: {"lr": rates} for name in names}, inner_folds=2)

@@ -82,6 +82,7 @@ def test_loading_lists_changed_packages_and_refuses_a_newer_format(folder):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and SIGKILL")
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_scores_and_repeats_no_finished_fit(tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", killed_runs.__name__, tmp_path], check=True)
     unbroken = run(killed_runs.experiment())

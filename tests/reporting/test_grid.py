@@ -21,7 +21,7 @@ NAMES = ["<b>first", "[bold]second", "third"]
 def result():
     """The first control tells nothing, and the second clearly wins."""
     conditions = {"hybrid": NoisyColumn(3), "control": NoisyColumn(3), "trees": NoisyColumn(0)}
-    datasets = {name: table(seed) for seed, name in enumerate(NAMES)}
+    datasets = {name: table(seed, 800) for seed, name in enumerate(NAMES)}
     return read_result(hq.run(hq.Experiment(datasets, conditions, analysis=Comparison())))
 
 

@@ -22,6 +22,8 @@ from tests.reporting.samples import (
     with_a_diverged_fit,
 )
 
+pytestmark = pytest.mark.slow
+
 MODELS = ("hybrid", "control")
 
 

@@ -3,6 +3,7 @@ import pickle
 
 import jax
 import numpy as np
+import pytest
 from jax.extend.backend import get_backend
 
 from hqnn_jax import training
@@ -16,6 +17,7 @@ def live_programs():
     return len(get_backend().live_executables())
 
 
+@pytest.mark.slow
 def test_old_programs_are_freed_and_the_users_are_kept(monkeypatch):
     monkeypatch.setattr(bounded_jit, "MOST_TRACES", 4)
     theirs, model = jax.jit(lambda x: x + 1), MLP(())

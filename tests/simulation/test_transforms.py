@@ -76,6 +76,7 @@ def test_layers_stay_whole_without_a_transform(monkeypatch):
 
 
 @pytest.mark.parametrize(("noise", "method"), [(NOISE, "parameter-shift"), (READOUT, "best")])
+@pytest.mark.slow
 def test_a_model_trains_under_a_noise_model(noise, method):
     x, params = jnp.array([[0.3, 1.1], [0.9, -0.4]]), {"params": {"weights": jnp.asarray(WEIGHTS)}}
 

@@ -147,6 +147,7 @@ def test_a_state_too_large_for_the_metric_is_refused():
         (NETWORK, {"optimizer": optax.lbfgs(), "batch_size": 1000}),
     ],
 )
+@pytest.mark.slow
 def test_each_trains_and_is_recorded(model, settings, tmp_path):
     recipe = Recipe(max_epochs=10, **settings)
     conditions = {"model": hq.Condition(model, recipe=recipe)}

@@ -78,6 +78,7 @@ def test_prediction_runs_one_circuit_a_row_across_chunks_and_blocks():
     np.testing.assert_allclose(logits, predict_logits(VQC(model.circuit), params, x), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_runner_sends_no_jobs_for_padding_or_spare_places():
     device, model = on_hardware()
     condition = Condition(model, recipe=Recipe(max_epochs=2, batch_size=16), oversample=False)

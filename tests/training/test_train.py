@@ -82,7 +82,7 @@ def test_a_scaled_target_is_predicted_in_its_own_units():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"fit_data": (FIT[0] * 1e300, FIT[1])}, "no finite float32"),
+        ({"fit_data": (FIT[0] * 1e300, FIT[1])}, "not a finite float32"),
         ({"fit_data": (FIT[0], FIT[1] + 0.5)}, "not a class code"),
         ({"validation_data": (FIT[0], 0 * FIT[1])}, "only one class"),
         ({"validation_data": (FIT[0], FIT[1][:5])}, "200 validation rows"),

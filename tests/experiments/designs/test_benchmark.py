@@ -135,6 +135,7 @@ def test_several_datasets_and_models():
     assert "Friedman" in str(result)
 
 
+@pytest.mark.slow
 def test_further_controls_are_trained_and_judged():
     result = benchmark(controls=("matched", "separable", "frozen"), n_seeds=1)
     sizes = {row["model"]: row["n_parameters"] for row in result.rows}

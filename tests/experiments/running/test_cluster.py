@@ -10,6 +10,8 @@ from hqnn_jax.experiments.running import cluster as on_dask
 from hqnn_jax.experiments.running.worker import Worker
 from tests.experiments.toys import HYBRID, RECIPE, assert_same_fits, experiment
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster():

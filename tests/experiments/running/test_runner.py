@@ -99,6 +99,7 @@ def test_renaming_a_dataset_changes_no_score(record):
     np.testing.assert_array_equal(renamed.scores()["renamed"], record.scores()["toy"])
 
 
+@pytest.mark.slow
 def test_vmapped_fits_equal_the_same_fits_one_by_one():
     hybrids = experiment(conditions={"hybrid": Condition(HYBRID, recipe=RECIPE)}, n_seeds=2)
     batched = run(hybrids, fits_per_batch=5)
@@ -106,6 +107,7 @@ def test_vmapped_fits_equal_the_same_fits_one_by_one():
     assert_close_fits(batched, run(hybrids))
 
 
+@pytest.mark.slow
 def test_fits_spread_over_devices_that_do_not_divide_them(tmp_path, record):
     script = f"""
 import jax

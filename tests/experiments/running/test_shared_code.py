@@ -18,6 +18,8 @@ from hqnn_jax.models import MLP, VQC, ParallelHybrid
 from hqnn_jax.settings.description import describe, rebuild
 from tests.experiments.toys import HYBRID, NETWORK, RECIPE, assert_same_fits, experiment, table
 
+pytestmark = pytest.mark.slow
+
 DECAYING = replace(RECIPE, weight_decay=0.01)
 SMALL = PoolShape(Capacity(200, 40, 50), 4)
 

@@ -51,6 +51,7 @@ def test_a_better_model_in_the_context_is_named_after_a_yes():
     assert [(row["n_splits"], row["n_seeds"]) for row in result.rows[2:]] == [(4, 1)] * 2
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_answer_and_reruns(ahead, tmp_path):
     killed = subprocess.run([sys.executable, "-m", learners.__name__, tmp_path], timeout=900, check=False)
     assert killed.returncode == -signal.SIGKILL
@@ -150,6 +151,7 @@ def test_the_default_limit_falls_with_the_epochs_that_fits_take():
     assert 600 == limit(1) > limit(150) > limit(300) > limit(10_000) == 80
 
 
+@pytest.mark.slow
 def test_the_command_answers_reports_and_reruns(tmp_path, capsys):
     path, folder = tmp_path / "toy.csv", tmp_path / "run"
     np.savetxt(path, np.column_stack(table()), fmt="%.6g", delimiter=",", header="a,b,c,d,y", comments="")

@@ -22,6 +22,8 @@ from hqnn_jax.models import count_parameters, published_shnn
 from hqnn_jax.storage import to_json
 from tests.experiments.designs.studies.samples import card_table, with_failure
 
+pytestmark = pytest.mark.slow
+
 TABLE = card_table()
 X, Y = TABLE.drop(columns="Class"), TABLE["Class"].to_numpy()
 

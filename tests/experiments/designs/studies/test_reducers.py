@@ -20,6 +20,8 @@ from hqnn_jax.storage import to_json
 from tests.experiments.designs.studies.samples import wide_table, with_failure
 from tests.experiments.toys import without_fits
 
+pytestmark = pytest.mark.slow
+
 X, Y = wide_table()
 SMALL = {"n_qubits": 2, "n_splits": 3, "n_repeats": 1, "n_trees": 8, "exploratory_splits": 2}
 # Logistic regression alone compiles nothing.

@@ -90,6 +90,7 @@ def test_both_hybrids_have_the_same_control(n_features):
     assert first == second
 
 
+@pytest.mark.slow
 def test_the_command_runs_on_real_tables_and_keeps_copies_together(tmp_path, capsys):
     options = ["--tables", "Glass", "--models", "kernel", "--max-fits", "20", "--out", str(tmp_path)]
     assert main(["study", "suite", *options, "--json"]) == 0
