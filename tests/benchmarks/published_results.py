@@ -4,8 +4,9 @@ Run `python -m tests.benchmarks.published_results RESULTS.csv [--models ...] [--
 
 RESULTS.csv is made from the results in XanaduAI/qml-benchmarks (Apache-2.0), with the columns dataset, model,
 best_settings (as in "C=1.0; repeats=1"), test_accuracy, sd_over_5_seeds and grid_hours. The tables are
-generated here. The two fidelity kernels repeat the grid search, and the others run at the published settings.
-Small tables come first. With --out, finished rows are kept, and a later run adds to them.
+generated here. The two fidelity kernels repeat the grid search, and the others run at the published settings,
+with the same random numbers. Small tables come first. With --out, finished rows are kept, and a later run
+adds to them.
 """
 
 import argparse
@@ -154,7 +155,9 @@ def projected_model(table, published):
     x, duration = padded(table.angles(), 6, 10), published["t"] * d / steps
     circuit, accuracies = heisenberg_circuit(x.shape[1], steps), []
     for seed in SEEDS:
-        start = random_angles(np.random.default_rng(seed), circuit)
+        rng = np.random.default_rng(seed)
+        rng.integers(100_000)  # The published runs drew a seed for their SVM first.
+        start = rng.uniform(0, 2 * np.pi, circuit.weight_shape)
         vectors = np.asarray(bloch_vectors(circuit, x, bandwidth=duration, weights=start))
         vectors = vectors[:, : d + 1].reshape(N_ROWS, -1)
         svm = SVC(C=published["C"], gamma=published["gamma_factor"] / (d * vectors[TRAIN].var()))
@@ -167,8 +170,22 @@ def has_settled(count, losses):
     return (count > 2 * WINDOW) & (abs(later.mean() - earlier.mean()) <= later.std() / (2 * WINDOW**0.5))
 
 
+def published_draws(start, seed):
+    """The first weights and the batches of a published run: each draw has a key of its own, from NumPy."""
+    rng = np.random.default_rng(seed)
+
+    def keys(count):
+        return jax.vmap(jax.random.key)(rng.integers(1_000_000, size=count))
+
+    # They ran in 64 bits, on a JAX that still had its older random numbers.
+    with jax.enable_x64(True), jax.threefry_partitionable(False):
+        params = jax.tree.map(np.float32, start(lambda: keys(1)[0]))
+        batches = jax.vmap(lambda key: jax.random.choice(key, TRAIN, (BATCH,)))(keys(MOST_STEPS))
+    return params, np.asarray(batches)
+
+
 def trainer(start, score, loss):
-    """A function from a generator, a rate and a table to the test accuracy after training with Adam."""
+    """A function from a seed, a rate and a table to the test accuracy after training with Adam."""
 
     def objective(params, x, y):
         scores = score(params, x)
@@ -194,8 +211,8 @@ def trainer(start, score, loss):
         first = 0, jnp.zeros(2 * WINDOW), adam.init(params), params, jnp.zeros(BATCH)
         return jax.lax.while_loop(lambda s: (s[0] < most_steps) & ~has_settled(*s[:2]), step, first)[-2:]
 
-    def train(rng, rate, x, y):
-        params, batches = jax.tree.map(np.float32, start(rng)), rng.choice(TRAIN, (MOST_STEPS, BATCH))
+    def train(seed, rate, x, y):
+        params, batches = published_draws(start, seed)
         params = descend(params, rate, x[batches], y[batches], MOST_STEPS)[0]
         # One step whose update is dropped gives test scores, without compiling the circuit again.
         parts = (np.broadcast_to(rows, batches.shape) for rows in np.resize(TEST, (2, BATCH)))
@@ -205,8 +222,8 @@ def trainer(start, score, loss):
     return train
 
 
-def random_angles(rng, circuit):
-    return rng.uniform(0, 2 * np.pi, circuit.weight_shape)
+def random_angles(key, circuit):
+    return 2 * np.pi * jax.random.uniform(key, circuit.weight_shape)
 
 
 def readouts(circuit, weights, x):
@@ -223,8 +240,9 @@ def dressed_trainer(d, layers):
 
     circuit = CircuitFunction(gates, n_qubits=d, weight_shape=(layers, d))
 
-    def start(rng):
-        return random_angles(rng, circuit), rng.normal(size=(d, d)) / d, rng.normal(size=(2, d)) / d
+    def start(new_key):
+        weights = random_angles(new_key(), circuit)
+        return weights, *(jax.random.normal(new_key(), (outputs, d)) / d for outputs in (d, 2))
 
     def score(params, x):
         weights, encoder, head = params
@@ -242,14 +260,14 @@ def variational_trainer(d, layers, repeats):
 
     circuit = CircuitFunction(gates, n_qubits=d, weight_shape=(layers, d, 3))
     return trainer(
-        lambda rng: random_angles(rng, circuit),
+        lambda new_key: random_angles(new_key(), circuit),
         lambda weights, x: readouts(circuit, weights, x)[:, 0],
         lambda margin: (1 - margin) / 2,
     )
 
 
 def over_seeds(train, x, y, published):
-    return [train(np.random.default_rng(seed), published["learning_rate"], x, y) for seed in SEEDS], ""
+    return [train(seed, published["learning_rate"], x, y) for seed in SEEDS], ""
 
 
 def dressed_model(table, published):

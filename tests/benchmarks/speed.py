@@ -67,15 +67,21 @@ def engine(model, batch=BATCH):
 
 
 def scaling():
-    designs = [(qubits, 2, BATCH) for qubits in (4, 8, 12, 16, 32)]
-    designs += [(8, layers, BATCH) for layers in (1, 4, 8, 16)] + [
-        (8, 2, batch) for batch in (32, 2048, 16384)
-    ]
-    print("qubits layers   rows engine        ms/step  compile s")
-    for qubits, layers, batch in designs:
-        model = SerialHybrid(Circuit(qubits, layers))
-        compiling, seconds = race({"": adam_steps(model.apply, start(model), *rows(20, batch))}, rounds=3)
-        figures = f"{np.median(seconds['']) / 20 * 1e3:8.3f} {compiling['']:10.1f}"
+    designs = [(qubits, 2, BATCH) for qubits in (8, 12, 16, 32)]
+    designs += [(8, layers, BATCH) for layers in (1, 4, 8, 16)]
+    designs += [(8, 2, batch) for batch in (32, 2048, 16384)]
+    models = {design: SerialHybrid(Circuit(*design[:2])) for design in designs}
+    compiling, seconds = race(
+        {
+            design: adam_steps(model.apply, start(model), *rows(20, design[2]))
+            for design, model in models.items()
+        }
+    )
+    print("qubits layers   rows engine        ms/step  times the first  compile s")
+    for design, model in models.items():
+        qubits, layers, batch = design
+        ratio = np.median(seconds[design] / seconds[designs[0]])
+        figures = f"{np.median(seconds[design]) / 20 * 1e3:8.3f} {ratio:16.2f} {compiling[design]:10.1f}"
         print(f"{qubits:6} {layers:6} {batch:6} {engine(model, batch):12} {figures}", flush=True)
 
 
