@@ -236,7 +236,9 @@ def _name_wires(tape: QuantumScript) -> tuple:
 def _plain_gates(tape: QuantumScript) -> tuple:
     """The gates that `default.mixed` would show to a transform, so that a noise model means the same."""
     return preprocess.decompose(
-        tape, lambda op: default_mixed.stopping_condition(op) or not op.has_decomposition, name=NAME
+        tape,
+        lambda op: default_mixed.stopping_condition(op) if op.has_decomposition else is_native(op),
+        name=NAME,
     )
 
 

@@ -47,6 +47,13 @@ def test_gates(gate, error, message, measured):
         circuit()
 
 
+@pytest.mark.parametrize("gate", [qml.QubitDensityMatrix(np.eye(2) / 2, 0), qml.Displacement(0.1, 0, 0)])
+def test_the_pipeline_alone_refuses_what_cannot_run(gate):
+    """That is how PennyLane's device suite, and other tools, ask what a device supports."""
+    with pytest.raises(DeviceError, match="not supported"):
+        DEVICE.preprocess_transforms()([qml.tape.QuantumScript([gate])])
+
+
 @pytest.mark.parametrize(
     ("gate", "good"),
     [
