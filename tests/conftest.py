@@ -1,5 +1,7 @@
+import math
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -12,6 +14,17 @@ def pytest_configure(config):
     if folder and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol():
+    """Old programs are freed only between tests, since some tests count what is compiled."""
+    from hqnn_jax.simulation import bounded_jit  # JAX must load after its cache is set.
+
+    if bounded_jit._KEPT._n_traces > bounded_jit.MOST_TRACES:
+        bounded_jit._KEPT.count_trace()
+    with mock.patch.object(bounded_jit, "MOST_TRACES", math.inf):
+        return (yield)
 
 
 @pytest.fixture(scope="session")
