@@ -20,9 +20,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.data import TableEncoder
-from hqnn_jax.data.checks.inspection import inspect_frame
 from hqnn_jax.data.estimator_input import checked_data, checked_rows, taking_any_table
-from hqnn_jax.data.splitting.validation import hold_out
+from hqnn_jax.data.inspection import inspect_frame
+from hqnn_jax.data.splits import hold_out
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.evaluation import PlattScaler
 from hqnn_jax.kernels.classifier import KernelClassifier

@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hqnn_jax.data.checks.inspection import inspect_dataset
     from hqnn_jax.data.dataset import Dataset
+    from hqnn_jax.data.encoding import TableEncoder
     from hqnn_jax.data.imbalance import (
         class_counts,
         class_weights,
@@ -17,16 +17,16 @@ if TYPE_CHECKING:
         stratified_kfold,
         stratified_split,
     )
+    from hqnn_jax.data.inspection import inspect_dataset
     from hqnn_jax.data.loading import as_dataset, load_dataset, read_table
-    from hqnn_jax.data.preprocessing.encoding import TableEncoder
-    from hqnn_jax.data.preprocessing.oversampling import oversample_fold
-    from hqnn_jax.data.preprocessing.reducers import (
+    from hqnn_jax.data.preparation import oversample_fold
+    from hqnn_jax.data.reducers import (
         AngleScaler,
         ForestImportanceReducer,
         ForestProximityReducer,
         PCAReducer,
     )
-    from hqnn_jax.data.splitting.splits import Folds, ForwardFolds, HoldoutFolds, Split
+    from hqnn_jax.data.splits import Folds, ForwardFolds, HoldoutFolds, Split
 
 __all__ = [
     "AngleScaler",
@@ -58,14 +58,14 @@ __all__ = [
 # scikit-learn takes longer to import than a table takes to read, so a module loads when it is first used.
 _MODULES = {
     "dataset": "Dataset",
-    "preprocessing.encoding": "TableEncoder",
+    "encoding": "TableEncoder",
     "imbalance": "class_counts class_weights imbalance_ratio imbalance_report pos_weight resample "
     "sample_weights stratified_kfold stratified_split",
-    "checks.inspection": "inspect_dataset",
+    "inspection": "inspect_dataset",
     "loading": "as_dataset load_dataset read_table",
-    "preprocessing.oversampling": "oversample_fold",
-    "preprocessing.reducers": "AngleScaler ForestImportanceReducer ForestProximityReducer PCAReducer",
-    "splitting.splits": "Folds ForwardFolds HoldoutFolds Split",
+    "preparation": "oversample_fold",
+    "reducers": "AngleScaler ForestImportanceReducer ForestProximityReducer PCAReducer",
+    "splits": "Folds ForwardFolds HoldoutFolds Split",
 }
 
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from hqnn_jax.data import PCAReducer, TableEncoder
 from hqnn_jax.data.estimator_input import checked_data, checked_rows, taking_any_table
-from hqnn_jax.data.preprocessing.preparation import apply_steps
+from hqnn_jax.data.preparation import apply_steps
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.findings import Finding, FitWarning, Report
 from hqnn_jax.kernels import machines

@@ -8,7 +8,7 @@ import numpy as np
 
 from hqnn_jax.data import Dataset, TableEncoder
 from hqnn_jax.data.dataset import refuse_given_split
-from hqnn_jax.data.splitting.validation import hold_out, lacking, strata_of
+from hqnn_jax.data.splits import hold_out, lacking, strata_of
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.train import train_model

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from hqnn_jax import watching
-from hqnn_jax.data.preprocessing.preparation import Part, apply_steps, fit_steps, prepare_targets
+from hqnn_jax.data.preparation import Part, apply_steps, fit_steps, prepare_targets
 from hqnn_jax.errors import InputError
 from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.models.nnx_model import as_linen

@@ -4,8 +4,8 @@ import pytest
 from sklearn.metrics import roc_curve
 
 from hqnn_jax.data import as_dataset, inspect_dataset
-from hqnn_jax.data.checks.leakage import single_column_scores
 from hqnn_jax.data.dataset import identical_rows
+from hqnn_jax.data.inspection import single_column_scores
 
 N = 400
 RANDOM = np.random.default_rng(0)

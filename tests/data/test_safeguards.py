@@ -12,7 +12,7 @@ import pytest
 import xlsxwriter
 
 from hqnn_jax.data import AngleScaler, TableEncoder, as_dataset, inspect_dataset, load_dataset
-from hqnn_jax.data.checks.inspection import inspect_frame
+from hqnn_jax.data.inspection import inspect_frame
 from hqnn_jax.errors import InputError
 
 N = 200

@@ -9,7 +9,7 @@ from sklearn.model_selection import (
 )
 
 from hqnn_jax.data import Folds, ForwardFolds, HoldoutFolds, as_dataset
-from hqnn_jax.data.splitting.grouping import deal_groups
+from hqnn_jax.data.splits import deal_groups
 from hqnn_jax.errors import InputError
 
 

@@ -9,7 +9,7 @@ from hqnn_jax.cli.output import print_findings, print_json, say
 def inspect(data: Data, *, table: DataOptions, json: Json = False) -> None:
     """Show how a table reads, and warn of what would bias a comparison."""
     from hqnn_jax.data import inspect_dataset
-    from hqnn_jax.data.checks.summary import summarise, summary_text
+    from hqnn_jax.data.inspection import summarise, summary_text
 
     dataset = table.load(data)
     findings = [*dataset.notes, *inspect_dataset(dataset)]

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hqnn_jax.data import Dataset, oversample_fold, sample_weights
-from hqnn_jax.data.preprocessing.preparation import fresh_copy
+from hqnn_jax.data.preparation import fresh_copy
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.split_rows import FitSetup
 from hqnn_jax.experiments.spec.boosters import limit_boosters

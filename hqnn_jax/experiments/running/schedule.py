@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split, inspect_dataset
-from hqnn_jax.data.splitting.given import goes_forward, is_given, leak_findings
+from hqnn_jax.data.given_splits import goes_forward, is_given, leak_findings
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.unused_settings import setting_findings, splitter_findings

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from hqnn_jax.data.splitting.given import goes_forward, names_validation_rows
+from hqnn_jax.data.given_splits import goes_forward, names_validation_rows
 from hqnn_jax.experiments.running import seeds
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.schedule import Capacity, capacity

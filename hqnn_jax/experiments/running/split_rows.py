@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hqnn_jax.data import Dataset, Split, TableEncoder
-from hqnn_jax.data.preprocessing.preparation import Part, TargetScale, apply_steps, fit_steps, prepare_targets
-from hqnn_jax.data.splitting.validation import shuffle_within, strata_of
+from hqnn_jax.data.preparation import Part, TargetScale, apply_steps, fit_steps, prepare_targets
+from hqnn_jax.data.splits import shuffle_within, strata_of
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.spec.experiment import Condition

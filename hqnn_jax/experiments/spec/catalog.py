@@ -22,7 +22,7 @@ from sklearn import (
 )
 
 from hqnn_jax import data
-from hqnn_jax.data.splitting.given import GivenSplit, ScikitLearnSplits
+from hqnn_jax.data.given_splits import GivenSplit, ScikitLearnSplits
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview
 from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl

@@ -8,7 +8,7 @@ import flax.linen as nn
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
 from hqnn_jax.data import Dataset, Folds, Split, as_dataset
-from hqnn_jax.data.splitting.given import splitter_for
+from hqnn_jax.data.given_splits import splitter_for
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.analysis.overview import Overview
 from hqnn_jax.experiments.analysis.result import Analysis

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 from hqnn_jax.controls import CONTROLS
 from hqnn_jax.data import Dataset, Folds, load_dataset
-from hqnn_jax.data.splitting.given import SCIKIT_LEARN_SPLITTERS
+from hqnn_jax.data.given_splits import SCIKIT_LEARN_SPLITTERS
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview

@@ -15,7 +15,7 @@ from scipy import special
 from hqnn_jax.data import TableEncoder
 from hqnn_jax.data.columns.choices import Choices, Declared
 from hqnn_jax.data.new_rows import as_fitted
-from hqnn_jax.data.preprocessing.preparation import apply_steps
+from hqnn_jax.data.preparation import apply_steps
 from hqnn_jax.errors import InputError
 from hqnn_jax.training.core.forward import CHUNK_SIZE, predict_logits
 from hqnn_jax.training.core.rows import as_numbers, check_finite

@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 import hqnn_jax as hq
 from hqnn_jax.data import as_dataset, stratified_split
-from hqnn_jax.data.splitting.validation import shuffle_within
+from hqnn_jax.data.splits import shuffle_within
 from hqnn_jax.evaluation import corrected_resampled_ttest, matthews_corrcoef
 from hqnn_jax.experiments import FitKey
 from hqnn_jax.experiments.designs.decide.answer import answer_for

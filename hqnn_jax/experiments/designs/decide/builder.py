@@ -9,7 +9,7 @@ import flax.linen as nn
 
 from hqnn_jax.controls import CONTROLS
 from hqnn_jax.data import Dataset, Folds
-from hqnn_jax.data.splitting.given import splitter_for
+from hqnn_jax.data.given_splits import splitter_for
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.designs.decide.analysis import Decision
 from hqnn_jax.experiments.designs.decide.context import context_learners

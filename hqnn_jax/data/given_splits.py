@@ -12,8 +12,7 @@ from sklearn import model_selection
 
 from hqnn_jax.data.columns.ordering import TRAINING, VALIDATION
 from hqnn_jax.data.dataset import Dataset
-from hqnn_jax.data.splitting.splits import Folds, ForwardFolds, Split, hold_out_fold
-from hqnn_jax.data.splitting.validation import lacking
+from hqnn_jax.data.splits import Folds, ForwardFolds, Split, hold_out_fold, lacking
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.findings import Finding
 

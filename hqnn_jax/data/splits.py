@@ -3,15 +3,14 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 from hqnn_jax.data.dataset import Dataset
-from hqnn_jax.data.splitting.grouping import deal_groups
-from hqnn_jax.data.splitting.validation import hold_out_groups, lacking, strata_of
+from hqnn_jax.data.imbalance import stratified_split
 from hqnn_jax.errors import InputError, check_count
 
 
@@ -223,3 +222,85 @@ def _checked(dataset: Dataset, splits: list[Split]) -> list[Split]:
                     f"they fall in {cause}; use fewer folds (--folds) or add rows."
                 )
     return splits
+
+
+def hold_out(
+    strata: np.ndarray, share: float, seed: int, groups: Any = None, times: Any = None
+) -> np.ndarray:
+    """A mask of about `share` of the rows: the latest ones, whole groups, or else a stratified draw."""
+    if times is not None:
+        if groups is not None:
+            raise InputError("The latest rows cannot also keep groups whole; use --time or groups, not both.")
+        return times > np.quantile(times, 1 - share, method="lower")
+    if groups is not None:
+        return hold_out_groups(strata, groups, round(1 / share), np.random.RandomState(seed % 2**32))
+    return np.isin(np.arange(len(strata)), stratified_split(strata, share, seed)[1])
+
+
+def hold_out_groups(
+    strata: np.ndarray, groups: np.ndarray, n_folds: int, random: np.random.RandomState
+) -> np.ndarray:
+    """A mask of whole groups, about one row in `n_folds`."""
+    folds = deal_groups(groups, strata, n_folds, random)
+    return folds == most_typical_fold(folds, strata, n_folds)
+
+
+def shuffle_within(strata: np.ndarray, seed: int) -> np.ndarray:
+    """A random order of the rows, in which each place keeps its stratum.
+
+    >>> strata = np.array([0, 1, 0, 0, 1])
+    >>> strata[shuffle_within(strata, seed=0)]
+    array([0, 1, 0, 0, 1])
+    """
+    order = np.empty(len(strata), int)
+    order[np.argsort(strata, kind="stable")] = np.lexsort(
+        [np.random.RandomState(seed).rand(len(order)), strata]
+    )
+    return order
+
+
+def strata_of(dataset: Dataset) -> np.ndarray:
+    """What a split keeps in proportion: the classes. The rows of a regression are all of one kind."""
+    return np.zeros(dataset.n_samples, int) if dataset.task == "regression" else dataset.y
+
+
+def lacking(dataset: Dataset, rows: np.ndarray) -> str | None:
+    """What these rows lack to train or score a model, in words; None if nothing."""
+    y = dataset.y[rows]
+    if len(absent := np.setdiff1d(np.arange(len(dataset.classes)), y)):
+        return f"no row of class {dataset.classes[absent[0]]!r}"
+    return None if len(y) else "no rows"
+
+
+def deal_groups(groups: np.ndarray, y: np.ndarray, n_folds: int, random: np.random.RandomState) -> np.ndarray:
+    """The fold of each row."""
+    groups = pd.factorize(groups)[0]
+    counts = _class_counts(groups, y, groups.max() + 1)
+    totals = np.maximum(counts.sum(axis=0), 1)
+    shuffled = random.permutation(len(counts))
+    shares = counts[shuffled] / totals
+    order = np.lexsort([*shares.T, -shares.max(axis=1)])
+    kinds = np.split(order, np.flatnonzero(np.diff(shares[order], axis=0).any(axis=1)) + 1)
+    load = np.zeros((n_folds, len(totals)))
+    fold_of_group = np.empty(len(counts), dtype=int)
+    for members in kinds:
+        share = shares[members[0]]
+        # What the j-th further group of this kind adds to a fold's sum of squared class shares.
+        cost = (load @ share)[:, None] + np.arange(len(members)) * (share @ share)
+        cost += 1e-9 * (share @ share) * load.sum(axis=1, keepdims=True)  # ties go to the emptier fold
+        folds = np.argsort(cost, axis=None, kind="stable")[: len(members)] // len(members)
+        fold_of_group[shuffled[members]] = folds
+        load += np.bincount(folds, minlength=n_folds)[:, None] * share
+    return random.permutation(n_folds)[fold_of_group][groups]
+
+
+def most_typical_fold(folds: np.ndarray, y: np.ndarray, n_folds: int) -> int:
+    """The fold nearest to a fair share of every class; one filled by a huge group validates poorly."""
+    counts = _class_counts(folds, y, n_folds)
+    unfairness = np.abs(counts / np.maximum(counts.sum(axis=0), 1) - 1 / n_folds).sum(axis=1)
+    return int(np.lexsort([unfairness, (counts == 0).sum(axis=1)])[0])
+
+
+def _class_counts(parts: np.ndarray, y: np.ndarray, n_parts: int) -> np.ndarray:
+    n_classes = y.max() + 1
+    return np.bincount(parts * n_classes + y, minlength=n_parts * n_classes).reshape(n_parts, n_classes)

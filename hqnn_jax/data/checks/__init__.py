@@ -1,1 +1,0 @@
-"""What a dataset holds, and what in it would bias a comparison."""

@@ -1,1 +1,0 @@
-"""The steps that are learnt from the fit rows."""

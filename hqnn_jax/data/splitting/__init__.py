@@ -1,1 +1,0 @@
-"""Dividing rows into fit, validation and test rows."""
