@@ -10,7 +10,7 @@ def keep_compiled_code() -> None:
     """Turn on JAX's compilation cache, in the user's cache folder unless JAX has been given another."""
     import jax
 
-    from hqnn_jax.data.downloads import cache_folder
+    from hqnn_jax.data.builtin import cache_folder
 
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.columns.choices import Choices
+from hqnn_jax.data.columns.table import Choices
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Report
 

@@ -9,11 +9,15 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from hqnn_jax.data.columns.cells import Notation, typed_column, unit_of
-from hqnn_jax.data.columns.choices import Declared
+from hqnn_jax.data.columns.cells import Declared, Notation, typed_column, unit_of
 from hqnn_jax.data.columns.names import category_key, column_names, find_columns
-from hqnn_jax.data.columns.pooling import MOST_CATEGORIES, category_counts, kept_categories, pooling_notes
-from hqnn_jax.data.columns.table import table_of
+from hqnn_jax.data.columns.table import (
+    MOST_CATEGORIES,
+    category_counts,
+    kept_categories,
+    pooling_notes,
+    table_of,
+)
 from hqnn_jax.data.remedies import errors_without_flags, without_flags
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.findings import Finding, Report

@@ -10,8 +10,7 @@ import pandas as pd
 
 from hqnn_jax.data.columns.cells import MISSING, Notation, as_argument
 from hqnn_jax.data.columns.names import category_key, folded, listed, quoted
-from hqnn_jax.data.columns.pooling import pooled_columns
-from hqnn_jax.data.columns.table import table_of
+from hqnn_jax.data.columns.table import pooled_columns, table_of
 from hqnn_jax.data.dataset import Dataset, identical_rows
 from hqnn_jax.data.remedies import errors_without_flags, without_flags
 from hqnn_jax.findings import Finding, Report

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from hqnn_jax.data.columns.cells import Notation, as_argument
-from hqnn_jax.data.columns.choices import Choices
 from hqnn_jax.data.columns.names import find_columns
-from hqnn_jax.data.columns.table import RawTable, table_of
+from hqnn_jax.data.columns.table import Choices, RawTable, table_of
 from hqnn_jax.data.readers.files import find_file, read_file
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.roles import readable_notes

@@ -11,8 +11,7 @@ from hqnn_jax.data.columns.cells import Notation, as_argument, distinct_cells
 from hqnn_jax.data.columns.labels import read_labels
 from hqnn_jax.data.columns.names import find_columns, several
 from hqnn_jax.data.columns.ordering import join_groups, read_groups, read_test_folds, read_times
-from hqnn_jax.data.columns.pooling import pooled_columns
-from hqnn_jax.data.columns.table import RawTable
+from hqnn_jax.data.columns.table import RawTable, pooled_columns
 from hqnn_jax.data.dataset import Dataset, identical_rows
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding, Report

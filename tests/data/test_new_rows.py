@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from hqnn_jax.data import load_dataset, read_table
-from hqnn_jax.data.columns.choices import Choices
+from hqnn_jax.data.columns.table import Choices
 from hqnn_jax.data.new_rows import as_fitted, read_new_rows
 from hqnn_jax.errors import InputError
 

@@ -5,12 +5,11 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.columns.choices import Declared
 from hqnn_jax.data.columns.names import PLAIN_NUMBER, category_key, folded, listed, quoted, tidy
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
@@ -35,6 +34,21 @@ _AMOUNT = re.compile(
 )
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
 _TRUTH = {"false": 0.0, "true": 1.0}
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a column holds. No guess overrides it.
+
+    Attributes:
+        kind: Numbers or categories.
+        values: Categories that are taken as written, even if they look like a gap.
+        unit: The unit that its numbers may carry: "" for none, and None for any one unit.
+    """
+
+    kind: Literal["numbers", "categories"]
+    values: tuple[str, ...] = ()
+    unit: str | None = None
 
 
 @dataclass(frozen=True)

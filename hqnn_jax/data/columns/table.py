@@ -1,17 +1,52 @@
 """A table as a file or an array gave it, before any column has a role."""
 
+import dataclasses
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.columns.cells import MISSING, Notation, typed_column, unit_of
-from hqnn_jax.data.columns.choices import Choices, Declared
+from hqnn_jax.data.columns.cells import MISSING, Declared, Notation, typed_column, unit_of
 from hqnn_jax.data.columns.names import column_names, tidy
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """How a table was read, so that new rows can be read alike.
+
+    Attributes:
+        features: What each feature held.
+        columns: All columns in their order, with the `target` and those that were left out.
+        skip_rows: The lines above a table that has no header. A header is found by its names.
+        missing, decimal, separator, encoding, header, sheet: As in `load_dataset`, given or detected.
+    """
+
+    features: Mapping[str, Declared] = field(default_factory=dict)
+    columns: tuple[str, ...] = ()
+    target: str | None = None
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_rows: int = 0
+    sheet: str | None = None
+
+    def to_state(self) -> dict[str, Any]:
+        """The choices as plain values."""
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """The choices that `to_state` described."""
+        features = {name: Declared(**column) for name, column in state["features"].items()}
+        return cls(**{**state, "features": features})
+
 
 _MOST_CELLS_FROM_SPARSE = 1_000_000_000
 
@@ -107,3 +142,44 @@ def _frame_of(X: Any) -> pd.DataFrame:
         )
     names = list(getattr(X, "columns", [None] * array.shape[1]))
     return pd.DataFrame(array, columns=column_names(names), copy=False).infer_objects()
+
+
+MOST_CATEGORIES = 20
+
+
+def category_counts(values: pd.Categorical) -> np.ndarray:
+    """The number of gaps, and then the rows of each category."""
+    return np.bincount(values.codes.astype(np.intp) + 1, minlength=len(values.categories) + 1)
+
+
+def kept_categories(counts: np.ndarray, most: int) -> np.ndarray:
+    """Places in `counts`. Past `most`, the last encoded column is left for all the rarest."""
+    seen = np.flatnonzero(counts)
+    if len(seen) <= most:
+        return seen
+    return np.sort(seen[np.argsort(-counts[seen], kind="stable")[: most - 1]])
+
+
+def pooling_notes(name: str, values: pd.Categorical, most: int = MOST_CATEGORIES) -> list[Finding]:
+    """A note if any categories are pooled, which is a warning if most rows are."""
+    counts = category_counts(values)
+    kept = kept_categories(counts, most)
+    n_pooled = len(values) - int(counts[kept].sum())
+    if not n_pooled:
+        return []
+    return [
+        Finding(
+            "CATEGORIES_POOLED",
+            "warning" if 2 * n_pooled > len(values) else "info",
+            f"Column {name!r} has {np.count_nonzero(counts):,} categories. Models see the {len(kept)} most "
+            f"frequent, and all the others ({n_pooled:,} of {len(values):,} rows) as one.",
+            "If they matter, replace them by broader categories or by numbers that describe them.",
+            name,
+        )
+    ]
+
+
+def pooled_columns(X: pd.DataFrame) -> list[Finding]:
+    """The notes for all of a typed table's columns."""
+    names = [name for name, kind in X.dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
+    return [note for name in names for note in pooling_notes(name, X[name].array)]

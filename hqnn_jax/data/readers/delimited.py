@@ -8,13 +8,21 @@ import numpy as np
 import pandas as pd
 
 from hqnn_jax.data.columns.cells import Notation, split_amount
-from hqnn_jax.data.columns.choices import Choices
 from hqnn_jax.data.columns.names import column_names, positions_of, quoted
-from hqnn_jax.data.columns.table import RawTable
+from hqnn_jax.data.columns.table import Choices, RawTable
 from hqnn_jax.data.readers.engine import Workspace, read_rows, sniff_separator, workspace
-from hqnn_jax.data.readers.fitted_top import find_fitted_top, names_by_position
-from hqnn_jax.data.readers.layout import Layout, Top, find_top
-from hqnn_jax.data.readers.lines import blanked, first_lines, split_rows, unaligned, with_empty_rows
+from hqnn_jax.data.readers.layout import (
+    Layout,
+    Top,
+    blanked,
+    find_fitted_top,
+    find_top,
+    first_lines,
+    names_by_position,
+    split_rows,
+    unaligned,
+    with_empty_rows,
+)
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 

@@ -98,7 +98,7 @@ def _read(
     if layout.sheet is not None:
         raise InputError(f"--sheet goes with an Excel workbook, and {file} is not one; leave it out.")
     if suffix in _PARQUET:
-        from hqnn_jax.data.readers.parquet import read_parquet
+        from hqnn_jax.data.readers.engine import read_parquet
 
         unused = ["separator", "encoding", "header", "skip_rows"]
         return _noting_unused(read_parquet(path, file), layout, "a Parquet file", unused)

@@ -1,14 +1,18 @@
 """Where a table starts in its file, and whether its first row holds names."""
 
+import csv
+import dataclasses
 import itertools
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from hqnn_jax.data.columns.cells import MISSING_AMONG_NUMBERS, Notation, split_amount
-from hqnn_jax.data.columns.choices import Choices
-from hqnn_jax.data.columns.names import folded, listed, tidy
+from hqnn_jax.data.columns.names import column_names, folded, listed, tidy, unnamed
+from hqnn_jax.data.columns.table import Choices
 from hqnn_jax.errors import InputError, check_count
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -204,3 +208,174 @@ def padded_header(header: Row, width: int, data: list[Row], file: str) -> list[s
             "fields; fix it, or pass --skip-rows or --separator."
         )
     return names[:width]
+
+
+_HEAD_LINES = 200
+_BLANK_LINE = re.compile(r"[^\S\t]*\x1a?\n?")
+_EMPTY_ROW = re.compile(r'(?:[\s,;|\x1a]|"")*')
+
+
+def blanked(lines: Iterable[str], layout: Layout) -> Iterator[str]:
+    """Skipped and empty rows become empty lines, which keeps the numbering.
+
+    A row of empty cells stays if it is to be predicted.
+    """
+    empty = _EMPTY_ROW if layout.fitted is None else _BLANK_LINE
+    for number, line in enumerate(lines):
+        yield "\n" if number < (layout.skip_rows or 0) or empty.fullmatch(line) else line
+
+
+def unaligned(lines: Iterable[str], separator: str | None) -> Iterator[str]:
+    """Where spaces part the fields, a run of them counts as one."""
+    return (" ".join(line.split()) + "\n" for line in lines) if separator == " " else iter(lines)
+
+
+def with_empty_rows(lines: Iterable[str], separator: str, width: int) -> Iterator[str]:
+    """Rows of empty cells at the table's width. In a single column, a blank line above a row is one too."""
+    empty, blanks = separator.join(['""'] * width) + "\n", 0
+    for line in lines:
+        if line == "\n" or (line.isspace() and separator not in line):
+            blanks += 1
+            continue
+        yield from [empty if width == 1 else "\n"] * blanks
+        blanks = 0
+        yield empty if _EMPTY_ROW.fullmatch(line) and line.count(separator) != width - 1 else line
+
+
+def first_lines(lines: Iterator[str]) -> list[str]:
+    """Enough lines to find the layout. They are taken from `lines`."""
+    head, filled = [], 0
+    for line in lines:
+        head.append(line)
+        filled += line != "\n"
+        if filled == _HEAD_LINES:
+            break
+    return head
+
+
+def split_rows(head: Iterable[str], separator: str, file: str) -> Iterator[Row]:
+    """The rows in these lines."""
+    reader, line = csv.reader(unaligned(head, separator), delimiter=separator, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            if cells:
+                yield Row(cells, line, reader.line_num)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"Line {line} of {file} has a quote that is never closed, or a huge field; fix it."
+        ) from error
+
+
+_SEPARATORS = (",", ";", "\t", "|")
+
+
+def find_fitted_top(
+    head: list[str], file: str, layout: Layout, notation: Notation, sniff: Callable[[], str]
+) -> tuple[str, Top]:
+    """The separator and the top: by the model's column names, or else by its columns' positions."""
+    fitted = layout.fitted or Choices()
+    if layout.header is not False and fitted.features:
+        tried = [layout.delimiter] if layout.delimiter else [fitted.separator, *_SEPARATORS]
+        for separator in filter(None, dict.fromkeys(tried)):
+            if top := _named_top(head, separator, file, fitted):
+                return separator, top
+    separator = layout.delimiter or _saved_separator(head, file, fitted) or sniff()
+    rows = list(split_rows(head, separator, file))
+    header = fitted.header if layout.header is None else layout.header
+    if header is False and fitted.columns:
+        return separator, _placed_top(rows, file, layout, fitted, notation)
+    if fitted.columns and layout.header is None:
+        _check_named(rows, file, fitted)
+    return separator, find_top(
+        _filled_rows(rows) or rows, file, dataclasses.replace(layout, header=header), notation
+    )
+
+
+def names_by_position(width: int, file: str, fitted: Choices) -> list[str]:
+    """Without a header, the columns are the training table's: all, all but the target, or the features."""
+    unlabelled = [name for name in fitted.columns if name != fitted.target]
+    for names in (list(fitted.columns), unlabelled, list(fitted.features)):
+        if len(names) == width:
+            return names
+    names = [unnamed(position) for position in range(1, width + 1)]
+    if fitted.features.keys() <= set(names):
+        return names
+    raise InputError(
+        f"{file} has {width} columns and no header, but the model was fitted on {len(fitted.columns)}; "
+        "give the same columns in the same order, with or without the target."
+    )
+
+
+def _named_top(head: list[str], separator: str, file: str, fitted: Choices) -> Top | None:
+    wanted, rows = {folded(name) for name in fitted.features}, []
+    with suppress(InputError):  # under a wrong separator, a whole line may be one huge field
+        rows = list(split_rows(head, separator, file))
+    start = next((position for position, row in enumerate(rows) if _holds_names(row, wanted)), None)
+    if start is None:
+        return None
+    header, below = rows[start], rows[start + 1 :]
+    data = _filled_rows(below)
+    width = _usual_width(data or [header])
+    return Top(
+        _filled_rows(rows[:start]), padded_header(header, width, data, file), width, data, header.last_line
+    )
+
+
+def _holds_names(row: Row, wanted: set[str]) -> bool:
+    # R leaves the row names' column out of the header, so a header may be one field short.
+    if len(row.cells) + 1 < len(wanted) or wanted.isdisjoint(map(folded, row.cells)):
+        return False
+    return any(wanted <= set(map(folded, column_names(cells))) for cells in (row.cells, ["", *row.cells]))
+
+
+def _check_named(rows: list[Row], file: str, fitted: Choices) -> None:
+    cells = {folded(name) for row in rows for name in column_names(row.cells)}
+    if cells.isdisjoint(map(folded, fitted.features)):
+        raise InputError(
+            f"No line at the top of {file} names the model's columns ({listed(list(fitted.features), 3)}); "
+            "add a header, or pass --no-header if the columns are in the training table's order."
+        )
+
+
+def _saved_separator(head: list[str], file: str, fitted: Choices) -> str | None:
+    """The training file's separator, unless it does not part these rows."""
+    if fitted.separator is None:
+        return None
+    width = _usual_width(list(split_rows(head, fitted.separator, file)))
+    return fitted.separator if width >= len(fitted.features) else None
+
+
+def _placed_top(rows: list[Row], file: str, layout: Layout, fitted: Choices, notation: Notation) -> Top:
+    """The lines that were skipped in the training file are skipped again, but never a row of data."""
+    width = _usual_width(_filled_rows(rows) or rows)
+    names = names_by_position(width, file, fitted)
+    skipped = fitted.skip_rows if layout.skip_rows is None else 0
+    titles = [row for row in rows if row.last_line <= skipped]
+    start = max(
+        (k + 1 for k, row in enumerate(titles) if not _is_data(row, names, fitted, notation)), default=0
+    )
+    above = rows[start].first_line - 1 if start < len(rows) else rows[-1].last_line
+    return Top(_filled_rows(rows[:start]), None, width, _filled_rows(rows[start:]), above)
+
+
+def _is_data(row: Row, names: list[str], fitted: Choices, notation: Notation) -> bool:
+    if (
+        len(row.cells) != len(names)
+        or not _filled_rows([row])
+        or is_prose(row, len(names))
+        or counts_up(row.cells)
+    ):
+        return False
+    numeric = {name for name, column in fitted.features.items() if column.kind == "numbers"}
+    no_numbers = notation.gaps | MISSING_AMONG_NUMBERS | {"true", "false"}
+    cells = (tidy(cell) for name, cell in zip(names, row.cells, strict=True) if name in numeric)
+    return all(split_amount(cell) or folded(cell) in no_numbers for cell in cells)
+
+
+def _filled_rows(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if any(map(str.strip, row.cells))]
+
+
+def _usual_width(rows: list[Row]) -> int:
+    return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]

@@ -13,7 +13,8 @@ import numpy as np
 from scipy import special
 
 from hqnn_jax.data import TableEncoder
-from hqnn_jax.data.columns.choices import Choices, Declared
+from hqnn_jax.data.columns.cells import Declared
+from hqnn_jax.data.columns.table import Choices
 from hqnn_jax.data.new_rows import as_fitted
 from hqnn_jax.data.preparation import apply_steps
 from hqnn_jax.errors import InputError

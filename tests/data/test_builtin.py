@@ -11,8 +11,7 @@ import zipfile
 import pytest
 
 from hqnn_jax.data import load_dataset
-from hqnn_jax.data.builtin import BUILT_IN
-from hqnn_jax.data.downloads import Download
+from hqnn_jax.data.builtin import BUILT_IN, Download
 from hqnn_jax.errors import InputError
 
 CHURN = b"Complains,Churn\r\n0,0\r\n1,1\r\n0,1\r\n"
