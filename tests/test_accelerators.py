@@ -10,12 +10,12 @@ import pytest
 
 from hqnn_jax import run
 from hqnn_jax.circuits import Backend, Circuit, Noise
-from hqnn_jax.circuits.inert.probe import probe
+from hqnn_jax.circuits.inert import probe
 from hqnn_jax.experiments.running import batching, worker
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.records.record import FitRecord
-from hqnn_jax.simulation.adapter.bridges import on_numpy
-from hqnn_jax.simulation.precision import float64_on_cpu
+from hqnn_jax.simulation.adapter.derivatives import on_numpy
+from hqnn_jax.simulation.arrays import float64_on_cpu
 from hqnn_jax.training.core.compiling import unoptimised
 from hqnn_jax.training.core.traces import equations
 from tests.experiments.toys import NETWORK, experiment

@@ -2,10 +2,9 @@
 
 from hqnn_jax.circuits.backend import Backend
 from hqnn_jax.circuits.circuit import Circuit
-from hqnn_jax.circuits.encodings import Encoding, register_encoding
-from hqnn_jax.circuits.entanglers import Ansatz, register_ansatz
 from hqnn_jax.circuits.function import CircuitFunction
 from hqnn_jax.circuits.geometry import metric_tensor
+from hqnn_jax.circuits.layers import Ansatz, Encoding, register_ansatz, register_encoding
 from hqnn_jax.circuits.noise import Noise
 
 __all__ = [

@@ -1,23 +1,34 @@
-"""The description of a circuit."""
+"""The description of a circuit: its gates, and where its weights start."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
 
-from hqnn_jax.circuits.encodings import Encoding, encode, resolve_encoding, takes_batches
-from hqnn_jax.circuits.entanglers import Ansatz, entangle, resolve_entangler, weight_shape
 from hqnn_jax.circuits.function import (
     MAX_QUBITS,
     CircuitFunction,
+    check_init,
     function_operations,
     function_takes_batches,
 )
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
-from hqnn_jax.circuits.initial import check_init
-from hqnn_jax.circuits.readout.observables import Observable, observables_of, resolve_readout
+from hqnn_jax.circuits.layers import (
+    Ansatz,
+    Encoding,
+    encode,
+    entangle,
+    resolve_encoding,
+    resolve_entangler,
+    takes_batches,
+    weight_shape,
+)
+from hqnn_jax.circuits.observables import Observable, observables_of, resolve_readout
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.simulation.device import GateLayer
 
@@ -172,3 +183,30 @@ def _layers(circuit: Circuit, uploads: Sequence[Any], weights: Any) -> list[Oper
         if stride:
             ops += entangle(entangler, weights, range(index * stride, (index + 1) * stride), circuit.n_qubits)
     return ops
+
+
+def starts_normal(circuit: AnyCircuit) -> bool:
+    return circuit.init != "uniform" and not callable(circuit.init)
+
+
+def initial_spread(circuit: AnyCircuit) -> np.ndarray:
+    """The standard deviation of each weight of a circuit that `starts_normal`."""
+    shape = circuit.weight_shape
+    if not isinstance(circuit.init, str):
+        return np.full(shape, circuit.init)
+    n_layers = getattr(circuit, "n_layers", shape[0] if len(shape) > 1 else 1)
+    later = np.indices(shape)[0] if circuit.init == "per_layer" else np.zeros(shape)
+    return np.pi / np.sqrt(circuit.n_qubits * (n_layers + later))
+
+
+def initial_weights(circuit: AnyCircuit, key: jax.Array, dtype: Any) -> jax.Array:
+    """One draw of the circuit's weights."""
+    shape = circuit.weight_shape
+    if starts_normal(circuit):
+        return initial_spread(circuit).astype(dtype) * jax.random.normal(key, shape, dtype)
+    if not callable(circuit.init):
+        return jax.random.uniform(key, shape, dtype, maxval=2 * np.pi)
+    weights = jnp.asarray(circuit.init(key, shape), dtype)
+    if weights.shape != shape:
+        raise InputError(f"init(key, shape) must return weights of shape {shape}, not {weights.shape}.")
+    return weights

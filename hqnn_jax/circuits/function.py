@@ -5,6 +5,7 @@ import inspect
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
@@ -14,9 +15,8 @@ import pennylane as qml
 from pennylane.operation import Operator, StatePrepBase
 
 from hqnn_jax.circuits.gates import expanded, is_batchable, is_gate, name_of, recorded_script
-from hqnn_jax.circuits.initial import check_init
-from hqnn_jax.circuits.readout.observables import Observable, observables_of, resolve_readout
-from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.circuits.observables import Observable, observables_of, resolve_readout
+from hqnn_jax.errors import InputError, check_choice, check_count
 
 MAX_QUBITS = 512
 _MAX_NUMBERS = 60_000
@@ -73,6 +73,14 @@ class CircuitFunction:
     def n_readouts(self) -> int:
         """The numbers that come out."""
         return len(self.observables)
+
+
+def check_init(init: Any, names: Sequence[str]) -> None:
+    """Raise unless `init` is one of `names`, a standard deviation or a function."""
+    if isinstance(init, str):
+        check_choice("init", init, names)
+    elif not (callable(init) or (isinstance(init, Real) and 0 <= float(init) < math.inf)):
+        raise InputError(f"init is a standard deviation, so it must be 0 or more, not {init!r}.")
 
 
 def _check_signature(fn: Any) -> None:

@@ -11,10 +11,9 @@ import numpy as np
 from hqnn_jax.circuits import Backend
 from hqnn_jax.circuits.backend import OWN_DEVICE, device_name, is_simulator
 from hqnn_jax.circuits.circuit import AnyCircuit
-from hqnn_jax.circuits.execution import readouts
-from hqnn_jax.circuits.inert.probe import probe
+from hqnn_jax.circuits.execution import plan_run, readouts
+from hqnn_jax.circuits.inert import probe
 from hqnn_jax.circuits.noise import has_gate_noise
-from hqnn_jax.circuits.planning import plan_run
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.findings import Finding, Report
 from hqnn_jax.models.inspection import LayerUse, layer_weights, only_layer

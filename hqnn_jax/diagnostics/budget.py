@@ -1,6 +1,6 @@
-"""What training would cost on quantum hardware."""
+"""What training would cost on quantum hardware, and which gates a gradient has to pass through."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,16 +8,18 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import pennylane as qml
+from jax.custom_derivatives import SymbolicZero
 from pennylane.operation import Operator
 
 from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.execution import noisy_operations
 from hqnn_jax.circuits.gates import expanded
-from hqnn_jax.circuits.readout.observables import commuting_groups, wires_of, words_of
+from hqnn_jax.circuits.observables import commuting_groups, wires_of, words_of
 from hqnn_jax.circuits.shift import shift_rules, shiftable
-from hqnn_jax.diagnostics.dependence import differentiated, encoded_layers
 from hqnn_jax.errors import InputError, check_choice, check_count
-from hqnn_jax.models.inspection import LayerUse, as_model, quantum_layers
+from hqnn_jax.models import VQC, ParallelHybrid, QuantumLayer, SerialHybrid, skipping_circuits
+from hqnn_jax.models.inspection import LayerUse, as_model, quantum_layers, trace_layout
+from hqnn_jax.models.layers import replacing_circuits
 from hqnn_jax.simulation.device import GateLayer
 
 _PRICES = {
@@ -215,3 +217,56 @@ def _connected(gates: list[Operator], wires: set[int]) -> Iterator[tuple[Operato
         elif not reached.isdisjoint(gate.wires):
             reached.update(gate.wires)
             yield gate, 1
+
+
+# A search asks about hundreds of these, so they are not traced.
+_HAS_ENCODER = {SerialHybrid: True, ParallelHybrid: True, VQC: False, QuantumLayer: False}
+
+
+def differentiated(function: Callable[[Any], list[Any]], argument: Any) -> list[bool]:
+    """For each array that `function` returns, whether JAX carries a derivative by `argument` to it."""
+    found: list[bool] = []
+
+    def mark(array: Any, index: int) -> Any:
+        def note(primals: Any, tangents: Any) -> Any:
+            found[index] = not isinstance(tangents[0], SymbolicZero)
+            return primals[0], tangents[0]
+
+        identity = jax.custom_jvp(lambda array: array)
+        identity.defjvp(note, symbolic_zeros=True)
+        return identity(array)
+
+    def marked(argument: Any) -> list[Any]:
+        arrays = function(argument)
+        found.extend([False] * len(arrays))
+        return [mark(array, index) for index, array in enumerate(arrays)]
+
+    jax.eval_shape(lambda argument: jax.jvp(marked, (argument,), (argument,)), argument)
+    return found
+
+
+def encoded_layers(model: nn.Module, n_features: int) -> set[tuple[str, ...]]:
+    """The paths of the quantum layers whose inputs depend on trainable parameters."""
+    if type(model) in _HAS_ENCODER:
+        return {layer.path for layer in trace_layout(model, n_features).layers if _HAS_ENCODER[type(model)]}
+    paths: list[tuple[str, ...]] = []
+    with skipping_circuits():
+        variables = jax.eval_shape(lambda: model.init(jax.random.key(0), jnp.zeros((1, n_features))))
+
+    def layer_inputs(params: Any) -> list[jax.Array]:
+        inputs = []
+
+        def stand_in(layer: QuantumLayer, x: jax.Array, run: Any) -> jax.Array:
+            paths.append(layer.path)
+            inputs.append(x)
+            total = sum(leaf.sum() for leaf in jax.tree.leaves((x, layer.variables.get("params"))))
+            return jnp.full((len(x), layer.circuit.n_readouts), total)
+
+        others = jax.tree.map(jnp.zeros_like, dict(variables))
+        with replacing_circuits(stand_in):
+            x, key = jnp.zeros((1, n_features)), jax.random.key(0)
+            model.apply({**others, "params": params}, x, rngs=key, mutable=True)
+        return inputs
+
+    flags = differentiated(layer_inputs, variables.get("params", {}))
+    return {path for path, flag in zip(paths, flags, strict=True) if flag}

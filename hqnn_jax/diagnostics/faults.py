@@ -7,10 +7,8 @@ import numpy as np
 from scipy.linalg import expm
 
 from hqnn_jax.circuits.circuit import AnyCircuit
-from hqnn_jax.circuits.inert.adjoint import final_state, light_cone
-from hqnn_jax.circuits.inert.probe import Probe, probe
-from hqnn_jax.circuits.inert.search import Reach, reach
-from hqnn_jax.diagnostics.dependence import encoded_layers
+from hqnn_jax.circuits.inert import Probe, Reach, final_state, light_cone, probe, reach
+from hqnn_jax.diagnostics.budget import encoded_layers
 from hqnn_jax.diagnostics.landscape import layer_gradient_variance, meyer_wallach
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.findings import Finding, Report

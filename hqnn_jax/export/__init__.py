@@ -1,7 +1,6 @@
 """A trained circuit, for use outside this package: as a QNode, or as OpenQASM."""
 
 from hqnn_jax.export.openqasm import circuit_angles, to_openqasm
-from hqnn_jax.export.qnode import as_qnode
-from hqnn_jax.export.trained_layer import circuit_inputs
+from hqnn_jax.export.qnode import as_qnode, circuit_inputs
 
 __all__ = ["as_qnode", "circuit_angles", "circuit_inputs", "to_openqasm"]

@@ -13,12 +13,12 @@ from pennylane.operation import Operator
 from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.execution import noisy_operations
 from hqnn_jax.circuits.gates import expanded
-from hqnn_jax.circuits.inert.probe import generic_point
-from hqnn_jax.circuits.readout.observables import Word, as_text, commuting_groups, words_of
+from hqnn_jax.circuits.inert import generic_point
+from hqnn_jax.circuits.observables import Word, as_text, commuting_groups, words_of
 from hqnn_jax.circuits.shift import shiftable
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.export.trained_layer import TrainedLayer, layer_inputs, trained_layer
-from hqnn_jax.simulation.precision import float64_on_cpu
+from hqnn_jax.export.qnode import TrainedLayer, layer_inputs, trained_layer
+from hqnn_jax.simulation.arrays import float64_on_cpu
 
 # PennyLane's gates that the standard library, stdgates.inc, has too. Each is equal up to a global phase.
 _STANDARD = {

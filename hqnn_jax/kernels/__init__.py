@@ -1,13 +1,15 @@
 """Quantum kernels as pure JAX functions, and measures of a Gram matrix."""
 
-from hqnn_jax.kernels.gram import bloch_vectors, fidelity_kernel, projected_kernel
-from hqnn_jax.kernels.measures import (
+from hqnn_jax.kernels.gram import (
     Concentration,
     alignment,
+    bloch_vectors,
     concentration,
     favorable_labels,
+    fidelity_kernel,
     geometric_difference,
     nearest_psd,
+    projected_kernel,
 )
 
 __all__ = [

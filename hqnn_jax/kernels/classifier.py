@@ -20,9 +20,8 @@ from hqnn_jax.data.preparation import apply_steps
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.findings import Finding, FitWarning, Report
 from hqnn_jax.kernels import machines
-from hqnn_jax.kernels.gram import check_positive, gaussian
+from hqnn_jax.kernels.gram import check_positive, gaussian, nearest_psd
 from hqnn_jax.kernels.machines import Linear
-from hqnn_jax.kernels.measures import nearest_psd
 
 # A function from some points to their kernel values with fixed ones.
 KernelTo = Callable[[np.ndarray], np.ndarray]

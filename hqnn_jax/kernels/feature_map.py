@@ -1,10 +1,14 @@
-"""From rows to what a kernel compares: whole states, or the Bloch vector of each qubit."""
+"""From rows to what a kernel compares: the Bloch vector of each qubit, or whole states.
+
+States come in the three forms whose overlaps are cheapest, and hold JAX or NumPy arrays.
+"""
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,15 +18,66 @@ from pennylane.operation import Channel, Operator, StatePrepBase
 
 from hqnn_jax.circuits import Circuit, Encoding, Noise
 from hqnn_jax.circuits.circuit import AnyCircuit, check_width, loads_amplitudes
-from hqnn_jax.circuits.encodings import resolve_encoding
 from hqnn_jax.circuits.execution import noisy_operations, takes_whole_batch
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
+from hqnn_jax.circuits.layers import resolve_encoding
 from hqnn_jax.circuits.noise import end_channels
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.kernels.states import MixedStates, ProductStates, PureStates, States, check_room_for_states
-from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
+from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.simulation.device import GateLayer, JaxDevice
+from hqnn_jax.simulation.planner import MEMORY_LIMIT
+
+
+class ProductStates(NamedTuple):
+    """Wires that no gate joins, with or without noise: Bloch vectors of shape (rows, wires, 3)."""
+
+    values: Any
+
+    def overlaps(self, other: Self) -> Any:
+        pairs = zip(self.values.swapaxes(0, 1), other.values.swapaxes(0, 1), strict=True)
+        return functools.reduce(operator.mul, ((1 + own @ others.T) / 2 for own, others in pairs))
+
+
+class PureStates(NamedTuple):
+    """The real and then the imaginary parts of the amplitudes: (rows, 2 · 2ⁿ).
+
+    Real matrix products run faster than complex ones.
+    """
+
+    values: Any
+
+    def overlaps(self, other: Self) -> Any:
+        a, b, half = self.values, other.values, self.values.shape[1] // 2
+        cross = a[:, :half] @ b[:, half:].T
+        mirrored = cross.T if other is self else a[:, half:] @ b[:, :half].T
+        return (a @ b.T) ** 2 + (cross - mirrored) ** 2
+
+
+class MixedStates(NamedTuple):
+    """Re ρ + Im ρ, flattened: (rows, 4ⁿ). One part is symmetric and one antisymmetric, so both survive."""
+
+    values: Any
+
+    def overlaps(self, other: Self) -> Any:
+        return self.values @ other.values.T
+
+
+States = ProductStates | PureStates | MixedStates
+
+
+def check_memory(what: str, n_bytes: int, remedy: str) -> None:
+    if n_bytes > MEMORY_LIMIT:
+        raise InputError(
+            f"{what} would need about {n_bytes >> 30:,} GiB, and the limit is {MEMORY_LIMIT >> 30} GiB; "
+            f"{remedy}."
+        )
+
+
+def check_room_for_states(n_rows: int, bytes_per_row: int) -> None:
+    remedy = "use fewer qubits or rows, or the projected kernel, which keeps no states"
+    check_memory(f"The states of {n_rows:,} rows", n_rows * bytes_per_row, remedy)
+
 
 _MOST_REPEATS = 100
 

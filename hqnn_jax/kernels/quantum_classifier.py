@@ -13,11 +13,24 @@ from hqnn_jax.circuits.circuit import AnyCircuit, loads_amplitudes
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.findings import Finding
 from hqnn_jax.kernels.classifier import KernelClassifier, KernelTo, RBFKernelClassifier
-from hqnn_jax.kernels.feature_map import FeatureMap, circuit_for, pauli_means, states, without_entanglement
-from hqnn_jax.kernels.gram import check_positive, gaussian, sampled_means, sampled_overlaps
-from hqnn_jax.kernels.measures import Concentration, concentration
-from hqnn_jax.kernels.states import States, check_room_for_states
-from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
+from hqnn_jax.kernels.feature_map import (
+    FeatureMap,
+    States,
+    check_room_for_states,
+    circuit_for,
+    pauli_means,
+    states,
+    without_entanglement,
+)
+from hqnn_jax.kernels.gram import (
+    Concentration,
+    check_positive,
+    concentration,
+    gaussian,
+    sampled_means,
+    sampled_overlaps,
+)
+from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 
 # Rows are simulated in blocks of this size, so that every table and fold shares one compilation.
 _BLOCK_ROWS = 256

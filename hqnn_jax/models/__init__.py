@@ -1,16 +1,24 @@
 """Hybrid models as Linen modules, and the controls they are measured against."""
 
 from hqnn_jax.circuits import Ansatz, Backend, Circuit, CircuitFunction, Encoding, Noise
-from hqnn_jax.models.ablations import disable_quantum_layer, permute_quantum_layer
-from hqnn_jax.models.classical import MLP
-from hqnn_jax.models.controls import classical_baseline, frozen_control, separable_control
-from hqnn_jax.models.fourier import FourierControl, fourier_control
+from hqnn_jax.models.controls import (
+    FourierControl,
+    classical_baseline,
+    fourier_control,
+    frozen_control,
+    separable_control,
+)
 from hqnn_jax.models.hybrids import VQC, ParallelHybrid, SerialHybrid, published_shnn
 from hqnn_jax.models.hybrids import is_hybrid as is_hybrid
-from hqnn_jax.models.inspection import count_parameters, execution_plan
+from hqnn_jax.models.inspection import (
+    count_parameters,
+    disable_quantum_layer,
+    execution_plan,
+    permute_quantum_layer,
+)
+from hqnn_jax.models.layers import MLP, QuantumLayer
+from hqnn_jax.models.layers import skipping_circuits as skipping_circuits
 from hqnn_jax.models.nnx_model import NNXModel
-from hqnn_jax.models.quantum_layer import QuantumLayer
-from hqnn_jax.models.quantum_layer import skipping_circuits as skipping_circuits
 from hqnn_jax.models.summary import circuit_summary
 
 __all__ = [

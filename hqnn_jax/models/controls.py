@@ -1,15 +1,25 @@
 """Models to train beside a hybrid, each lacking one thing that it has."""
 
 import dataclasses
+import inspect
 import itertools
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, TypeVar
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
 
+from hqnn_jax.circuits.circuit import check_width
+from hqnn_jax.circuits.inert import reach
 from hqnn_jax.errors import InputError
-from hqnn_jax.models.classical import MLP
 from hqnn_jax.models.hybrids import ParallelHybrid
 from hqnn_jax.models.inspection import count_parameters, trace_layout
+from hqnn_jax.models.layers import MLP, QuantumLayer, as_rows
+from hqnn_jax.simulation.arrays import HIGHEST
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -58,3 +68,79 @@ def _require_field(model: Any, field: str, control: str) -> None:
             f"{type(model).__name__} has no {control} control, as it has no field {field!r}; "
             "add that field and pass it on to its QuantumLayer."
         )
+
+
+class FourierControl(nn.Module):
+    """`hybrid`, with each `QuantumLayer` replaced by a trainable sum of cosines and sines."""
+
+    hybrid: nn.Module
+    _: KW_ONLY
+    n_outputs: int | None = None
+
+    @nn.compact
+    def __call__(self, x: Any, train: bool = False) -> jax.Array:
+        outputs: dict[str, Any] = {} if self.n_outputs is None else {"n_outputs": self.n_outputs}
+        # In this scope the other layers keep their names, and so start as the hybrid's do from the same key.
+        model = self.hybrid.clone(parent=self.scope, name=None, **outputs)
+        mode = {"train": train} if "train" in inspect.signature(model.__call__).parameters else {}
+        with nn.intercept_methods(_in_place_of_circuits):
+            return model(x, **mode)
+
+
+def fourier_control(model: nn.Module) -> FourierControl:
+    """The same model, with cos(ω·a) and sin(ω·a) of the angles a in place of its circuit.
+
+    A circuit that uploads each angle L times is a sum of such terms, with whole frequencies from −L to L.
+    The control draws as many ω as give it the circuit's number of live weights. If it does as well, the
+    benefit was periodic features, which need no quantum computer.
+    """
+    if not isinstance(model, nn.Module):
+        raise InputError(f"The Fourier control is for a Linen module with a circuit, not {model!r}.")
+    if hasattr(model, "circuit"):
+        _check_spectrum(model.circuit)
+    return FourierControl(model, n_outputs=getattr(model, "n_outputs", None))
+
+
+def _check_spectrum(circuit: Any) -> None:
+    if getattr(circuit, "encoding", None) not in ("angle", "reuploading"):
+        raise InputError(
+            "The Fourier control needs the 'angle' or the 'reuploading' encoding, since only their "
+            "frequencies are known; use the matched control."
+        )
+
+
+def _in_place_of_circuits(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+    if isinstance(context.module, QuantumLayer) and context.method_name == "__call__":
+        return _series(context.module, as_rows(args[0] if args else kwargs["x"]))
+    return method(*args, **kwargs)
+
+
+def _series(layer: QuantumLayer, angles: jax.Array) -> jax.Array:
+    """Each frequency has two weights and feeds one readout. A dense map could afford only a few."""
+    circuit, width = layer.circuit, angles.shape[-1]
+    _check_spectrum(circuit)
+    check_width(circuit, width)
+    live = int(reach(circuit, width).live_weights.sum())
+    count = max(-(-live // 2), circuit.n_readouts)
+    feeds = np.arange(count)[:, None] % circuit.n_readouts == np.arange(circuit.n_readouts)
+    shape = (circuit.n_uploads, width, count)
+    steps = layer.variable("frozen", "frequencies", lambda: _steps(layer.make_rng("params"), shape)).value
+    if circuit.input_scales:
+        steps = steps * layer._weight("input_scales", lambda _: jnp.ones(shape[:2]))[..., None]
+    # As for a circuit, a readout starts well within ±1.
+    spread = math.sqrt(circuit.n_readouts / count) / 2
+    weights = layer._weight("weights", lambda key: spread * jax.random.normal(key, (2, count), angles.dtype))
+    phases = jnp.matmul(angles, steps.sum(axis=0), precision=HIGHEST)
+    terms = weights[0] * jnp.cos(phases) + weights[1] * jnp.sin(phases)
+    return jnp.matmul(terms, feeds.astype(angles.dtype), precision=HIGHEST)
+
+
+def _steps(key: jax.Array, shape: tuple[int, int, int]) -> jax.Array:
+    """What each upload adds to each frequency: −1, 0 or 1, so that their sum is Binomial(2L, ½) − L.
+
+    A frequency of all zeros would only be a bias, so it gives way to the lowest one of one angle.
+    """
+    steps = jax.random.bernoulli(key, 0.5, (2, *shape)).sum(axis=0) - 1
+    lowest = np.zeros(shape)
+    lowest[0, np.arange(shape[2]) % shape[1], np.arange(shape[2])] = 1
+    return jnp.where(steps.sum(axis=0).any(axis=0), steps, lowest).astype(float)

@@ -11,8 +11,16 @@ import jax.numpy as jnp
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.errors import InputError, check_choice, check_count
-from hqnn_jax.models.classical import as_rows, check_head, dense, head, hidden_layers
-from hqnn_jax.models.quantum_layer import QuantumLayer, check_quantum_settings, skipping_circuits
+from hqnn_jax.models.layers import (
+    QuantumLayer,
+    as_rows,
+    check_head,
+    check_quantum_settings,
+    dense,
+    head,
+    hidden_layers,
+    skipping_circuits,
+)
 
 _SQUASHES = {"tanh": jnp.tanh, "sigmoid": jax.nn.sigmoid}
 

@@ -1,7 +1,8 @@
-"""What a model holds and what running it takes, found from shapes alone."""
+"""What a model holds, what running it takes, and what it gives without its circuit's information."""
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -10,10 +11,10 @@ import jax.numpy as jnp
 
 from hqnn_jax.circuits import Backend
 from hqnn_jax.circuits.circuit import AnyCircuit
-from hqnn_jax.circuits.inert.search import count_inert
-from hqnn_jax.circuits.planning import RunPlan, plan_run
+from hqnn_jax.circuits.execution import RunPlan, plan_run
+from hqnn_jax.circuits.inert import count_inert
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.models.quantum_layer import QuantumLayer, replacing_circuits
+from hqnn_jax.models.layers import QuantumLayer, replacing_circuits
 
 
 class ParameterCount(NamedTuple):
@@ -136,3 +137,42 @@ def _trace_layout(model: nn.Module, n_features: int) -> Layout:
         )
     n_parameters = sum(leaf.size for leaf in jax.tree.leaves(variables.get("params", {})))
     return Layout(n_parameters, math.prod(output.shape), tuple(uses.values()))
+
+
+def disable_quantum_layer(
+    model: nn.Module, params: Any, x: Any, *, value: Any = 0.0, **apply_options: Any
+) -> Any:
+    """The model's logits with the circuit's output replaced by `value`: a number, or one per readout.
+
+    An ablation shows what a trained model depends on. It is no control: nothing is trained again, so a loss
+    of score does not mean that a classical layer could not have done the same job.
+    """
+
+    def constant(layer: Any, rows: jax.Array, run: Any) -> jax.Array:
+        return jnp.full((len(rows), layer.circuit.n_readouts), jnp.asarray(value), rows.dtype)
+
+    return apply_replaced(model, params, x, constant, apply_options)
+
+
+def permute_quantum_layer(
+    model: nn.Module, params: Any, x: Any, *, key: jax.Array, **apply_options: Any
+) -> Any:
+    """The model's logits with the circuit's outputs shuffled across the rows of `x`."""
+    return apply_replaced(
+        model, params, x, lambda layer, rows, run: jax.random.permutation(key, run()), apply_options
+    )
+
+
+def apply_replaced(
+    model: nn.Module, params: Any, x: Any, replacement: Callable[..., Any], options: Any
+) -> Any:
+    """`model.apply` with each circuit's output replaced, as in `replacing_circuits`."""
+    quantum_layers(model, jnp.shape(x)[-1])
+
+    def compiled_again(*arguments: Any) -> Any:
+        with jax.disable_jit(False):
+            return replacement(*arguments)
+
+    # A jitted part of a user's module would reuse its unablated trace, or keep the ablated one.
+    with replacing_circuits(compiled_again), jax.disable_jit():
+        return model.apply(params, x, **options)

@@ -1,4 +1,7 @@
-"""The few array operations whose exact form decides how fast XLA runs the engines."""
+"""The array operations whose exact form decides how fast XLA runs the engines, and how precisely."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import jax
 import jax.numpy as jnp
@@ -89,3 +92,19 @@ def materialised(array: Array) -> Array:
 
 
 materialised.defjvp(lambda primals, tangents: (materialised(*primals), tangents[0]))
+
+
+def full_precision() -> AbstractContextManager[None]:
+    """Within it, products that other libraries trace keep all bits. A GPU or TPU would round them."""
+    return jax.default_matmul_precision("highest")
+
+
+@contextmanager
+def float64_on_cpu() -> Iterator[None]:
+    """Within it, JAX computes in 64 bits, and on the CPU, since a TPU has no such numbers."""
+    try:
+        device = jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        device = None  # JAX_PLATFORMS leaves the CPU out.
+    with jax.enable_x64(True), jax.default_device(device):
+        yield

@@ -15,10 +15,10 @@ from pennylane.tape import QuantumScript
 
 from hqnn_jax.errors import check_count
 from hqnn_jax.simulation import planner
-from hqnn_jax.simulation.adapter import bridges, derivatives, evolving
-from hqnn_jax.simulation.adapter.layer import GateLayer
+from hqnn_jax.simulation.adapter import derivatives
 from hqnn_jax.simulation.adapter.lowering import is_native
-from hqnn_jax.simulation.adapter.translation import translate, wire_order
+from hqnn_jax.simulation.adapter.measuring import translate, wire_order
+from hqnn_jax.simulation.adapter.operations import GateLayer
 from hqnn_jax.simulation.planner import MEMORY_LIMIT, Options, Plan
 
 __all__ = ["GateLayer", "JaxDevice", "Plan"]
@@ -108,7 +108,7 @@ class JaxDevice(Device):
         options = {**config.device_options, "keep_layers": last}
         if config.gradient_method not in ("best", "backprop", "adjoint"):
             if circuit is not None:
-                evolving.check_evolutions(circuit, config.gradient_method)
+                derivatives.check_evolutions(circuit, config.gradient_method)
             return replace(config, device_options=options)
         # Either gradient is JAX's to take, so PennyLane must pass the tracers through as for backprop.
         if config.gradient_method == "adjoint":
@@ -189,9 +189,11 @@ def _execute(tape: QuantumScript, options: Options, config: ExecutionConfig) -> 
     if in_jax or "jax" in interfaces:
         values = _results(tape, options)
     elif interfaces & {"autograd", "torch"}:
-        values = _bridged(tape, options, bridges.on_torch if "torch" in interfaces else bridges.on_autograd)
+        values = _bridged(
+            tape, options, derivatives.on_torch if "torch" in interfaces else derivatives.on_autograd
+        )
     else:
-        values = bridges.on_numpy(lambda _: _results(tape, options), [])
+        values = derivatives.on_numpy(lambda _: _results(tape, options), [])
     return values[0] if len(values) == 1 else tuple(values)
 
 
@@ -206,7 +208,7 @@ def _native_results(tape: QuantumScript, options: Options) -> Sequence[jax.Array
 
 def _bridged(tape: QuantumScript, options: Options, bridge: Callable[..., tuple]) -> tuple:
     """The results as a function of the trainable parameters, in their own framework."""
-    tape = evolving.with_open_evolutions(tape)
+    tape = derivatives.with_open_evolutions(tape)
     parameters = tape.get_parameters(trainable_only=False)
     moving = [i for i, value in enumerate(parameters) if qml.math.requires_grad(value)]
     function = derivatives.as_function(partial(_results, options=options), tape, moving)

@@ -13,7 +13,7 @@ from jax.flatten_util import ravel_pytree
 
 from hqnn_jax.circuits.geometry import metric_tensor
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.models.quantum_layer import QuantumLayer, replacing_circuits
+from hqnn_jax.models.layers import QuantumLayer, replacing_circuits
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

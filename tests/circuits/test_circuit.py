@@ -11,12 +11,11 @@ from hqnn_jax.circuits import (
     Circuit,
     Encoding,
     Noise,
-    encodings,
-    entanglers,
+    layers,
     register_ansatz,
     register_encoding,
 )
-from hqnn_jax.circuits.initial import initial_spread
+from hqnn_jax.circuits.circuit import initial_spread
 from hqnn_jax.errors import InputError
 from hqnn_jax.models import SETTINGS_CLASSES, QuantumLayer, circuit_summary, execution_plan
 from hqnn_jax.settings import describe, rebuild
@@ -50,8 +49,8 @@ CONTROLLED = Ansatz(controlled_layers, shape=two_per_layer)
 
 @pytest.fixture
 def empty_registries(monkeypatch):
-    monkeypatch.setattr(encodings, "_registered", {})
-    monkeypatch.setattr(entanglers, "_registered", {})
+    monkeypatch.setattr(layers, "_registered_encodings", {})
+    monkeypatch.setattr(layers, "_registered_entanglers", {})
 
 
 @pytest.mark.parametrize(
@@ -87,8 +86,8 @@ def test_a_registered_name_is_resolved_once(empty_registries):
     register_encoding("dense", Encoding(dense_angles, inputs_per_qubit=2))
     register_ansatz("controlled", CONTROLLED)
     circuit = Circuit(2, 3, encoding="dense", entangler="controlled")
-    encodings._registered.clear()
-    entanglers._registered.clear()
+    layers._registered_encodings.clear()
+    layers._registered_entanglers.clear()
     sent = pickle.loads(pickle.dumps(circuit))
     assert sent == circuit
     assert circuit_summary(sent).gate_counts == {"RY": 5, "RZ": 2, "CRX": 3}

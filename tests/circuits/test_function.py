@@ -13,7 +13,7 @@ from pennylane import numpy as anp
 from hqnn_jax import diagnostics
 from hqnn_jax.circuits import Backend, Circuit, CircuitFunction, Encoding, Noise
 from hqnn_jax.circuits.circuit import operations
-from hqnn_jax.circuits.inert.search import reach
+from hqnn_jax.circuits.inert import reach
 from hqnn_jax.errors import InputError
 from hqnn_jax.models import VQC, QuantumLayer, count_parameters, execution_plan, separable_control
 from tests.circuits.reference import CHANNELS, computed, quick

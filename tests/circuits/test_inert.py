@@ -6,9 +6,8 @@ import numpy as np
 import pennylane as qml
 import pytest
 
-from hqnn_jax.circuits import Ansatz, Circuit
-from hqnn_jax.circuits.inert import search as inert
-from hqnn_jax.circuits.inert.search import count_inert, reach
+from hqnn_jax.circuits import Ansatz, Circuit, inert
+from hqnn_jax.circuits.inert import count_inert, reach
 from hqnn_jax.models import circuit_summary, published_shnn
 from tests.circuits.reference import ENCODINGS, ENTANGLERS, draw_point, expected
 

@@ -4,7 +4,7 @@ import pennylane as qml
 import pytest
 
 from hqnn_jax.circuits import Backend, Circuit, Noise
-from hqnn_jax.circuits.readout.shots import sampled_parities
+from hqnn_jax.circuits.readout import sampled_parities
 from hqnn_jax.errors import InputError
 from hqnn_jax.models import QuantumLayer, circuit_summary, published_shnn
 from tests.circuits.reference import CHANNELS, computed, draw_point, expected, qnode, quick

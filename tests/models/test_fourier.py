@@ -14,7 +14,7 @@ from hqnn_jax.models import (
     execution_plan,
     fourier_control,
 )
-from hqnn_jax.models.fourier import _steps
+from hqnn_jax.models.controls import _steps
 from hqnn_jax.settings import describe, rebuild
 
 KEY, X = jax.random.key(0), np.random.default_rng(0).normal(size=(6, 3))

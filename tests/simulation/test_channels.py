@@ -9,7 +9,7 @@ import pytest
 from pennylane import numpy as anp
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.simulation.adapter.channels import TwoQubitDepolarizing
+from hqnn_jax.simulation.adapter.operations import TwoQubitDepolarizing
 from tests.circuits.reference import pauli_channel, quick
 
 RNG = np.random.default_rng(0)

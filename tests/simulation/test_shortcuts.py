@@ -5,7 +5,7 @@ import numpy as np
 import pennylane as qml
 import pytest
 
-from hqnn_jax.simulation.adapter.translation import translate
+from hqnn_jax.simulation.adapter.measuring import translate
 from hqnn_jax.simulation.arrays import add_up
 from hqnn_jax.simulation.device import GateLayer
 from hqnn_jax.simulation.engines import chain, pauli, statevector

@@ -7,7 +7,7 @@ import pennylane as qml
 import pytest
 
 from hqnn_jax.circuits import Backend, Circuit
-from hqnn_jax.circuits.planning import plan_run
+from hqnn_jax.circuits.execution import plan_run
 from hqnn_jax.models import QuantumLayer
 from hqnn_jax.simulation.device import GateLayer
 

@@ -3,7 +3,7 @@ import numpy as np
 import pennylane as qml
 import pytest
 
-from hqnn_jax.simulation.engines.trigonometry import cos_sin
+from hqnn_jax.simulation.engines.algebra import cos_sin
 
 SCALES = np.logspace(-3, 5, 9)[:, None]
 ANGLES = np.float32(SCALES * np.random.default_rng(0).uniform(-1, 1, 7000))

@@ -13,7 +13,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hqnn_jax.experiments.running.memo import Memo
-from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
+from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.training.core.traces import calls_python, equations
 from hqnn_jax.watching import task

@@ -18,7 +18,7 @@ from hqnn_jax.experiments.running.schedule import Capacity
 from hqnn_jax.experiments.running.split_rows import FitSetup
 from hqnn_jax.experiments.spec.sweeps import Variant
 from hqnn_jax.records.record import FitRecord
-from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
+from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.training import Rows
 from hqnn_jax.training.core import loop
 from hqnn_jax.training.core.compiling import unoptimised

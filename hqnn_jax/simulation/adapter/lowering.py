@@ -11,8 +11,7 @@ import pennylane as qml
 from pennylane.operation import Channel, Operation, Operator
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.simulation.adapter.channels import TwoQubitDepolarizing, as_tables
-from hqnn_jax.simulation.adapter.layer import GateLayer
+from hqnn_jax.simulation.adapter.operations import GateLayer, TwoQubitDepolarizing, as_tables
 from hqnn_jax.simulation.arrays import HIGHEST
 from hqnn_jax.simulation.program import CHANNELS, CLIFFORDS, PAULI_CHANNEL, ROTATIONS, Gate, Slot
 

@@ -15,10 +15,9 @@ import numpy as np
 from jax import Array
 
 from hqnn_jax.simulation.arrays import materialised, row_sums
-from hqnn_jax.simulation.engines.algebra import DENSE, gate_terms, transfer_matrix
+from hqnn_jax.simulation.engines.algebra import DENSE, cos_sin, gate_terms, transfer_matrix
 from hqnn_jax.simulation.engines.derivatives import with_backward
 from hqnn_jax.simulation.engines.polynomials import Polynomials, packed
-from hqnn_jax.simulation.engines.trigonometry import cos_sin
 from hqnn_jax.simulation.program import CHANNELS, ROTATIONS, Gate, Parameters, Program, Slot
 
 Run = tuple[Gate, ...]

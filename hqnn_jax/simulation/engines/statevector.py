@@ -11,12 +11,10 @@ import numpy as np
 from jax import Array
 
 from hqnn_jax.simulation.arrays import HIGHEST, select
-from hqnn_jax.simulation.engines.amplitudes import expectations, kron
-from hqnn_jax.simulation.engines.blocks import block_widths
+from hqnn_jax.simulation.engines.amplitudes import block_widths, expectations, kron
 from hqnn_jax.simulation.engines.derivatives import product
-from hqnn_jax.simulation.engines.evolution import evolve, is_unrolled
 from hqnn_jax.simulation.engines.runs import Run, RunMatrices, into_runs
-from hqnn_jax.simulation.engines.stages import Stage, in_x_basis, into_stages
+from hqnn_jax.simulation.engines.stages import Stage, evolve, in_x_basis, into_stages, is_unrolled
 from hqnn_jax.simulation.program import Demand, Gate, Parameters, Program, X, Z
 
 Masks = tuple[int, int]

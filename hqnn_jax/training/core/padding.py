@@ -14,7 +14,7 @@ from jax.extend.core import JaxprEqn, jaxprs_in_params
 
 from hqnn_jax.circuits.backend import OWN_DEVICE, device_name, qnode_method
 from hqnn_jax.models import QuantumLayer
-from hqnn_jax.models.quantum_layer import replacing_circuits
+from hqnn_jax.models.layers import replacing_circuits
 from hqnn_jax.training.core.traces import calls_python, equations
 
 # A prime, so that the axis of the rows is known by its length, also after a reshape.

@@ -17,7 +17,7 @@ from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
 from hqnn_jax.records.identity import describe_experiment
 from hqnn_jax.records.record import Extent, FitKey
-from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
+from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 
 _log = logging.getLogger("hqnn_jax")
 

@@ -10,7 +10,7 @@ from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.models.inspection import LayerUse, trace_layout
 from hqnn_jax.records.record import FitKey
-from hqnn_jax.simulation.adapter.lock import PENNYLANE_LOCK
+from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.training.core.rows import bucket
 
 # Of one core of an Intel Xeon at 2.0 GHz. `python -m tests.benchmarks.cost` checks them.

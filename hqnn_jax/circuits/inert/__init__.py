@@ -1,1 +1,0 @@
-"""The search for weights and inputs that cannot change a readout."""

@@ -1,1 +1,0 @@
-"""What a circuit measures, and how noise and shots change the result."""
