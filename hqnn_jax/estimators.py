@@ -29,7 +29,7 @@ from hqnn_jax.kernels.classifier import KernelClassifier
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import VQC, SerialHybrid
 from hqnn_jax.training import Recipe, TrainedModel, load_model, train_model
-from hqnn_jax.training.trained.model import class_codes
+from hqnn_jax.training.model import class_codes
 
 __all__ = [
     "HybridClassifierEstimator",

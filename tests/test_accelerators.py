@@ -16,8 +16,7 @@ from hqnn_jax.models import SerialHybrid
 from hqnn_jax.records.record import FitRecord
 from hqnn_jax.simulation.adapter.derivatives import on_numpy
 from hqnn_jax.simulation.arrays import float64_on_cpu
-from hqnn_jax.training.core.compiling import unoptimised
-from hqnn_jax.training.core.traces import equations
+from hqnn_jax.training.forward import equations, unoptimised
 from tests.experiments.toys import NETWORK, experiment
 
 GIB = 2**30

@@ -19,7 +19,7 @@ from hqnn_jax.findings import Finding, Report
 from hqnn_jax.models.inspection import LayerUse, layer_weights, only_layer
 from hqnn_jax.simulation.device import JaxDevice
 from hqnn_jax.simulation.planner import ENGINES
-from hqnn_jax.training.core.compiling import jitted
+from hqnn_jax.training.forward import jitted
 from hqnn_jax.watching import track
 
 _ROWS = 2

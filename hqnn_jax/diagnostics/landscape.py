@@ -21,10 +21,9 @@ from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.models.inspection import LayerUse, only_layer, trace_layout
 from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.simulation.device import JaxDevice
-from hqnn_jax.training.core.compiling import jitted
-from hqnn_jax.training.core.forward import initial_variables, mode, random_streams
-from hqnn_jax.training.core.rows import check_finite
-from hqnn_jax.training.trained.model import as_table
+from hqnn_jax.training.forward import initial_variables, jitted, mode, random_streams
+from hqnn_jax.training.model import as_table
+from hqnn_jax.training.rows import check_finite
 
 MAX_STATE_QUBITS = 16
 _CHUNK_BYTES = 2**27

@@ -20,8 +20,8 @@ from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.models import QuantumLayer
 from hqnn_jax.models.inspection import LayerUse, apply_replaced, as_model, layer_weights, quantum_layers
 from hqnn_jax.training import TrainedModel
-from hqnn_jax.training.core.forward import mode, random_streams
-from hqnn_jax.training.trained.model import in_own_precision, prepared_rows
+from hqnn_jax.training.forward import mode, random_streams
+from hqnn_jax.training.model import in_own_precision, prepared_rows
 
 
 class TrainedLayer(NamedTuple):

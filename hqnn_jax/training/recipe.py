@@ -15,8 +15,7 @@ from hqnn_jax.evaluation.decisions import RecallAt
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.scores import METRICS, get_metric
 from hqnn_jax.settings.description import ADDED_LATER
-from hqnn_jax.training.natural_gradient import NaturalGradient
-from hqnn_jax.training.spsa import SPSA
+from hqnn_jax.training.optimizers import SPSA, NaturalGradient
 
 LOSSES = ("focal", "cross_entropy", "squared_error")
 MONITORS = ("mcc", "f1", "balanced_accuracy", "loss", "metric")

@@ -11,22 +11,33 @@ import jax
 import numpy as np
 
 from hqnn_jax import watching
+from hqnn_jax.data import Dataset, TableEncoder
+from hqnn_jax.data.dataset import refuse_given_split
 from hqnn_jax.data.preparation import Part, apply_steps, fit_steps, prepare_targets
-from hqnn_jax.errors import InputError
+from hqnn_jax.data.splits import hold_out, lacking, strata_of
+from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.models.nnx_model import as_linen
 from hqnn_jax.records.choosing import check_metric
-from hqnn_jax.training.core import loop
-from hqnn_jax.training.core.compiling import is_small, jitted
-from hqnn_jax.training.core.fitting import rows_for
-from hqnn_jax.training.core.losses import check_labels
-from hqnn_jax.training.core.monitor import best_threshold
-from hqnn_jax.training.core.rows import Rows, as_numbers, as_pair, check_finite
-from hqnn_jax.training.epochs import run_epochs
+from hqnn_jax.training import loop
+from hqnn_jax.training.fitting import rows_for
+from hqnn_jax.training.forward import is_small, jitted
+from hqnn_jax.training.loop import run_epochs
+from hqnn_jax.training.losses import check_labels
+from hqnn_jax.training.model import (
+    History,
+    TrainedModel,
+    as_table,
+    calibrated,
+    check_calibration,
+    validation_temperature,
+)
+from hqnn_jax.training.monitor import best_threshold
 from hqnn_jax.training.recipe import Recipe
-from hqnn_jax.training.trained.calibrating import calibrated, check_calibration, validation_temperature
-from hqnn_jax.training.trained.model import History, TrainedModel, as_table
+from hqnn_jax.training.rows import Rows, as_numbers, as_pair, check_finite
 from hqnn_jax.training.unused_settings import unused_settings
+
+_VALIDATION_SHARE = 0.2
 
 
 def train_model(
@@ -165,3 +176,55 @@ def _with_validation_results(
     history = dataclasses.replace(history, threshold=threshold, temperature=validation_temperature(logits, y))
     trained = dataclasses.replace(trained, threshold=threshold, history=history)
     return trained if calibration is None else calibrated(trained, calibration, logits, y)
+
+
+def train_on_dataset(
+    model: nn.Module,
+    recipe: Recipe,
+    dataset: Dataset,
+    *,
+    seed: int,
+    oversample: bool,
+    calibration: str | None,
+) -> TrainedModel:
+    """A model that takes the dataset's raw columns and gives its labels. A fifth of the rows validate."""
+    check_count("seed", seed, least=0)
+    refuse_given_split(dataset, "a final model")
+    held_out = validation_mask(dataset, seed)
+    _check_parts(dataset, held_out)
+    trained = train_model(
+        model.clone(n_outputs=len(dataset.classes) if dataset.task == "multiclass" else 1),
+        recipe.for_task(dataset.task),
+        jax.random.key(seed % 2**32),
+        (dataset.X[~held_out], dataset.y[~held_out]),
+        (dataset.X[held_out], dataset.y[held_out]),
+        preprocess=TableEncoder(),
+        oversample=oversample,
+        calibration=calibration,
+        scale_target=True,
+    )
+    source = {
+        "name": dataset.name,
+        "sha256": dataset.sha256,
+        "target": dataset.target,
+        "missing": (dataset.source or {}).get("missing", []),
+        "n_fit_rows": int((~held_out).sum()),
+        "n_validation_rows": int(held_out.sum()),
+        "seed": seed,
+    }
+    if dataset.choices is not None:
+        source["reading"] = dataset.choices.to_state()
+    return dataclasses.replace(trained, classes=dataset.classes, source=source)
+
+
+def validation_mask(dataset: Dataset, seed: int) -> np.ndarray:
+    return hold_out(strata_of(dataset), _VALIDATION_SHARE, seed, groups=dataset.groups, times=dataset.times)
+
+
+def _check_parts(dataset: Dataset, held_out: np.ndarray) -> None:
+    for part, rows in (("fit", ~held_out), ("validation", held_out)):
+        if missing := lacking(dataset, rows):
+            raise InputError(
+                f"{dataset.name!r} would have {missing} among its {part} rows; add rows, from more groups "
+                "or periods if it has them."
+            )

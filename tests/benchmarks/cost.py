@@ -4,7 +4,7 @@ import time
 
 import hqnn_jax as hq
 from hqnn_jax.circuits import Circuit
-from hqnn_jax.experiments.running.cost.estimate import seconds_per_fit
+from hqnn_jax.experiments.running.cost import seconds_per_fit
 from hqnn_jax.experiments.running.runner import growing_run
 from hqnn_jax.experiments.spec.experiment import MatchedControl
 from hqnn_jax.models import SerialHybrid, published_shnn

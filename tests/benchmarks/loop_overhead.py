@@ -12,9 +12,8 @@ import numpy as np
 import optax
 
 from hqnn_jax.models import classical_baseline, published_shnn
-from hqnn_jax.training import Recipe, Rows
-from hqnn_jax.training.core import loop
-from hqnn_jax.training.core.compiling import jitted
+from hqnn_jax.training import Recipe, Rows, loop
+from hqnn_jax.training.forward import jitted
 
 N_FIT, N_VALIDATION, N_STEPS, ROUNDS = 364_000, 45_000, 1422, 9
 

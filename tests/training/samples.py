@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from hqnn_jax.training.core.compiling import jitted
+from hqnn_jax.training.forward import jitted
 
 
 class Linear(nn.Module):

@@ -5,7 +5,7 @@ from hqnn_jax.data import as_dataset
 from hqnn_jax.errors import InputError
 from hqnn_jax.models import MLP
 from hqnn_jax.training import Recipe
-from hqnn_jax.training.datasets import train_on_dataset, validation_mask
+from hqnn_jax.training.train import train_on_dataset, validation_mask
 from tests.training.samples import table
 
 X, Y = table(200)

@@ -5,7 +5,7 @@ import pytest
 
 from hqnn_jax.models import MLP
 from hqnn_jax.training import Rows, predict_logits
-from hqnn_jax.training.core.forward import row_logits
+from hqnn_jax.training.forward import row_logits
 from tests.training.samples import compilations, quickly, table
 
 RNG = np.random.default_rng(0)

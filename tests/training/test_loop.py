@@ -5,9 +5,8 @@ import pytest
 from scipy import special
 
 from hqnn_jax.models import MLP
-from hqnn_jax.training import Recipe, Rows
-from hqnn_jax.training.core import loop
-from hqnn_jax.training.core.shuffle import shuffled
+from hqnn_jax.training import Recipe, Rows, loop
+from hqnn_jax.training.rows import shuffled
 from tests.training.samples import Linear, assert_same_trees, quickly, table
 
 KEY = jax.random.key(3)

@@ -9,7 +9,7 @@ from sklearn import metrics
 from hqnn_jax import InputError
 from hqnn_jax.experiments import Metric
 from hqnn_jax.training import Recipe, Rows, best_threshold
-from hqnn_jax.training.core.monitor import logit_threshold, validation_score
+from hqnn_jax.training.monitor import logit_threshold, validation_score
 
 
 def sample(seed):

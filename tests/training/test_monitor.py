@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from hqnn_jax.evaluation import find_optimal_threshold
 from hqnn_jax.training import Recipe, Rows, best_threshold
-from hqnn_jax.training.core.monitor import logit_threshold, validation_score
+from hqnn_jax.training.monitor import logit_threshold, validation_score
 from tests.training.samples import quickly
 
 GRID = np.arange(5, 95) / 100

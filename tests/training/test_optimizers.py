@@ -15,7 +15,7 @@ from hqnn_jax.circuits import Circuit, CircuitFunction, metric_tensor
 from hqnn_jax.experiments.rerun import differing_fits
 from hqnn_jax.models import QuantumLayer, SerialHybrid
 from hqnn_jax.training import NaturalGradient, Recipe, load_model, save_model, train_model
-from hqnn_jax.training.core.update import update
+from hqnn_jax.training.update import update
 from tests.experiments.toys import HYBRID, NETWORK, experiment, table
 
 X, Y = table()

@@ -13,8 +13,8 @@ from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.diagnostics import plan
 from hqnn_jax.models import MLP, VQC, ParallelHybrid, SerialHybrid
 from hqnn_jax.training import SPSA, Recipe, Rows, fit, init, predict_logits, step, train_model
-from hqnn_jax.training.core.forward import needs_exact_rows
-from hqnn_jax.training.core.shuffle import shuffled
+from hqnn_jax.training.forward import needs_exact_rows
+from hqnn_jax.training.rows import shuffled
 from tests.training.samples import assert_same_trees, quickly, table
 
 KEY = jax.random.key(0)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hqnn_jax.training.core.shuffle import shuffled
+from hqnn_jax.training.rows import shuffled
 
 KEY = jax.random.key(0)
 permute = jax.jit(shuffled)

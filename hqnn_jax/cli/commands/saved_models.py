@@ -59,7 +59,7 @@ def fit(
     dataset = table.load(data, task="auto")
     from hqnn_jax.data import inspect_dataset
     from hqnn_jax.training import save_model
-    from hqnn_jax.training.datasets import train_on_dataset
+    from hqnn_jax.training.train import train_on_dataset
 
     print_findings([*dataset.notes, *inspect_dataset(dataset)])
     method = calibration or _USUAL_CALIBRATION[dataset.task]

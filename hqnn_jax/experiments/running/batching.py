@@ -15,7 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.simulation.bounded_jit import BoundedJit
-from hqnn_jax.training.core.traces import calls_python, equations
+from hqnn_jax.training.forward import calls_python, equations
 from hqnn_jax.watching import task
 
 # function(model, shared, fit): `shared` is the same for all fits, such as the pooled rows.

@@ -1,7 +1,9 @@
 """One fit of a scikit-learn estimator, with the same treatment as a module gets."""
 
 import time
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,15 +14,18 @@ from sklearn.utils.validation import has_fit_parameter
 from hqnn_jax.data import Dataset, oversample_fold, sample_weights
 from hqnn_jax.data.preparation import fresh_copy
 from hqnn_jax.errors import InputError
-from hqnn_jax.experiments.running.split_rows import FitSetup
+from hqnn_jax.experiments.running.setup import FitSetup
 from hqnn_jax.experiments.spec.boosters import limit_boosters
 from hqnn_jax.experiments.spec.experiment import Condition
-from hqnn_jax.findings import Report
+from hqnn_jax.findings import FitWarning, Report
 from hqnn_jax.records.record import FitRecord
 from hqnn_jax.training import Recipe
 
 # Keeps the logit of a certain prediction finite, and its sigmoid distinct from 1.
 _LEAST_PROBABILITY = 1e-15
+
+# What scikit-learn itself says on finding the list empty.
+_COMPLAINT = "`sklearn.utils.parallel.delayed` should be used with"
 
 
 def fit_estimator(condition: Condition, fit: FitSetup, dataset: Dataset) -> FitRecord:
@@ -44,13 +49,6 @@ def fit_estimator(condition: Condition, fit: FitSetup, dataset: Dataset) -> FitR
         seconds=time.perf_counter() - started,
         findings=[vars(finding) for finding in _fit_findings(estimator)] or (),
     )
-
-
-def built_in_weights(learner: Any) -> Any:
-    """The class weights that an estimator applies by itself, or None."""
-    settings = learner.get_params() if hasattr(learner, "get_params") else {}
-    weights = next((v for k, v in settings.items() if k.rpartition("__")[2] == "class_weight" and v), None)
-    return "balanced" if isinstance(weights, str) else weights
 
 
 def _fit_findings(estimator: Any) -> Report:
@@ -113,3 +111,26 @@ def _outputs(estimator: Any, dataset: Dataset, x: np.ndarray) -> np.ndarray:
     if logits.ndim == 2 and logits.shape[1] != n_classes:
         raise InputError(f"it scored {logits.shape[1]} classes, and the dataset has {n_classes}")
     return logits[:, 1] - logits[:, 0] if dataset.task == "binary" and logits.ndim == 2 else logits
+
+
+@contextmanager
+def steady_warning_filters() -> Iterator[None]:
+    """Inside, what the caller ignores stays hidden, and so does what a record keeps.
+
+    Python has one list of filters for all threads, and scikit-learn empties and refills it around each tree
+    of a forest. Two threads that do so at once can leave it empty, and then every hidden warning shows.
+    """
+    filters, show = [("ignore", None, FitWarning, None, 0), *warnings.filters], warnings.showwarning
+
+    def show_unless_ignored(message: Any, category: type[Warning], *place: Any) -> None:
+        actions = (
+            action
+            for action, pattern, kind, module, _ in filters
+            if module is None and issubclass(category, kind) and (not pattern or pattern.match(str(message)))
+        )
+        if next(actions, None) != "ignore" and not str(message).startswith(_COMPLAINT):
+            show(message, category, *place)
+
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        warnings.showwarning = show_unless_ignored  # type: ignore[assignment]
+        yield

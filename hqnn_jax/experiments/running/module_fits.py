@@ -12,19 +12,26 @@ import jax
 import numpy as np
 
 from hqnn_jax.experiments.running.batching import Batcher, Program
-from hqnn_jax.experiments.running.padding.pool import Place, Pool, PoolShape, pooled, sizes, windows
-from hqnn_jax.experiments.running.padding.shared_shapes import as_trained, padded_like, shared_shape
+from hqnn_jax.experiments.running.padding import (
+    Place,
+    Pool,
+    PoolShape,
+    as_trained,
+    padded_like,
+    pooled,
+    shared_shape,
+    sizes,
+    windows,
+)
 from hqnn_jax.experiments.running.schedule import Capacity
-from hqnn_jax.experiments.running.split_rows import FitSetup
+from hqnn_jax.experiments.running.setup import FitSetup
 from hqnn_jax.experiments.spec.sweeps import Variant
 from hqnn_jax.records.record import FitRecord
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
-from hqnn_jax.training import Rows
-from hqnn_jax.training.core import loop
-from hqnn_jax.training.core.compiling import unoptimised
-from hqnn_jax.training.core.forward import needs_exact_rows
-from hqnn_jax.training.core.rows import float_type
-from hqnn_jax.training.epochs import run_epochs
+from hqnn_jax.training import Rows, loop
+from hqnn_jax.training.forward import needs_exact_rows, unoptimised
+from hqnn_jax.training.loop import run_epochs
+from hqnn_jax.training.rows import float_type
 
 _SECONDS_BETWEEN_PAUSES = 0.5
 # A start is too brief to be worth optimising. Other emitters might round a user's initialiser differently.

@@ -18,10 +18,10 @@ from hqnn_jax.errors import InputError, check_count, printable
 from hqnn_jax.experiments.running import schedule
 from hqnn_jax.experiments.running.batching import choose_width
 from hqnn_jax.experiments.running.checks import check_condition
-from hqnn_jax.experiments.running.cost.announcing import announce
+from hqnn_jax.experiments.running.cost import announce
+from hqnn_jax.experiments.running.estimator_fits import steady_warning_filters
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.setup import RunSetup
-from hqnn_jax.experiments.running.warning_filters import steady_warning_filters
 from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
 from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
 from hqnn_jax.records.folder import RecordFolder, open_folder

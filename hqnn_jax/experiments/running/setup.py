@@ -2,23 +2,124 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import clone
 
+from hqnn_jax.data import Dataset, Split, TableEncoder
 from hqnn_jax.data.given_splits import goes_forward, names_validation_rows
-from hqnn_jax.experiments.running import seeds
+from hqnn_jax.data.preparation import Part, TargetScale, apply_steps, fit_steps, prepare_targets
+from hqnn_jax.data.splits import shuffle_within, strata_of
+from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.schedule import Capacity, capacity
-from hqnn_jax.experiments.running.split_rows import Prepared, SplitRows
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.experiments.spec.sweeps import Variant
 from hqnn_jax.models import count_parameters, execution_plan
 from hqnn_jax.records.record import DatasetRecord, FitKey
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.training import Recipe
-from hqnn_jax.training.core.rows import bucket
+from hqnn_jax.training.rows import bucket
 from hqnn_jax.watching import task
+
+# Conditions take turns seed by seed, so only the latest draws are asked for again.
+_DRAWS_KEPT = 4
+
+_PREPARING, _FITTING, _REDRAWING = 0, 1, 2
+
+
+class Prepared(NamedTuple):
+    """A learner's inputs. The test labels are absent, so no learner can read them."""
+
+    fit: Part
+    validation: Part
+    test_x: np.ndarray
+    target: TargetScale
+
+    @property
+    def n_features(self) -> int:
+        return self.test_x.shape[1]
+
+
+class FitSetup(NamedTuple):
+    """What sets one fit apart from the others of its batch."""
+
+    recipe: Recipe
+    seed: int
+    rows: Prepared
+
+
+class SplitRows:
+    """One split of one dataset. Conditions and seeds share whatever they would compute alike."""
+
+    def __init__(self, dataset: Dataset, split: Split, seed: int) -> None:
+        self._dataset, self._split, self._seed = dataset, split, seed
+        self._memo, self._draws = Memo(), Memo(_DRAWS_KEPT)
+
+    def prepared(self, condition: Condition) -> Prepared:
+        oversample = condition.oversample and self._dataset.task != "regression" and not condition.is_search
+        return self._memo.get(
+            (id(condition.preprocess), oversample), lambda: self._prepare(condition.preprocess, oversample)
+        )
+
+    def redrawn(self, condition: Condition, seed: int, *, exchange: bool) -> Prepared:
+        """Prepared with another seed. With `exchange`, fit and validation rows of one class change places."""
+
+        def draw() -> SplitRows:
+            split, (fit_x, validation_x, test_x) = self._split, self._memo.get("encoded", self._encode)
+            if exchange:
+                rows = np.append(split.fit, split.validation)
+                order = shuffle_within(strata_of(self._dataset)[rows], seed)
+                split = Split(rows[order[: len(fit_x)]], rows[order[len(fit_x) :]], split.test)
+                # The encoder saw no label and no test row, so it need not be fitted again.
+                x = np.vstack([fit_x, validation_x])[order]
+                x.flags.writeable = False
+                fit_x, validation_x = np.split(x, [len(fit_x)])
+            drawn = SplitRows(self._dataset, split, seed)
+            drawn._memo.get("encoded", lambda: [fit_x, validation_x, test_x])
+            return drawn
+
+        return self._draws.get(seed, draw).prepared(condition)
+
+    def _encode(self) -> list[np.ndarray]:
+        table, split = self._dataset.X, self._split
+        encoder = TableEncoder()
+        fit = encoder.fit_transform(table.iloc[split.fit])
+        parts = [fit, *(encoder.transform(table.iloc[rows]) for rows in (split.validation, split.test))]
+        for part in parts:
+            # A transformer with copy=False would otherwise change the rows of every other condition.
+            part.flags.writeable = False
+        return parts
+
+    def _prepare(self, preprocess: Any, oversample: bool) -> Prepared:
+        fit_x, *held_out = self._memo.get("encoded", self._encode)
+        fit_y, validation_y = self._dataset.y[self._split.fit], self._dataset.y[self._split.validation]
+        if preprocess is not None:
+            steps, fit_x = fit_steps([preprocess], fit_x, fit_y, seed=self._seed, memory=self._memo)
+            fit_x = _checked(fit_x, len(fit_y))
+            held_out = [_checked(apply_steps(steps, x), len(x)) for x in held_out]
+        validation_x, test_x = held_out
+        fit, validation, target = prepare_targets(
+            (fit_x, fit_y),
+            (validation_x, validation_y),
+            oversample=oversample,
+            scale_target=self._dataset.task == "regression",
+            seed=self._seed,
+        )
+        return Prepared(fit, validation, test_x, target)
+
+
+def _checked(features: np.ndarray, n_rows: int) -> np.ndarray:
+    features = np.asarray(features, np.float64)
+    if len(features) != n_rows:
+        raise InputError(
+            f"The preprocessing turned {n_rows:,} rows into {len(features):,}; it must keep every row. "
+            "For SMOTE, set oversample=True."
+        )
+    if not np.isfinite(features).all():
+        raise InputError("The preprocessing returned NaN or infinite features; fix it or add an imputer.")
+    return features
 
 
 class RunSetup:
@@ -50,11 +151,11 @@ class RunSetup:
         return replace(condition, learner=clone(condition.learner).set_params(**clone(values, safe=False)))
 
     def seed(self, key: FitKey) -> int:
-        return seeds.fit_seed(self.experiment.seed, len(self.datasets[key.dataset].y), key)
+        return fit_seed(self.experiment.seed, len(self.datasets[key.dataset].y), key)
 
     def rows(self, key: FitKey) -> Prepared:
         dataset, split = self.experiment.datasets[key.dataset], self.datasets[key.dataset].split_of(key)
-        seed = seeds.preparation_seed(self.experiment.seed, dataset.n_samples, key)
+        seed = preparation_seed(self.experiment.seed, dataset.n_samples, key)
         rows = self._splits.get(
             (key.dataset, key.split, key.inner_fold), lambda: SplitRows(dataset, split, seed)
         )
@@ -64,7 +165,7 @@ class RunSetup:
                 return rows.prepared(condition)
             in_order = goes_forward(self.experiment.splits, dataset) or dataset.times is not None
             fixed = in_order or dataset.groups is not None or names_validation_rows(dataset)
-            own_seed = seeds.redraw_seed(self.experiment.seed, dataset.n_samples, key)
+            own_seed = redraw_seed(self.experiment.seed, dataset.n_samples, key)
             return rows.redrawn(condition, own_seed, exchange=not fixed)
 
     def capacity(self, key: FitKey) -> Capacity:
@@ -103,3 +204,29 @@ class RunSetup:
                 return compute()
 
         return self._memo.get(name, locked)
+
+
+def preparation_seed(root: int, n_rows: int, key: FitKey) -> int:
+    """For the preprocessing and SMOTE of the key's split."""
+    return _derive(root, _PREPARING, n_rows, key, 0)
+
+
+def redraw_seed(root: int, n_rows: int, key: FitKey) -> int:
+    """For the validation rows, preprocessing and SMOTE that one seed has to itself."""
+    return _derive(root, _REDRAWING, n_rows, key, key.seed)
+
+
+def fit_seed(root: int, n_rows: int, key: FitKey) -> int:
+    """For one fit: `jax.random.key(seed)` of a module, or the `random_state` of an estimator."""
+    return _derive(root, _FITTING, n_rows, key, key.seed)
+
+
+def _derive(root: int, purpose: int, n_rows: int, key: FitKey, index: int) -> int:
+    """No condition enters, so all conditions share their rows, batch order and initialisation seed.
+
+    A dataset enters by its row count: its name would let a renamed file score differently, and its
+    contents would let test rows steer a fit.
+    """
+    inner = 0 if key.inner_fold is None else key.inner_fold + 1
+    sequence = np.random.SeedSequence(root, spawn_key=(purpose, n_rows, key.split, inner, index))
+    return int(sequence.generate_state(1)[0] >> 1)

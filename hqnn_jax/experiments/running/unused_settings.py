@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hqnn_jax.data import Dataset, Folds, HoldoutFolds
-from hqnn_jax.experiments.running.estimator_fits import built_in_weights
+from hqnn_jax.experiments.spec.boosters import built_in_weights
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.findings import Finding
 from hqnn_jax.models import NNXModel

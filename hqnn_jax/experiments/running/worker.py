@@ -16,8 +16,7 @@ from hqnn_jax.experiments.running.checks import reason_of
 from hqnn_jax.experiments.running.estimator_fits import fit_estimator
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.module_fits import fit_modules
-from hqnn_jax.experiments.running.setup import RunSetup
-from hqnn_jax.experiments.running.split_rows import FitSetup
+from hqnn_jax.experiments.running.setup import FitSetup, RunSetup
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord, FitKey, FitRecord
 from hqnn_jax.records.scores import get_metric, score

@@ -13,6 +13,11 @@ BOOSTERS = {
     "lightgbm": {"classification": "LGBMClassifier", "regression": "LGBMRegressor"},
 }
 BOOSTER_CLASSES = {name: package for package, names in BOOSTERS.items() for name in names.values()}
+# As scikit-learn, LightGBM and CatBoost call them.
+_CLASS_WEIGHTS = (
+    *("class_weight", "is_unbalance", "unbalance", "unbalanced_sets"),
+    *("class_weights", "auto_class_weights"),
+)
 
 
 def booster_class(name: str) -> Any:
@@ -45,6 +50,20 @@ def _uses(description: Any) -> Iterator[tuple[str, Iterable[str]]]:
         description = list(description.values())
     for part in description if isinstance(description, list) else ():
         yield from _uses(part)
+
+
+def built_in_weights(learner: Any) -> Any:
+    """The class weights that an estimator applies by itself, as a recipe would name them; or None."""
+    settings = learner.get_params() if hasattr(learner, "get_params") else {}
+    for key, value in settings.items():
+        name = key.rpartition("__")[2]
+        if not value or (isinstance(value, str) and value == "None"):
+            continue
+        if name == "scale_pos_weight" and value != 1:
+            return {0: 1.0, 1: float(value)}
+        if name in _CLASS_WEIGHTS:
+            return "balanced" if isinstance(value, str | bool) else value
+    return None
 
 
 def limit_boosters(estimator: Any) -> None:

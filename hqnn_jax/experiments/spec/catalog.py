@@ -28,7 +28,7 @@ from hqnn_jax.experiments.analysis.overview import Overview
 from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
-from hqnn_jax.training.trained import saving
+from hqnn_jax.training import saving
 
 _SCIKIT_LEARN = (
     *(decomposition.TruncatedSVD, pipeline.Pipeline, preprocessing.QuantileTransformer),

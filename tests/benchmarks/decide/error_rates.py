@@ -25,7 +25,7 @@ from hqnn_jax.experiments.designs.decide.answer import answer_for
 from hqnn_jax.experiments.designs.decide.lead import Lead
 from hqnn_jax.experiments.designs.decide.planning import Plan, Round, first_size
 from hqnn_jax.experiments.designs.decide.rounds import MOST_REPEATS
-from hqnn_jax.experiments.running.seeds import fit_seed, redraw_seed
+from hqnn_jax.experiments.running.setup import fit_seed, redraw_seed
 from hqnn_jax.training import Recipe, best_threshold
 
 N_ROWS, N_POPULATION, N_TRAINING_SETS, MAX_FITS = 1000, 10_000, 600, 320

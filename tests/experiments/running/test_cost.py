@@ -9,8 +9,7 @@ import pytest
 from hqnn_jax import Condition, Folds, Tuning, run
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.experiments import FitRecord
-from hqnn_jax.experiments.running.cost.announcing import announce_most
-from hqnn_jax.experiments.running.cost.estimate import seconds_per_fit
+from hqnn_jax.experiments.running.cost import announce_most, seconds_per_fit
 from hqnn_jax.experiments.running.worker import Worker
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe

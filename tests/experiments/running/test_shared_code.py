@@ -11,8 +11,7 @@ from hqnn_jax.cli import main
 from hqnn_jax.experiments import MatchedControl
 from hqnn_jax.experiments.designs import benchmark
 from hqnn_jax.experiments.running.batching import Batcher
-from hqnn_jax.experiments.running.padding.pool import PoolShape
-from hqnn_jax.experiments.running.padding.shared_shapes import as_trained, shared_shape
+from hqnn_jax.experiments.running.padding import PoolShape, as_trained, shared_shape
 from hqnn_jax.experiments.running.schedule import Capacity
 from hqnn_jax.models import MLP, VQC, ParallelHybrid
 from hqnn_jax.settings.description import describe, rebuild

@@ -14,8 +14,8 @@ from hqnn_jax.experiments.designs.baselines.registry import Entry, entries, made
 from hqnn_jax.experiments.designs.kernel_trials import kernel_tuning
 from hqnn_jax.experiments.designs.ranked_runs import RankedRun, dataset_of
 from hqnn_jax.experiments.running.checks import reason_of
-from hqnn_jax.experiments.running.estimator_fits import built_in_weights
 from hqnn_jax.experiments.running.runner import run
+from hqnn_jax.experiments.spec.boosters import built_in_weights
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier, rbf_control
 from hqnn_jax.models import is_hybrid

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from hqnn_jax.experiments.designs.decide.planning import Question, count_fits
-from hqnn_jax.experiments.running.cost.estimate import seconds_per_fit
+from hqnn_jax.experiments.running.cost import seconds_per_fit
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, tuning_trials
 from hqnn_jax.records.record import Extent, Record
 

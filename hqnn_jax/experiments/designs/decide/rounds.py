@@ -12,7 +12,7 @@ from hqnn_jax.errors import InputError, check_count, printable
 from hqnn_jax.experiments.designs.decide.answer import Answer
 from hqnn_jax.experiments.designs.decide.budget import default_limits, with_epochs_of
 from hqnn_jax.experiments.designs.decide.planning import Question, count_fits, first_size
-from hqnn_jax.experiments.running.cost.announcing import announce_most
+from hqnn_jax.experiments.running.cost import announce_most
 from hqnn_jax.experiments.running.runner import Rounds, growing_run
 from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.records.record import Extent, Record

@@ -17,7 +17,7 @@ from hqnn_jax.errors import InputError
 from hqnn_jax.experiments import fraud_study, load_record, read_result
 from hqnn_jax.experiments.designs.fraud import builder as fraud
 from hqnn_jax.experiments.designs.fraud.bootstrap import percentile_interval, resampled_mcc
-from hqnn_jax.experiments.running.split_rows import SplitRows
+from hqnn_jax.experiments.running.setup import SplitRows
 from hqnn_jax.models import count_parameters, published_shnn
 from hqnn_jax.storage import to_json
 from tests.experiments.designs.studies.samples import card_table, with_failure

@@ -15,7 +15,7 @@ from hqnn_jax import data
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments import FitKey, FitRecord, load_record, read_result, reducer_study
 from hqnn_jax.experiments.designs.reducers import builder as reducers
-from hqnn_jax.experiments.running.split_rows import SplitRows
+from hqnn_jax.experiments.running.setup import SplitRows
 from hqnn_jax.storage import to_json
 from tests.experiments.designs.studies.samples import wide_table, with_failure
 from tests.experiments.toys import without_fits

@@ -1,5 +1,7 @@
 """Epochs with early stopping, for one seed and one fold. Traceable; the caller jits and batches them."""
 
+import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -9,20 +11,20 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from hqnn_jax.training.core.batches import Block, over_blocks, pick
-from hqnn_jax.training.core.forward import CHUNK_SIZE, logits_like, row_logits
-from hqnn_jax.training.core.losses import count_classes, resolve_class_weights
-from hqnn_jax.training.core.monitor import validation_score
-from hqnn_jax.training.core.rows import Rows, bucket, float_type
-from hqnn_jax.training.core.shuffle import shuffled
-from hqnn_jax.training.core.update import State, all_finite, first_state, update
+from hqnn_jax.training.forward import CHUNK_SIZE, logits_like, row_logits
+from hqnn_jax.training.losses import count_classes, resolve_class_weights
+from hqnn_jax.training.monitor import validation_score
 from hqnn_jax.training.recipe import Recipe
+from hqnn_jax.training.rows import Block, Rows, bucket, float_type, over_blocks, pick, shuffled
+from hqnn_jax.training.update import State, all_finite, first_state, update
 
 # Steps fold 0, 1, 2, … into the fit's key, and never come this far.
 _VALIDATION_STREAM = np.uint32(2**32 - 1)
 
 # The state, the running mean of the weights, and the summed loss.
 _Carry = tuple[State, Any, jax.Array]
+
+_MOST_EPOCHS_AT_ONCE = 1000
 
 
 class Progress(NamedTuple):
@@ -160,3 +162,19 @@ def _after_epoch(
         losses=jnp.where(is_now, loss, progress.losses),
         scores=jnp.where(is_now, score, progress.scores),
     )
+
+
+def run_epochs(
+    advance: Callable[[Progress, int], Progress], progress: Progress, *, seconds_between_pauses: float = 0.0
+) -> Progress:
+    """Call `advance(progress, until_epoch)` until one fit, or every fit of a batch, is done.
+
+    By default it pauses after each epoch. Where it pauses changes no number.
+    """
+    until, stride = 0, 1
+    while not np.asarray(progress.done).all():
+        started, until = time.perf_counter(), until + stride
+        progress = jax.block_until_ready(advance(progress, until))
+        affordable = stride * seconds_between_pauses / (time.perf_counter() - started)
+        stride = int(np.clip(affordable, 1, _MOST_EPOCHS_AT_ONCE))
+    return progress

@@ -2,23 +2,38 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
+from hqnn_jax.circuits.backend import OWN_DEVICE, device_name, qnode_method
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.models import skipping_circuits
+from hqnn_jax.models import QuantumLayer, execution_plan, skipping_circuits
+from hqnn_jax.models.layers import replacing_circuits
 from hqnn_jax.simulation.bounded_jit import BoundedJit
-from hqnn_jax.training.core.batches import Block, over_blocks, pick
-from hqnn_jax.training.core.compiling import is_small, jitted
-from hqnn_jax.training.core.padding import sees_padding
-from hqnn_jax.training.core.rows import Rows, as_numbers, float_type, pad
+from hqnn_jax.training.rows import Block, Rows, as_numbers, float_type, over_blocks, pad, pick
 
 CHUNK_SIZE = 256
+
+# A prime, so that the axis of the rows is known by its length, also after a reshape.
+_MARKED_ROWS = 10_007
+# These can move values between rows and yet keep the shape. To suspect one wrongly costs only compile time.
+_MOVING = (
+    *("cum", "sort", "rev", "gather", "scatter", "dynamic_", "conv_general", "reduce_window", "fft"),
+    *("scan", "while", "top_k", "qr", "svd", "triangular_solve"),
+)
+
+# Effects would not show them all: `pure_callback`, which PennyLane's devices use, has none.
+_PYTHON_PRIMITIVES = frozenset({"pure_callback", "io_callback", "debug_callback", "buffer_callback"})
+
+# Below both limits a job runs for about a second at most, unoptimised.
+_FEW_ROWS = 100_000
+_FEW_CIRCUIT_BYTES = 2**30
 
 
 def mode(model: nn.Module, *, train: bool) -> dict[str, Any]:
@@ -151,3 +166,81 @@ def predict_logits(
         logits = block_logits(model, chunk_size, params, rows, block_key, options)
         blocks.append(np.asarray(logits)[: len(block)])
     return np.concatenate(blocks)
+
+
+def sees_padding(apply: Callable[[Any, jax.Array], Any], variables: Any, row_shape: tuple[int, ...]) -> bool:
+    """Whether more rows in `apply(variables, x)` could change the others' results, or cost device jobs.
+
+    A mask keeps padding out of the loss. That is not enough for a module that mixes the rows of a batch, as
+    BatchNorm does, nor for a device outside JAX, which runs a job for every row. Both show in the trace.
+    """
+    x = jax.ShapeDtypeStruct((_MARKED_ROWS, *row_shape), float)
+    try:
+        with replacing_circuits(_only_outside_jax):
+            trace = jax.make_jaxpr(apply)(variables, x)
+    except TypeError:
+        return True  # JAX's error for shapes that do not match: the module depends on the batch's size.
+    return any(map(_crosses_rows, equations(trace.jaxpr)))
+
+
+def _only_outside_jax(layer: QuantumLayer, x: jax.Array, run: Callable[[], jax.Array]) -> jax.Array:
+    """A circuit that JAX simulates keeps rows apart, so its slow trace is left out."""
+    backend = layer.backend
+    if device_name(backend) == OWN_DEVICE or qnode_method(backend, layer.circuit.n_qubits) == "backprop":
+        return jnp.zeros((len(x), layer.circuit.n_readouts), x.dtype)
+    return run()
+
+
+def _crosses_rows(equation: JaxprEqn) -> bool:
+    name, taken = equation.primitive.name, [_row_axes(variable) for variable in equation.invars]
+    if calls_python(equation):
+        return True
+    if not any(taken):
+        return False
+    if name == "gather" and not taken[0]:
+        return False  # A look-up in a table of weights, as in an embedding.
+    if name.startswith(_MOVING):
+        return True
+    is_call = any(jaxprs_in_params(equation.params))
+    return not is_call and any(_row_axes(variable) != 1 for variable in equation.outvars)
+
+
+def _row_axes(variable: Any) -> int:
+    return sum(size > 0 and size % _MARKED_ROWS == 0 for size in getattr(variable.aval, "shape", ()))
+
+
+def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    """Every operation, also those inside loops, branches and nested calls."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
+def calls_python(equation: JaxprEqn) -> bool:
+    """Whether the compiled program goes back to a Python function here."""
+    return equation.primitive.name in _PYTHON_PRIMITIVES
+
+
+def is_small(model: nn.Module, n_features: int, n_rows: int, batch_size: int) -> bool:
+    """Whether passing `n_rows` through the model is little work. It raises if a circuit cannot fit.
+
+    The answer depends on sizes alone, never on a clock, so that results repeat bit for bit.
+    """
+    plans = execution_plan(model, n_features=n_features, batch_size=batch_size)
+    circuit_bytes = sum(plan["memory_bytes"] for plan in plans) * n_rows / batch_size
+    return n_rows <= _FEW_ROWS and circuit_bytes <= _FEW_CIRCUIT_BYTES
+
+
+@functools.cache
+def jitted(function: Callable[..., Any], *, small: bool, n_static: int = 1) -> Callable[..., Any]:
+    """`function` under `jax.jit`, with its first `n_static` arguments static. Call it from the host only."""
+    options = unoptimised() if small and jax.default_backend() == "cpu" else None
+    return BoundedJit(function, static_argnums=range(n_static), compiler_options=options)
+
+
+def unoptimised() -> dict[str, Any]:
+    """The CPU compiler's options that compile about four times faster, to code about four times slower."""
+    # From JAX 0.11 on XLA has no switch for its fusion emitters, and it refuses an unknown option.
+    emitters = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+    return {"xla_backend_optimization_level": 0, **emitters}

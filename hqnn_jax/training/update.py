@@ -12,12 +12,11 @@ from jax.flatten_util import ravel_pytree
 
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.bounded_jit import BoundedJit
-from hqnn_jax.training.core.forward import as_logits, initial_variables, mode, random_streams
-from hqnn_jax.training.core.losses import count_classes, resolve_class_weights, row_losses
-from hqnn_jax.training.core.rows import float_type
-from hqnn_jax.training.natural_gradient import with_natural_steps
+from hqnn_jax.training.forward import as_logits, initial_variables, mode, random_streams
+from hqnn_jax.training.losses import count_classes, resolve_class_weights, row_losses
+from hqnn_jax.training.optimizers import SPSA, estimate_gradient, with_natural_steps
 from hqnn_jax.training.recipe import Recipe
-from hqnn_jax.training.spsa import SPSA, estimate_gradient
+from hqnn_jax.training.rows import float_type
 
 # From the trainable weights to the batch's loss and the model's new statistics.
 Objective = Callable[[Any], tuple[jax.Array, Any]]

@@ -1,17 +1,26 @@
 """Rows of a table with a traced count, so that folds of unequal size share one compilation."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
 
 from hqnn_jax.errors import InputError
 
 BLOCK_ROWS = 8192
 
 _SMALLEST_BUCKET = 512
+
+Carry = TypeVar("Carry")
+
+# A cell stays in its line with probability 1/√count each round, so few rows need more rounds.
+_ROUNDS, _ROUNDS_FOR_FEW, _FEW = 4, 16, 4096
+_GOLDEN = np.uint32(0x9E3779B9)
 
 
 @jax.tree_util.register_dataclass
@@ -137,3 +146,97 @@ def check_finite(name: str, values: np.ndarray) -> None:
             f"{name} holds {values[tuple(place)]} in row {place[0]}, which is not a finite {float_type()}; "
             "fix it, or preprocess with TableEncoder, which fills gaps and scales."
         )
+
+
+class Block(NamedTuple):
+    """Consecutive `positions`, shaped (batches, batch size). The first `count` are of real rows."""
+
+    first_batch: Any
+    positions: jax.Array
+    count: Any
+    n_batches: Any
+
+
+def over_blocks(rows: Rows, size: int, visit: Callable[[Block, Carry], Carry], carry: Carry) -> Carry:
+    """Fold `visit` over the blocks that hold real rows, in batches of `size`.
+
+    XLA on CPU spreads any gather from a large table over its threads, and that hand-over costs as much as
+    a small model's whole step. Gathering many batches at once pays it rarely, without copying the table.
+    """
+    if rows.exact:
+        return _over_exact_blocks(rows, size, visit, carry)
+    most_batches = min(-(-rows.capacity // size), max(1, rows.block_rows // size))
+    length = most_batches * size
+
+    def visit_block(index: Any, carry: Carry) -> Carry:
+        positions = index * length + jax.lax.iota(np.int32, length).reshape(most_batches, size)
+        count = jnp.minimum(rows.count - index * length, length)
+        return visit(Block(index * most_batches, positions, count, _divide_up(count, size)), carry)
+
+    if rows.capacity <= length:
+        return visit_block(np.int32(0), carry)
+    return jax.lax.fori_loop(np.int32(0), _divide_up(rows.count, length), visit_block, carry)
+
+
+def _over_exact_blocks(rows: Rows, size: int, visit: Callable[[Block, Carry], Carry], carry: Carry) -> Carry:
+    """The full batches, and then the rest as one shorter batch."""
+    n_full, n_left = divmod(rows.capacity, size)
+    end = n_full * size
+    if n_full:
+        full = dataclasses.replace(rows, count=np.int32(end), capacity=end, exact=False)
+        carry = over_blocks(full, size, visit, carry)
+    if n_left:
+        positions = end + jax.lax.iota(np.int32, n_left)[None]
+        carry = visit(Block(np.int32(n_full), positions, np.int32(n_left), np.int32(1)), carry)
+    return carry
+
+
+def pick(block: jax.Array, index: jax.Array) -> jax.Array:
+    """One batch of a gathered block."""
+    return jax.lax.dynamic_index_in_dim(block, index, keepdims=False, allow_negative_indices=False)
+
+
+def _divide_up(count: Any, size: int) -> jax.Array:
+    return jax.lax.div(jnp.asarray(count + (size - 1), jnp.int32), np.int32(size))
+
+
+def shuffled(key: jax.Array, epoch: ArrayLike, count: ArrayLike, positions: jax.Array) -> jax.Array:
+    """Where this epoch's permutation of 0 … `count` − 1 sends `positions`. Later ones start it again.
+
+    The positions fill a grid about √count wide, whose last line may be short. Each round rotates every line
+    by a hash of its number, then every column by a hash of its own: a Feistel network, in linear time.
+    `jax.random.permutation` would sort, which is slow on CPU, and would depend on the padding.
+    """
+    seed = _hash(jnp.asarray(epoch, jnp.uint32) + _GOLDEN)
+    for word in jax.random.key_data(key):
+        seed = _hash(seed ^ word)
+
+    total = jnp.asarray(count, jnp.uint32)
+    width_bits = (33 - lax.clz(total - 1)) >> 1
+    width = np.uint32(1) << width_bits
+    n_full_lines, n_left_over = total >> width_bits, total & (width - 1)
+
+    def rotate_lines_and_columns(turn: jax.Array, cells: jax.Array) -> jax.Array:
+        turn_seed = _hash(seed + _GOLDEN * turn)
+        line, column = cells >> width_bits, cells & (width - 1)
+        column = _rotate(column, line + turn_seed, lax.min(width, total - (line << width_bits)))
+        line = _rotate(line, column + (turn_seed ^ _GOLDEN), n_full_lines + (column < n_left_over))
+        return (line << width_bits) | column
+
+    cells = positions.astype(np.uint32)
+    cells = jnp.where(cells < total, cells, lax.min(cells - total, total - 1))
+    n_rounds = jnp.where(total < _FEW, np.uint32(_ROUNDS_FOR_FEW), np.uint32(_ROUNDS))
+    return lax.fori_loop(np.uint32(0), n_rounds, rotate_lines_and_columns, cells).astype(jnp.int32)
+
+
+def _rotate(place: jax.Array, seed: jax.Array, size: jax.Array) -> jax.Array:
+    # Sizes stay within 2¹⁶, so a product scales the hash to 0 … size − 1 without a division.
+    moved = place + (((_hash(seed) >> 16) * size) >> 16)
+    return lax.min(moved, moved - size)  # Unsigned: the difference wraps round unless moved ≥ size.
+
+
+def _hash(word: jax.Array) -> jax.Array:
+    """MurmurHash3's 32-bit finaliser."""
+    word = (word ^ (word >> 16)) * np.uint32(0x85EBCA6B)
+    word = (word ^ (word >> 13)) * np.uint32(0xC2B2AE35)
+    return word ^ (word >> 16)

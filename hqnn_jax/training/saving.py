@@ -1,5 +1,6 @@
 """Trained models as single files that hold no code."""
 
+import copy
 import dataclasses
 import os
 from collections.abc import Iterable
@@ -14,22 +15,21 @@ from flax import traverse_util
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from hqnn_jax.data import AngleScaler, ForestImportanceReducer, PCAReducer
+from hqnn_jax.data import AngleScaler, ForestImportanceReducer, PCAReducer, TableEncoder
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
+from hqnn_jax.findings import Finding, Report
+from hqnn_jax.kernels import Concentration
 from hqnn_jax.kernels.classifier import KernelClassifier, RBFKernelClassifier
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SETTINGS_CLASSES, NNXModel
 from hqnn_jax.records.metric import Metric
 from hqnn_jax.settings import describe, rebuild
 from hqnn_jax.storage import DamagedFileError, read_archive, write_archive
-from hqnn_jax.training.core.update import initial_variables
-from hqnn_jax.training.natural_gradient import NaturalGradient
+from hqnn_jax.training.model import History, TrainedModel
+from hqnn_jax.training.optimizers import SPSA, NaturalGradient
 from hqnn_jax.training.recipe import Recipe
-from hqnn_jax.training.spsa import SPSA
-from hqnn_jax.training.trained.fitted_steps import describe_step, rebuild_step
-from hqnn_jax.training.trained.kernel_files import describe_classifier, rebuild_classifier
-from hqnn_jax.training.trained.model import History, TrainedModel
+from hqnn_jax.training.update import initial_variables
 
 FORMAT = "hqnn_jax.model"
 KERNEL_FORMAT = "hqnn_jax.kernel_classifier"
@@ -143,3 +143,79 @@ def _check_parameters(path: Path, trained: TrainedModel) -> None:
             f"The parameters in {path} do not fit its {type(trained.model).__name__}, first at "
             f"{'/'.join(differing[0][0])}; the file or that class has changed since it was saved."
         )
+
+
+def describe_step(transformer: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """A fitted transformer's settings and what it learned. Its arrays are added to `arrays`."""
+    if type(transformer) is TableEncoder:
+        return {"table_encoder": describe(transformer.to_state())}
+    settings = transformer.get_params(deep=False)
+    learnt = {name: value for name, value in vars(transformer).items() if name not in settings}
+    if isinstance(transformer, ForestImportanceReducer):
+        learnt.pop("forest_", None)  # The importances alone choose the columns.
+    step: dict[str, Any] = {"settings": describe(transformer), "values": {}, "texts": {}, "arrays": {}}
+    for name, value in learnt.items():
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            step["arrays"][name] = f"preprocess/{len(arrays)}"
+            arrays[step["arrays"][name]] = value
+        elif isinstance(value, np.ndarray) and all(isinstance(item, str) for item in value):
+            step["texts"][name] = value.tolist()
+        elif _is_plain(value):
+            step["values"][name] = describe(value)
+        else:
+            raise InputError(
+                f"A fitted {type(transformer).__name__} cannot be saved without pickle, as its {name} is "
+                f"a {type(value).__name__}; apply that step yourself and train on its output."
+            )
+    return step
+
+
+def rebuild_step(step: dict[str, Any], arrays: dict[str, np.ndarray], known: tuple[Any, ...]) -> Any:
+    """The fitted transformer that `describe_step` saw."""
+    if "table_encoder" in step:
+        return TableEncoder.from_state(rebuild(step["table_encoder"], ()))
+    transformer = rebuild(step["settings"], known)
+    vars(transformer).update(
+        {name: rebuild(value, ()) for name, value in step["values"].items()}
+        | {name: np.array(texts, dtype=object) for name, texts in step["texts"].items()}
+        | {name: arrays[member] for name, member in step["arrays"].items()}
+    )
+    return transformer
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    if isinstance(value, dict):
+        return _is_plain(list(value.items()))
+    return value is None or isinstance(value, bool | int | float | str | np.number | np.bool_)
+
+
+def describe_classifier(classifier: KernelClassifier, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Its settings and what it learned. Its arrays are added to `arrays`."""
+    rest: Any = copy.copy(classifier)
+    steps, findings = vars(rest).pop("preprocess_"), vars(rest).pop("fit_findings_")
+    if isinstance(rest.random_state, np.random.RandomState):
+        rest.random_state = None  # Predicting needs only `seed_`.
+    if hasattr(rest, "concentration_"):
+        rest.concentration_ = list(rest.concentration_)
+    return {
+        "classifier": describe_step(rest, arrays),
+        "preprocess": [describe_step(step, arrays) for step in steps],
+        "findings": [vars(finding) for finding in findings],
+    }
+
+
+def rebuild_classifier(
+    header: dict[str, Any], arrays: dict[str, np.ndarray], known: tuple[Any, ...]
+) -> KernelClassifier:
+    """The classifier that `describe_classifier` saw."""
+    classifier = rebuild_step(header["classifier"], arrays, known)
+    classifier.preprocess_ = tuple(rebuild_step(step, arrays, known) for step in header["preprocess"])
+    classifier.fit_findings_ = Report(Finding(**finding) for finding in header["findings"])
+    if hasattr(classifier, "concentration_"):
+        classifier.concentration_ = Concentration(*classifier.concentration_)
+    classifier.check_settings()
+    if classifier.dual_coef_.shape != (len(classifier.anchors_), len(classifier.intercept_)):
+        raise ValueError("its coefficients do not fit its anchors")
+    return classifier

@@ -1,6 +1,9 @@
 """A trained model with all that turns raw rows into predictions."""
 
+import dataclasses
 import logging
+import math
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -17,12 +20,15 @@ from hqnn_jax.data.columns.cells import Declared
 from hqnn_jax.data.columns.table import Choices
 from hqnn_jax.data.new_rows import as_fitted
 from hqnn_jax.data.preparation import apply_steps
-from hqnn_jax.errors import InputError
-from hqnn_jax.training.core.forward import CHUNK_SIZE, predict_logits
-from hqnn_jax.training.core.rows import as_numbers, check_finite
+from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.evaluation import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
+from hqnn_jax.training.forward import CHUNK_SIZE, predict_logits
 from hqnn_jax.training.recipe import Recipe
+from hqnn_jax.training.rows import as_numbers, check_finite
 
 _log = logging.getLogger("hqnn_jax")
+
+CALIBRATIONS = ("temperature", "platt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,3 +206,49 @@ def as_table(X: Any) -> np.ndarray:
     if x.ndim != 2 or 0 in x.shape:
         raise InputError(f"X has shape {x.shape}; pass a table of at least one row and one column.")
     return x
+
+
+def check_calibration(method: str | None, n_classes: int) -> None:
+    """Raise unless `method` can calibrate this many classes; 0 stands for regression."""
+    if method is None:
+        return
+    check_choice("calibration", method, CALIBRATIONS)
+    if n_classes == 0:
+        raise InputError("A regression has no probabilities to calibrate; leave the calibration out.")
+    if method == "platt" and n_classes > 2:
+        raise InputError(f"Platt scaling is for two classes, and there are {n_classes}; use 'temperature'.")
+
+
+def validation_temperature(logits: np.ndarray, y: np.ndarray) -> float:
+    """The temperature with the least log loss, or NaN where none exists."""
+    try:
+        return float(_fit_scaler("temperature", logits, y).temperature)
+    except InputError:
+        return math.nan
+
+
+def calibrated(trained: TrainedModel, method: str, logits: np.ndarray, y: np.ndarray) -> TrainedModel:
+    """`trained` with a calibrator and its threshold mapped through it, or a warning if none fits."""
+    try:
+        scaler = _fit_scaler(method, logits, y)
+        if getattr(scaler, "a", 1) <= 0:
+            raise InputError(
+                "The validation logits predict the opposite of the labels; check that the model learned."
+            )
+        threshold = trained.threshold
+        if 0 < threshold < 1:
+            threshold = float(scaler([special.logit(threshold)])[0])
+        outcome = dataclasses.replace(trained, calibrator=scaler, threshold=threshold)
+        before, after = (class_codes(model, model.probabilities(logits)) for model in (trained, outcome))
+        if (before != after).any():
+            raise InputError("Calibrated probabilities would round to 0 or 1 at the threshold.")
+    except InputError as error:
+        warnings.warn(f"The model stays uncalibrated. {error}", UserWarning, stacklevel=3)
+        return trained
+    return outcome
+
+
+def _fit_scaler(method: str, logits: np.ndarray, y: np.ndarray) -> Any:
+    if logits.ndim == 2:
+        return MulticlassTemperatureScaler.fit(logits, y)
+    return (PlattScaler if method == "platt" else TemperatureScaler).fit(logits, y)

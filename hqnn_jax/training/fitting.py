@@ -11,12 +11,12 @@ import numpy as np
 
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.bounded_jit import BoundedJit
-from hqnn_jax.training.core import loop
-from hqnn_jax.training.core.forward import needs_exact_rows
-from hqnn_jax.training.core.losses import check_labels, count_classes
-from hqnn_jax.training.core.monitor import logit_threshold
-from hqnn_jax.training.core.rows import Rows, as_rows
+from hqnn_jax.training import loop
+from hqnn_jax.training.forward import needs_exact_rows
+from hqnn_jax.training.losses import check_labels, count_classes
+from hqnn_jax.training.monitor import logit_threshold
 from hqnn_jax.training.recipe import Recipe
+from hqnn_jax.training.rows import Rows, as_rows
 
 
 class Fit(NamedTuple):

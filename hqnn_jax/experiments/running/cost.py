@@ -1,0 +1,246 @@
+"""What training will cost, from sizes and never from the clock, so that a budget can rest on it."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import joblib
+
+from hqnn_jax.circuits import Backend, Circuit
+from hqnn_jax.circuits.backend import OWN_DEVICE
+from hqnn_jax.errors import InputError, printable
+from hqnn_jax.experiments.running.schedule import split_datasets
+from hqnn_jax.experiments.running.setup import RunSetup
+from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
+from hqnn_jax.models.inspection import LayerUse, trace_layout
+from hqnn_jax.records.identity import describe_experiment
+from hqnn_jax.records.record import Extent, FitKey
+from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
+from hqnn_jax.training.rows import bucket
+
+# Of one core of an Intel Xeon at 2.0 GHz. `python -m tests.benchmarks.cost` checks them.
+_SECONDS_PER_FIT, _SECONDS_PER_STEP, _SECONDS_PER_ROW_AND_PARAMETER = 0.02, 3e-5, 1e-9
+_SECONDS_PER_PLANNED_NANOSECOND = 2.5e-9
+_COMPILING_SECONDS, _COMPILING_SECONDS_PER_CIRCUIT = 4, 4
+# Scoring a row has no backward pass.
+_SHARE_OF_SCORING = 1 / 3
+# A fit trains for about so many steps, and then waits out its patience.
+_STEPS_TO_THE_BEST = 300
+
+_log = logging.getLogger("hqnn_jax")
+
+# A run gets a warning if it takes this long and a circuit needs this long for one row.
+_LONG_SECONDS, _SLOW_ROW_NANOSECONDS = 600, 30_000
+
+_WORTHWHILE_GAIN = 5
+_MOST_SPARSE_LAYERS, _FEWER_QUBITS = 3, (12, 8, 6, 4)
+
+# Other forms of a quantum layer, each after its description, the mildest change first.
+Changes = Iterator[tuple[str, LayerUse]]
+
+
+@dataclass(frozen=True)
+class FitCost:
+    """One fit of a module. `n_passes` counts the rows that go through it, a scored row as a share."""
+
+    n_steps: int
+    n_passes: float
+    batch_size: int
+    n_parameters: int
+    layers: tuple[LayerUse, ...]
+
+    @property
+    def row_nanoseconds(self) -> float | None:
+        """What the planner expects of the circuits; None on a device outside JAX."""
+        with PENNYLANE_LOCK:
+            times = [(layer.plan(self.batch_size).nanoseconds, layer.runs_per_row) for layer in self.layers]
+        if any(each is None for each, _ in times):
+            return None
+        return sum(runs * (each or 0) for each, runs in times)
+
+    @property
+    def seconds(self) -> float | None:
+        if (circuits := self.row_nanoseconds) is None:
+            return None
+        per_row = (
+            self.n_parameters * _SECONDS_PER_ROW_AND_PARAMETER + circuits * _SECONDS_PER_PLANNED_NANOSECOND
+        )
+        return _SECONDS_PER_FIT + self.n_steps * _SECONDS_PER_STEP + self.n_passes * per_row
+
+    def with_layer(self, old: LayerUse, new: LayerUse) -> "FitCost":
+        return replace(self, layers=tuple(new if layer == old else layer for layer in self.layers))
+
+
+class Fits(NamedTuple):
+    """Fits of one condition that cost the same."""
+
+    condition: str
+    cost: FitCost
+    n_fits: int
+
+
+def fit_cost(setup: RunSetup, key: FitKey, tuned: Mapping[str, Any]) -> FitCost:
+    """For a fit of a module. Every split counts as the largest, with the features of the first."""
+    recipe, rows = setup.recipe(key, tuned), setup.capacity(key)
+    first = FitKey(key.dataset, key.condition, 0)
+    n_features = setup.rows(first).n_features
+    model = setup.module(first, n_features)
+    with PENNYLANE_LOCK:
+        layout = trace_layout(model, n_features)
+    n_inner = len(setup.datasets[key.dataset].inner_splits[0])
+    n_rows = rows.fit * (1 if key.trial is None else 1 - 1 / n_inner)
+    size = min(recipe.batch_size, bucket(rows.fit))
+    steps = math.ceil(n_rows / size)
+    waited = recipe.patience or recipe.max_epochs
+    epochs = min(recipe.max_epochs, waited + min(math.ceil(_STEPS_TO_THE_BEST / steps), waited))
+    passes = epochs * (steps * size + _SHARE_OF_SCORING * rows.validation)
+    return FitCost(epochs * steps, passes, size, layout.n_parameters, layout.layers)
+
+
+def seconds_per_fit(experiment: Experiment) -> dict[str, dict[str, float | None]]:
+    """{dataset: {condition: seconds on one core}} for the modules; None on a device outside JAX."""
+    setup = RunSetup(experiment, split_datasets(experiment))
+    modules = [name for name, condition in experiment.conditions.items() if condition.is_module]
+    return {
+        dataset: {name: fit_cost(setup, FitKey(dataset, name, 0), {}).seconds for name in modules}
+        for dataset in experiment.datasets
+    }
+
+
+def total_seconds(costs: Sequence[Fits]) -> float:
+    """On one core, with the compiling."""
+    programs = {(name, cost.n_parameters, cost.batch_size): len(cost.layers) for name, cost, _ in costs}
+    compiling = sum(
+        _COMPILING_SECONDS + _COMPILING_SECONDS_PER_CIRCUIT * count for count in programs.values()
+    )
+    return compiling + sum(count * (cost.seconds or 0) for _, cost, count in costs)
+
+
+def announce_most(experiment: Experiment, n_jobs: int | None = None, cluster: Any = None) -> None:
+    """For a run in rounds: say what its largest experiment would cost."""
+    setup, trials = RunSetup(experiment, split_datasets(experiment)), tuning_trials(experiment)
+    settings, fits = describe_experiment(experiment), dict[FitKey, Mapping[str, Any]]()
+    for dataset, data in setup.datasets.items():
+        for name in experiment.conditions:
+            extent = Extent.of(settings, dataset, name, len(data.splits))
+            for split in range(extent.n_splits):
+                fits |= {FitKey(dataset, name, split, seed): {} for seed in range(extent.n_seeds)}
+                for fold in range(len(data.inner_splits[split])):
+                    tried = enumerate(trials.get(name, ()))
+                    fits |= {FitKey(dataset, name, split, 0, trial, fold): each for trial, each in tried}
+    announce(setup, fits, f"At most {len(fits):,} fits", n_jobs, cluster)
+
+
+def announce(
+    setup: RunSetup, fits: Mapping[FitKey, Mapping[str, Any]], subject: str, n_jobs: int | None, cluster: Any
+) -> None:
+    """Log the engines and the time of these fits with their tuned settings. Warn of a costly circuit."""
+    conditions = setup.experiment.conditions
+    alike = {(*key[:2], key.trial): key for key in fits if conditions[key.condition].is_module}
+    if not alike:
+        return
+    counts = Counter((*key[:2], key.trial) for key in fits)
+    costs = [
+        Fits(key.condition, fit_cost(setup, key, fits[key]), counts[kind]) for kind, key in alike.items()
+    ]
+    on_cores = cluster is None and jax.default_backend() == "cpu"
+    n_cores = (
+        min(joblib.cpu_count(), len(fits), n_jobs if n_jobs and n_jobs > 0 else len(fits)) if on_cores else 1
+    )
+    engines = " ".join(_engines(costs))
+    if any(cost.seconds is None for _, cost, _ in costs):
+        _log.info("%s; their time depends on the device. %s", subject, printable(engines))
+        return
+    seconds = total_seconds(costs) / n_cores
+    where = f"on {n_cores} core{'s' * (n_cores > 1)}" if on_cores else "of work for one CPU core"
+    if n_others := len(fits) - sum(count for _, _, count in costs):
+        where += f", not counting {n_others:,} of scikit-learn estimators"
+    _log.info("%s", printable(f"{subject}: about {duration(seconds)} {where}. {engines}".rstrip()))
+    name, dearest, _ = max(costs, key=lambda entry: total_seconds([entry]))
+    if seconds >= _LONG_SECONDS and (dearest.row_nanoseconds or 0) >= _SLOW_ROW_NANOSECONDS:
+        remedies = [
+            f"{change} (about {duration(time / n_cores)})"
+            for change, time in cheaper_circuits(dearest, costs)
+        ]
+        remedy = f"Cheaper: {'; '.join(remedies) or 'fewer qubits, layers or rows'}."
+        _log.warning(
+            "%s", printable(f"The circuit of {name!r} is costly: about {duration(seconds)} {where}. {remedy}")
+        )
+
+
+def duration(seconds: float) -> str:
+    """A time as rough as its estimate.
+
+    >>> [duration(seconds) for seconds in (0.2, 43, 200, 30_000, 2e6)]
+    ['1 second', '40 seconds', '3 minutes', '8 hours', '20 days']
+    """
+    units = {"year": 31_557_600, "day": 86_400, "hour": 3600, "minute": 60}
+    unit = next((unit for unit, length in units.items() if seconds >= 1.5 * length), "second")
+    count = max(round(float(f"{seconds / units.get(unit, 1):.1g}")), 1)
+    return f"{count:,} {unit}{'s' * (count > 1)}"
+
+
+def _engines(costs: Sequence[Fits]) -> Iterator[str]:
+    users: dict[str, dict[str, None]] = {}
+    for name, cost, _ in costs:
+        for layer in cost.layers:
+            with PENNYLANE_LOCK:
+                plan = layer.plan(cost.batch_size)
+            engine = f"the {plan.engine} engine" if plan.device == OWN_DEVICE else plan.device
+            users.setdefault(engine, {})[name] = None
+    for engine, (first, *others) in users.items():
+        yield f"{first!r}{f' and {len(others)} more run' if others else ' runs'} on {engine}."
+
+
+def cheaper_circuits(dearest: FitCost, costs: Sequence[Fits]) -> Iterator[tuple[str, float]]:
+    """Of each kind of change to its circuit, the mildest that helps much, and the run's seconds with it."""
+    layer = dearest.layers[0]
+    for kind in (_on_own_device, _shallower, _narrower, _more_local):
+        # A change that the circuit or the planner refuses is no remedy.
+        with suppress(InputError):
+            for change, cheap in kind(layer):
+                if _WORTHWHILE_GAIN * (dearest.with_layer(layer, cheap).seconds or math.inf) <= (
+                    dearest.seconds or 0
+                ):
+                    yield (
+                        change,
+                        total_seconds(
+                            [fits._replace(cost=fits.cost.with_layer(layer, cheap)) for fits in costs]
+                        ),
+                    )
+                    break
+
+
+def _on_own_device(layer: LayerUse) -> Changes:
+    own = Backend(noise=layer.backend.noise)
+    if layer.plan(1).device != OWN_DEVICE or layer.backend.diff_method != own.diff_method:
+        yield f"the device {OWN_DEVICE!r} with its own gradient", layer._replace(backend=own)
+
+
+def _shallower(layer: LayerUse) -> Changes:
+    if isinstance(circuit := layer.circuit, Circuit):
+        for count in range(min(circuit.n_layers - 1, _MOST_SPARSE_LAYERS), 0, -1):
+            yield (
+                f"{count} layer{'s' * (count > 1)}",
+                layer._replace(circuit=replace(circuit, n_layers=count)),
+            )
+
+
+def _narrower(layer: LayerUse) -> Changes:
+    if isinstance(circuit := layer.circuit, Circuit):
+        for count in (count for count in _FEWER_QUBITS if count < circuit.n_qubits):
+            narrow = replace(circuit, n_qubits=count)
+            yield (
+                f"{count} qubits",
+                layer._replace(circuit=narrow, n_inputs=min(layer.n_inputs, narrow.n_inputs)),
+            )
+
+
+def _more_local(layer: LayerUse) -> Changes:
+    if isinstance(circuit := layer.circuit, Circuit):
+        yield "the brickwork entangler", layer._replace(circuit=replace(circuit, entangler="brickwork"))

@@ -1,1 +1,0 @@
-"""What training will cost, said before it starts."""

@@ -1,1 +1,0 @@
-"""One fit as pure functions, for `jit` and `vmap`."""
