@@ -53,11 +53,11 @@ class _HybridEstimator(BaseEstimator):
     encoding: Any = "angle"
     entangler: Any = "ring"
     readout: Any = "all"
-    lr: float = 0.01
-    batch_size: int = 32
-    max_epochs: int = 200
-    patience: int | None = 20
-    weight_decay: float = 0.0
+    lr: float = Recipe.lr
+    batch_size: int | str = Recipe.batch_size
+    max_epochs: int | str = Recipe.max_epochs
+    patience: int | str | None = Recipe.patience
+    weight_decay: float | str = Recipe.weight_decay
     validation_fraction: float = 0.2
     random_state: Any = 0
 
@@ -177,8 +177,8 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
         calibrator_: The fitted scaler, or None.
     """
 
-    loss: Any = "cross_entropy"
-    monitor: str = "loss"
+    loss: Any = Recipe.loss
+    monitor: str = Recipe.monitor
     class_weight: str | Mapping[Any, float] | None = None
     threshold: str | float = "optimal"
     calibration: str | None = None

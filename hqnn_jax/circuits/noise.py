@@ -14,7 +14,6 @@ from pennylane.operation import Channel, Operator
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.settings.content import hash_content
-from hqnn_jax.settings.description import ADDED_LATER
 from hqnn_jax.simulation.adapter.operations import TwoQubitDepolarizing
 from hqnn_jax.simulation.device import GateLayer
 
@@ -50,9 +49,9 @@ class Noise:
     channel: str = "depolarizing"
     position: str = "all"
     readout_error: tuple[float, float] = (0.0, 0.0)
-    two_qubit_p: float | None = field(default=None, metadata=ADDED_LATER)
-    two_qubit_channel: str = field(default="depolarizing", metadata=ADDED_LATER)
-    model: qml.NoiseModel | None = field(default=None, compare=False, metadata=ADDED_LATER)
+    two_qubit_p: float | None = None
+    two_qubit_channel: str = "depolarizing"
+    model: qml.NoiseModel | None = field(default=None, compare=False)
     _model_key: Hashable = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:

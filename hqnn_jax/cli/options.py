@@ -247,7 +247,7 @@ class RecipeOptions(RecipeChanges):
     """How every model trains."""
 
     class_weight: Annotated[str | None, _in_recipe("balanced, inverse or none.", metavar="NAME")] = None
-    oversample: Oversample = True
+    oversample: Oversample = False
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | given(class_weight=self.class_weight)

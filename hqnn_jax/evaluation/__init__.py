@@ -26,7 +26,12 @@ from hqnn_jax.evaluation.multiclass import (
     multiclass_balanced_accuracy,
     multiclass_matthews_corrcoef,
 )
-from hqnn_jax.evaluation.scalers import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
+from hqnn_jax.evaluation.scalers import (
+    BaseRateScaler,
+    MulticlassTemperatureScaler,
+    PlattScaler,
+    TemperatureScaler,
+)
 from hqnn_jax.evaluation.significance.corrected_t import (
     CorrectedTTestResult,
     EquivalenceResult,
@@ -62,6 +67,7 @@ from hqnn_jax.evaluation.thresholds import ThresholdSearchResult, find_optimal_t
 __all__ = [
     "METRICS",
     "MULTICLASS_METRICS",
+    "BaseRateScaler",
     "BootstrapResult",
     "ControlComparison",
     "CorrectedTTestResult",

@@ -20,6 +20,13 @@ from hqnn_jax.evaluation.checks import (
 from hqnn_jax.evaluation.significance.ties import ROUND_OFF
 
 _MAX_NEWTON_STEPS = 500
+# A tree's probability of 0 or 1 has a huge logit, and a few of those would flatten a fitted curve. Where some
+# logit passes `_HUGE`, all are also tried with a gentle slope beyond each of these limits.
+_HUGE, _LIMITS, _GENTLE_SLOPE = 12.0, (8.0, 4.0, 2.0), 0.01
+# Of the normal priors on a `BaseRateScaler`'s log slope and offsets, which make its fit exist for any rows.
+_SLOPE_SPREAD, _OFFSET_SPREAD = 1.0, 30.0
+# Sums of multiples of this are exact, so that taking the offsets away again keeps ties between classes.
+_GRAIN = 2.0**-36
 
 
 @dataclass(frozen=True)
@@ -108,15 +115,103 @@ class PlattScaler:
         return special.expit(self.a * as_numbers("logits", logits) + self.b)
 
 
-def smoothed_labels(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Each row's probability by Platt's (1999) fit to soft labels, which exists for any two classes."""
+@dataclass(frozen=True)
+class BaseRateScaler:
+    """slope·logits + offsets, with a positive slope. It undoes the shift of SMOTE, weights or the focal loss.
+
+    It takes one logit a row or (rows, classes), and its fit always exists. Logits grow gently past `limit`.
+
+    >>> scaler = BaseRateScaler.fit([-1, -1, -1, -1, 1, 1, 1, 1], [0, 0, 0, 0, 0, 0, 1, 1])
+    >>> round(float(scaler([-1, 1]).mean()), 2)
+    0.25
+    """
+
+    slope: float
+    offsets: tuple[float, ...]
+    limit: float = math.inf
+
+    def __post_init__(self) -> None:
+        check_between("slope", self.slope, 0, np.inf, example=1.5)
+
+    @classmethod
+    def fit(cls, logits: ArrayLike, y_true: ArrayLike) -> Self:
+        """The mean probability of each class on these rows becomes its share of them."""
+        values = as_numbers("logits", logits, ndim=2 if np.ndim(logits) == 2 else 1)
+        truth = as_class_indices("y_true", y_true, 2 if values.ndim == 1 else values.shape[1])
+        check_same_length(logits=values, y_true=truth)
+        fits = {limit: _slope_and_offsets(_tamed(values, limit), truth) for limit in _limits(values)}
+        limit = min(fits, key=lambda limit: fits[limit][0])
+        return cls(*fits[limit][1:], limit)
+
+    def logits(self, logits: ArrayLike) -> np.ndarray:
+        """The calibrated logits. Of several classes, these less `offsets` keep each row's largest."""
+        values = self.slope * _tamed(np.asarray(logits, np.float64), self.limit)
+        if values.ndim < 2:
+            return values + (self.offsets[1] - self.offsets[0])
+        return _grained(values) + self.offsets
+
+    def __call__(self, logits: ArrayLike) -> np.ndarray:
+        values = self.logits(logits)
+        return special.expit(values) if values.ndim < 2 else special.softmax(values, axis=1)
+
+
+def smoothed_labels(logits: np.ndarray, truth: np.ndarray, *, tame: bool = True) -> tuple[np.ndarray, bool]:
+    """Each row's probability by Platt's (1999) fit to soft labels, and whether some logit was huge."""
     positives, negatives = truth.sum(), (~truth).sum()
     targets = np.where(truth, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    centred = logits - np.median(logits)
-    # Each row enters once as a positive and once as a negative, weighted by its target.
-    both = np.tile(centred, 2), np.repeat([True, False], len(truth)), np.append(targets, 1 - targets)
-    a, b = _logistic_regression(*both)
-    return special.expit(a * centred + b)
+
+    def curve(limit: float) -> np.ndarray:
+        values = _tamed(logits, limit)
+        centred = values - np.median(values)
+        # Each row enters once as a positive and once as a negative, weighted by its target.
+        both = np.tile(centred, 2), np.repeat([True, False], len(truth)), np.append(targets, 1 - targets)
+        a, b = _logistic_regression(*both)
+        return a * centred + b
+
+    curves = [curve(limit) for limit in (_limits(logits) if tame else [math.inf])]
+    best = max(curves, key=lambda z: targets @ special.log_expit(z) + (1 - targets) @ special.log_expit(-z))
+    return special.expit(best), len(curves) > 1
+
+
+def _limits(logits: np.ndarray) -> tuple[float, ...]:
+    return (math.inf, *_LIMITS) if np.abs(_tamed(logits, math.inf)).max() > _HUGE else (math.inf,)
+
+
+def _tamed(logits: np.ndarray, limit: float) -> np.ndarray:
+    """In the same order, but growing gently past ±`limit`. Several classes count from the largest."""
+    values = logits if logits.ndim < 2 else logits - logits.max(axis=1, keepdims=True)
+    if limit == math.inf:
+        return values
+    within = np.clip(values, -limit, limit)
+    return within + _GENTLE_SLOPE * (values - within)
+
+
+def _grained(values: np.ndarray) -> np.ndarray:
+    return np.floor(values / _GRAIN) * _GRAIN
+
+
+def _slope_and_offsets(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float, tuple[float, ...]]:
+    """The least log loss with the priors, and the slope and offsets that reach it."""
+    from scipy.optimize import minimize
+
+    values = np.column_stack([np.zeros_like(logits), logits]) if logits.ndim == 1 else logits
+    # Centred, the slope and the offsets hardly depend on each other.
+    centre = values.mean(axis=0)
+    values, is_true = values - centre, truth[:, None] == np.arange(len(centre))
+    precisions = np.append(_SLOPE_SPREAD, np.full(len(centre), _OFFSET_SPREAD)) ** -2
+
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        scaled = math.exp(point[0]) * values
+        log_p = special.log_softmax(scaled + point[1:], axis=1)
+        errors = np.exp(log_p) - is_true
+        gradient = np.append(np.sum(errors * scaled), errors.sum(axis=0)) + precisions * point
+        return precisions @ point**2 / 2 - log_p[is_true].sum(), gradient
+
+    start = np.append(-math.log(max(values.std(), 1)), np.log((is_true.sum(axis=0) + 0.5) / len(truth)))
+    bounds = [(-20, 20), *[(None, None)] * len(centre)]
+    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12)
+    slope = math.exp(best.x[0])
+    return float(best.fun), slope, tuple(_grained(best.x[1:] - slope * centre).tolist())
 
 
 def _binary_input(logits: ArrayLike, y_true: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

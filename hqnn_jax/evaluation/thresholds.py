@@ -76,8 +76,13 @@ def search_few_thresholds(
     return _best_cut(ordered, cuts, _score_by_calling(metric, _midpoints(ordered, cuts), truth, y_prob))
 
 
+def are_best(scores: np.ndarray) -> np.ndarray:
+    """Which scores tie for the highest, in whatever unit they are."""
+    return scores >= scores.max() - ROUND_OFF * np.abs(scores[np.isfinite(scores)]).max(initial=0)
+
+
 def _best_cut(ordered: np.ndarray, cuts: np.ndarray, scores: np.ndarray) -> ThresholdSearchResult:
-    best = np.flatnonzero(scores >= scores.max() - ROUND_OFF)
+    best = np.flatnonzero(are_best(scores))
     thresholds = _midpoints(ordered, cuts[best])
     distances = np.abs(thresholds - 0.5)
     # Of two that mirror each other about 0.5 the lower wins, whichever way they were rounded.

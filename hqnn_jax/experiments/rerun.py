@@ -68,8 +68,9 @@ def rerun_benchmark(
     )
     recorded = Parts.of(record)
     identity = Identity(experiment, recorded._replace(settings=describe_experiment(experiment)))
+    was_migrated = any(condition.old_rules for condition in experiment.conditions.values())
     refuse_or_warn(
-        identity.differences(recorded, record.id),
+        identity.differences(recorded, recorded.sha256() if was_migrated else record.id),
         "This is not the recorded experiment: {}. Pass your own classes and functions as they were, "
         "in custom=[...], or make a new run.",
     )

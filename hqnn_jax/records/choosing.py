@@ -1,17 +1,16 @@
 """Choosing a threshold on validation rows by any metric, and refusing a metric that cannot choose."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from hqnn_jax import evaluation as ev
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation.decisions import ErrorCost, RecallAt
 from hqnn_jax.evaluation.metrics import CountFormula, count_formula
 from hqnn_jax.evaluation.scalers import smoothed_labels
-from hqnn_jax.evaluation.significance.ties import ROUND_OFF
-from hqnn_jax.evaluation.thresholds import search_few_thresholds, threshold_for_costs
+from hqnn_jax.evaluation.thresholds import are_best, search_few_thresholds, threshold_for_costs
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.scores import get_metric
 
@@ -35,7 +34,7 @@ def choose_threshold(
 
     if grid is not None:
         scores = np.array([merit(y, (probabilities >= p).astype(int)) for p in grid])
-        return grid[int(np.argmax(scores >= scores.max() - ROUND_OFF))]
+        return grid[int(np.argmax(are_best(scores)))]
     if isinstance(metric, str) and metric in ev.METRICS:
         return float(ev.find_optimal_threshold(y, probabilities, metric).threshold)
     costs = ErrorCost(1, 1) if metric == "accuracy" else found.function
@@ -52,8 +51,12 @@ def merit_of_counts(metric: MetricLike) -> CountFormula | None:
     return costs.merit if isinstance(costs, ErrorCost) else None
 
 
-def smooth_threshold(metric: MetricLike, y: np.ndarray, logits: np.ndarray) -> float:
-    """The best threshold when each row counts as positive by its calibrated probability."""
+def smooth_threshold(metric: MetricLike, y: np.ndarray, logits: np.ndarray, *, tame: bool = True) -> float:
+    """The best threshold when each row counts as positive by its calibrated probability.
+
+    Without `tame`, huge logits count in full, as they did in the records of format 1.
+    """
+    logits = np.asarray(logits, np.float64)
     merit, order = merit_of_counts(metric), np.argsort(-logits)
     falling = logits[order]
     gaps = np.flatnonzero(falling[1:] < falling[:-1])
@@ -61,10 +64,24 @@ def smooth_threshold(metric: MetricLike, y: np.ndarray, logits: np.ndarray) -> f
         return choose_threshold(metric, y, expit(logits))
     # Each cut flags the rows above one gap; the last two flag all rows and none.
     flagged = np.append(gaps + 1, [len(y), 0])
-    cuts = np.append((falling[gaps] + falling[gaps + 1]) / 2, [-np.inf, np.inf])
-    found = np.append(0, np.cumsum(smoothed_labels(falling, y[order] == 1)))
-    merits = merit(found[flagged], flagged - found[flagged], found[-1], len(y) - found[-1])
-    return float(expit(cuts[np.argmax(merits)]))
+    labels, has_huge = smoothed_labels(falling, y[order] == 1, tame=tame)
+    found = np.append(0, np.cumsum(labels))
+    best = np.argmax(merit(found[flagged], flagged - found[flagged], found[-1], len(y) - found[-1]))
+    if best >= len(gaps):
+        return float(best > len(gaps))
+    sides = falling[gaps[best] :][:2]
+    # Halfway to a huge logit is a probability next to 0 or 1, far from the middle of the gap.
+    return float(expit(sides).mean() if has_huge else expit(sides.mean()))
+
+
+def mapped_threshold(
+    scaler: Callable[[np.ndarray], np.ndarray], threshold: float, logits: np.ndarray
+) -> float:
+    """The threshold after a rising `scaler`. Rounding changes the label of none of these logits."""
+    after, flagged = scaler(logits), expit(np.asarray(logits, np.float64)) >= threshold
+    mapped = float(scaler(np.array([logit(threshold)]))[0]) if 0 < threshold < 1 else threshold
+    lowest = np.nextafter(after[~flagged].max(initial=-np.inf), np.inf)
+    return float(np.clip(mapped, lowest, after[flagged].min(initial=np.inf)))
 
 
 def check_metric(metric: MetricLike, task: str, validation_y: np.ndarray, n_classes: int) -> None:

@@ -1,4 +1,4 @@
-"""Version 1 of the stored record: what goes in JSON, and what in arrays."""
+"""The stored record: what goes in JSON, and what in arrays."""
 
 import hashlib
 import itertools
@@ -14,9 +14,10 @@ from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding, Report
 from hqnn_jax.records.record import DatasetRecord, Extent, FitKey, FitRecord, Record
 from hqnn_jax.records.scores import METRICS
+from hqnn_jax.settings.migrations import migrated
 from hqnn_jax.storage import DamagedFileError, to_json
 
-FORMAT, FORMAT_VERSION = "hqnn_jax.record", 1
+FORMAT, FORMAT_VERSION = "hqnn_jax.record", 2
 
 _FIT_ARRAYS = ("test_logits", "validation_logits", "losses", "validation_scores")
 _DATASET_FACTS = ("task", "n_features", "sha256", "content_sha256", "source")
@@ -116,9 +117,13 @@ def unpack_record(manifest: Mapping[str, Any], rows: Arrays) -> Record:
         name: _unpack_dataset(facts, rows, index)
         for index, (name, facts) in enumerate(manifest["datasets"].items())
     }
-    kept = ("settings", "n_seeds", "trials", "execution", "environment", "seconds", "id")
+    settings = migrated(manifest["settings"], manifest["format_version"])
+    kept = ("n_seeds", "trials", "execution", "environment", "seconds", "id")
     record = Record(
-        datasets=datasets, conditions=tuple(manifest["conditions"]), **{k: manifest[k] for k in kept}
+        settings,
+        datasets=datasets,
+        conditions=tuple(manifest["conditions"]),
+        **{k: manifest[k] for k in kept},
     )
     _require(pack_rows(record).keys() == rows.keys(), "they differ in the number of splits")
     return record
@@ -146,6 +151,8 @@ def pack_fit(fit: FitRecord) -> tuple[dict[str, Any], Arrays]:
         "trial_score": fit.trial_score is None,
         "findings": not fit.findings,
         "compile_seconds": not fit.compile_seconds,
+        "sizes": not fit.sizes,
+        "class_offsets": not fit.class_offsets,
     }
     return {name: getattr(fit, name) for name in plain if not unset.get(name)}, arrays
 

@@ -20,7 +20,7 @@ def conflicts(then: Record, now: Record, identity: Identity) -> list[Difference]
     datasets = [name for name in now.datasets if name in then.datasets]
     found = [*identity.compare("seed", before["seed"], after["seed"])]
     for name in names:
-        pair = (_for_datasets(settings["conditions"][name], datasets) for settings in (before, after))
+        pair = (_without(settings["conditions"][name], *_LIMITS) for settings in (before, after))
         found += identity.compare(f"conditions[{name!r}]", *pair)
     if tuned := [name for name in names if name in then.trials or name in now.trials]:
         # Each condition's own trials stand for the search spaces, which a new condition may add to.
@@ -59,15 +59,6 @@ def _lost_fits(then: Record, now: Record) -> Iterator[Difference]:
                 for unit, (before, after) in zip(("splits", "seeds"), sizes, strict=True):
                     if after < before:
                         yield Difference(f"the number of {unit}", f"was {before} and is now {after}")
-
-
-def _for_datasets(condition: Mapping[str, Any], datasets: list[str]) -> Any:
-    """What of a condition can change a fit on these datasets."""
-    own = dict((condition["arguments"].get("recipe_by_dataset") or {"mapping": []})["mapping"])
-    kept = _without(condition, "recipe_by_dataset", *_LIMITS)
-    by_dataset = [[name, own.get(name, {"mapping": []})] for name in datasets]
-    kept["arguments"]["recipe_by_dataset"] = {"mapping": by_dataset}
-    return kept
 
 
 def _without(description: Mapping[str, Any] | None, *arguments: str) -> Any:

@@ -61,6 +61,8 @@ class FitRecord:
     keeps that score as `trial_score`, negated where lower is better. `findings` are an estimator's
     `fit_findings_`, each as the fields of a `Finding`. `seconds` is the time of training and scoring.
     `compile_seconds` comes on top, for the first fit of a module that needed a program.
+    `sizes` are the fit rows of a module, and the batch size, most epochs, patience and decay that they got.
+    Where calibration added `class_offsets` to the logits of several classes, labels go by the rest.
     """
 
     status: str
@@ -84,6 +86,13 @@ class FitRecord:
     trial_score: float | None = None
     findings: Sequence[Mapping[str, Any]] = ()
     compile_seconds: float = 0.0
+    sizes: Mapping[str, Any] = field(default_factory=dict)
+    class_offsets: Sequence[float] = ()
+
+    @property
+    def label_rule(self) -> Any:
+        """What turns the logits into labels: the threshold, or the offsets of several classes."""
+        return np.array(self.class_offsets) if len(self.class_offsets) else self.threshold
 
     @property
     def failed(self) -> bool:
@@ -251,7 +260,7 @@ class Record:
         logits = fit.test_logits if swept is None else fit.swept_logits[swept]
         if not np.isfinite(logits).all():
             return np.nan
-        split, threshold = data.split_of(key), fit.threshold
+        split, threshold = data.split_of(key), fit.label_rule
         # The rate is part of this score, whichever metric chose the stored threshold.
         if isinstance(get_metric(data.task, metric).function, RecallAt):
             threshold = choose_threshold(

@@ -119,15 +119,17 @@ def probabilities(logits: np.ndarray) -> np.ndarray:
     return expit(logits) if logits.ndim == 1 else softmax(logits, axis=1)
 
 
-def predictions(task: str, logits: np.ndarray, threshold: float) -> np.ndarray:
-    """Class codes, or the values themselves for regression."""
+def predictions(task: str, logits: np.ndarray, threshold: Any) -> np.ndarray:
+    """Class codes, or the values themselves for regression. `threshold` is a fit's `label_rule`."""
     if task == "binary":
         return (probabilities(logits) >= threshold).astype(int)
-    return logits.argmax(axis=1) if task == "multiclass" else logits
+    if task == "multiclass":
+        return (logits - threshold if np.ndim(threshold) else logits).argmax(axis=1)
+    return logits
 
 
 def score(
-    task: str, name: MetricLike, y: np.ndarray, logits: np.ndarray, threshold: float, probabilistic: bool
+    task: str, name: MetricLike, y: np.ndarray, logits: np.ndarray, threshold: Any, probabilistic: bool
 ) -> float:
     """One score. A learner that only ranks rows has no score that needs probabilities."""
     metric = get_metric(task, name)

@@ -18,9 +18,6 @@ from hqnn_jax.settings.origin import TRACKED, is_library_name, package_of
 
 _log = logging.getLogger("hqnn_jax")
 
-# The metadata of a field that older records lack. At its default it is not described, so they still match.
-ADDED_LATER = {"added_later": True}
-
 # What scikit-learn's `clone` carries over besides the parameters.
 _CLONED = ("_sklearn_output_config", "_metadata_request")
 
@@ -147,17 +144,10 @@ def _arguments(value: Any) -> dict[str, Any] | None:
     if hasattr(value, "get_params"):
         return dict(value.get_params(deep=False))
     if dataclasses.is_dataclass(value):
-        fields = [field for field in dataclasses.fields(value) if field.init]
-        names = [field.name for field in fields if not _is_left_out(value, field)]
+        names = [field.name for field in dataclasses.fields(value) if field.init]
         skipped = LINEN_FIELDS if "parent" in names else ()
         return {name: getattr(value, name) for name in names if name not in skipped}
     return None
-
-
-def _is_left_out(value: Any, field: dataclasses.Field[Any]) -> bool:
-    item = getattr(value, field.name)
-    # Some objects, such as PennyLane's noise models, raise when compared with another kind.
-    return field.metadata == ADDED_LATER and type(item) is type(field.default) and item == field.default
 
 
 def _name(value: Any) -> str:

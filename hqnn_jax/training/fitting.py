@@ -15,8 +15,9 @@ from hqnn_jax.training import loop
 from hqnn_jax.training.forward import needs_exact_rows
 from hqnn_jax.training.losses import check_labels, count_classes
 from hqnn_jax.training.monitor import logit_threshold
-from hqnn_jax.training.recipe import Recipe
+from hqnn_jax.training.recipe import Recipe, as_recipe
 from hqnn_jax.training.rows import Rows, as_rows
+from hqnn_jax.training.unused_settings import refuse_unused
 
 
 class Fit(NamedTuple):
@@ -50,10 +51,27 @@ def fit(model: nn.Module, recipe: Recipe, key: jax.Array, fit_data: Any, validat
 
     The function is pure, so it can be jitted, and vmapped over keys, recipes and rows.
     """
-    arguments = model, recipe, key, *rows_for(model, recipe, fit_data, validation_data)
+    given = recipe = as_recipe(recipe)
+    rows = rows_for(model, recipe, fit_data, validation_data)
+    task = rows[0].task
+    if task is None and _is_concrete(rows[0]) and is_regression(recipe, _real_labels(rows[0])):
+        task = "regression"
+    recipe = recipe if task is None else recipe.for_task(task)
     # This trace is the one that the call below reuses.
-    check_targets(recipe, _fit.eval_shape(*arguments)[1], *arguments[3:])
-    return _fit(*arguments)[0]
+    logits = _fit.eval_shape(model, recipe, key, *rows)[1]
+    check_targets(recipe, logits, *rows)
+    if task is None and not recipe.takes_any_target:
+        task = (
+            "regression" if recipe.is_regression else "binary" if count_classes(logits) == 2 else "multiclass"
+        )
+    if task is not None:
+        refuse_unused(given, task)
+    return _fit(model, recipe, key, *rows)[0]
+
+
+def is_regression(recipe: Recipe, labels: np.ndarray) -> bool:
+    """Whether the loss says so or, where none is set, some label is not a whole number."""
+    return recipe.is_regression or (not recipe.sets("loss") and bool(np.any(labels % 1 > 0)))
 
 
 def rows_for(model: nn.Module, recipe: Recipe, fit_data: Any, validation_data: Any) -> tuple[Rows, Rows]:
@@ -92,7 +110,11 @@ def check_targets(recipe: Recipe, logits: Any, *windows: Rows) -> None:
     if recipe.is_regression or recipe.takes_any_target:
         return
     for rows in filter(_is_concrete, windows):
-        check_labels(np.asarray(rows.y)[int(rows.start) :][: int(rows.count)], count_classes(logits))
+        check_labels(_real_labels(rows), count_classes(logits))
+
+
+def _real_labels(rows: Rows) -> np.ndarray:
+    return np.asarray(rows.y)[int(rows.start) :][: int(rows.count)]
 
 
 def _is_concrete(rows: Rows) -> bool:
@@ -104,7 +126,7 @@ def _fit(
     model: nn.Module, recipe: Recipe, key: jax.Array, fit_rows: Rows, validation_rows: Rows
 ) -> tuple[Fit, jax.Array]:
     progress = loop.start(model, recipe, key, fit_rows, validation_rows)
-    progress = loop.advance(model, recipe, progress, fit_rows, validation_rows, recipe.max_epochs)
+    progress = loop.advance(model, recipe, progress, fit_rows, validation_rows, recipe.epoch_limit)
     logits = jnp.asarray(progress.best_logits)
     labels, _ = validation_rows.all_labels()
     threshold = jnp.full((), jnp.nan, logits.dtype)

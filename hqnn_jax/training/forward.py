@@ -19,6 +19,7 @@ from hqnn_jax.simulation.bounded_jit import BoundedJit
 from hqnn_jax.training.rows import Block, Rows, as_numbers, float_type, over_blocks, pad, pick
 
 CHUNK_SIZE = 256
+_CHUNKS_PER_BLOCK = 16
 
 # A prime, so that the axis of the rows is known by its length, also after a reshape.
 _MARKED_ROWS = 10_007
@@ -136,6 +137,28 @@ def _block_logits(model: nn.Module, size: int, params: Any, rows: Rows, key: Any
     return row_logits(model, params, rows, key=key, chunk_size=size, **options)
 
 
+def _traced_logits(
+    model: nn.Module, params: Any, x: jax.Array, key: Any, size: int, options: Any
+) -> jax.Array:
+    """The chunks in a loop of a fixed length, which JAX can differentiate."""
+    predict = _predictor(model, options)
+
+    def chunk_logits(number: Any, chunk: jax.Array) -> jax.Array:
+        block, place = divmod(number, _CHUNKS_PER_BLOCK)
+        own_key = None if key is None else jax.random.fold_in(jax.random.fold_in(key, block), place)
+        return predict(params, chunk, own_key)
+
+    n_full, n_left = divmod(len(x), size)
+    chunks, parts = x[: n_full * size].reshape(n_full, size, *x.shape[1:]), []
+    if n_full:
+        parts.append(
+            jax.lax.collapse(jax.lax.map(lambda a: chunk_logits(*a), (jnp.arange(n_full), chunks)), 0, 2)
+        )
+    if n_left:
+        parts.append(chunk_logits(n_full, x[n_full * size :]))
+    return jnp.concatenate(parts)
+
+
 def predict_logits(
     model: nn.Module,
     params: Any,
@@ -143,18 +166,24 @@ def predict_logits(
     *,
     key: jax.Array | None = None,
     chunk_size: int = CHUNK_SIZE,
-    noise_level: float | None = None,
-) -> np.ndarray:
+    noise_level: Any = None,
+) -> Any:
     """The logits of any number of rows, `chunk_size` at a time.
 
-    Dropout is off. `key` draws the shots of a model that takes them, fresh for every row.
+    Dropout is off. `key` draws the shots of a model that takes them, fresh for every row. It can be jitted,
+    vmapped and differentiated; called outside those, it returns a NumPy array.
     """
     check_count("chunk_size", chunk_size)
     x = as_numbers("x", x)
     if x.ndim < 2 or len(x) == 0:
         raise InputError(f"x has shape {x.shape}; pass a table of at least one row.")
-    options = {} if noise_level is None else {"noise_level": float(noise_level)}
-    params, block_size = jax.device_put(params), 16 * chunk_size
+    options = {} if noise_level is None else {"noise_level": noise_level}
+    # Under `jit` even a new array is traced, though all the arguments may be constants.
+    traced = jax.tree.leaves((params, x, key, options, jax.device_put(np.zeros(()))))
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in traced):
+        return _traced_logits(model, params, jnp.asarray(x, float_type()), key, chunk_size, options)
+    options = {name: float(value) for name, value in options.items()}
+    params, block_size = jax.device_put(params), _CHUNKS_PER_BLOCK * chunk_size
     small = x.ndim == 2 and is_small(model, x.shape[1], len(x), chunk_size)
     block_logits, blocks = jitted(_block_logits, small=small, n_static=2), []
     exact = needs_exact_rows(model, x.shape[1:], train=False)

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 from hqnn_jax.training.forward import CHUNK_SIZE, logits_like, row_logits
 from hqnn_jax.training.losses import count_classes, resolve_class_weights
 from hqnn_jax.training.monitor import validation_score
-from hqnn_jax.training.recipe import Recipe
+from hqnn_jax.training.recipe import Length, Recipe
 from hqnn_jax.training.rows import Block, Rows, bucket, float_type, over_blocks, pick, shuffled
 from hqnn_jax.training.update import State, all_finite, first_state, update
 
@@ -59,9 +59,9 @@ def start(
     state = first_state(model, recipe, key, fit_rows.features(jnp.zeros(1, jnp.int32)))
     best_logits = None
     if validation_rows is not None:
-        like = logits_like(model, state.params, validation_rows, key, chunk_size(recipe))
+        like = logits_like(model, state.params, validation_rows, key, chunk_size(recipe, fit_rows))
         best_logits = jnp.full((validation_rows.capacity, *like.shape[1:]), jnp.nan, like.dtype)
-    no, history = jnp.zeros((), bool), jnp.full(recipe.max_epochs, jnp.nan, float_type())
+    no, history = jnp.zeros((), bool), jnp.full(recipe.epoch_limit, jnp.nan, float_type())
     best, average = (
         (state.params, jnp.int32(-1), best_logits),
         state.params["params"] if recipe.averaging else None,
@@ -78,7 +78,8 @@ def advance(
     until_epoch: ArrayLike,
 ) -> Progress:
     """Train until the fit is done or has run `until_epoch` epochs. Where it pauses changes nothing."""
-    size = chunk_size(recipe)
+    size, length = chunk_size(recipe, fit_rows), recipe.length(jnp.asarray(fit_rows.count))
+    recipe = recipe.with_decay(fit_rows.count - (0 if fit_rows.n_made is None else fit_rows.n_made))
     class_weights = None
     if recipe.class_weight is not None:
         like = logits_like(model, progress.best_params, validation_rows, progress.state.key, size)
@@ -89,41 +90,46 @@ def advance(
         key = jax.random.fold_in(jax.random.fold_in(progress.state.key, _VALIDATION_STREAM), progress.epoch)
         logits = row_logits(model, progress.params, validation_rows, key=key, chunk_size=size)
         score = validation_score(recipe, logits, validation_rows, class_weights)
-        return _after_epoch(recipe, progress, loss, logits, score)
+        return _after_epoch(recipe, length, progress, loss, logits, score)
 
     return jax.lax.while_loop(lambda now: ~now.done & (now.epoch < until_epoch), run_epoch, progress)
 
 
-def rows_per_step(recipe: Recipe, rows: Rows) -> int:
-    """The batch size, unless it was made huge to take all the rows at once."""
-    return min(recipe.batch_size, bucket(rows.capacity))
+def rows_per_step(recipe: Recipe, capacity: int) -> int:
+    """The room in a batch, unless it was made huge to take all the rows at once."""
+    return min(recipe.batch_width(capacity), bucket(capacity))
 
 
-def chunk_size(recipe: Recipe) -> int:
+def chunk_size(recipe: Recipe, fit_rows: Rows) -> int:
     """Rows per forward pass outside training: never more than a batch, which is known to fit in memory."""
-    return min(recipe.batch_size, CHUNK_SIZE)
+    return min(recipe.batch_width(fit_rows.capacity), CHUNK_SIZE)
 
 
 def _train_epoch(
     model: nn.Module, recipe: Recipe, progress: Progress, rows: Rows, class_weights: Any
 ) -> tuple[Progress, jax.Array]:
-    """One pass over the rows, and their mean loss. Padding in a short last batch is masked."""
-    size = rows_per_step(recipe, rows)
+    """One pass over the rows, and their mean loss. A batch's spare places are masked."""
+    # A short last batch is a noisy step, so the rows are spread evenly unless the size was chosen.
+    n_batches = None if recipe.sets("batch_size") else lambda count: recipe.length(count).n_steps
 
     def train_block(block: Block, carry: _Carry) -> _Carry:
         positions = shuffled(progress.state.key, progress.epoch, rows.count, block.positions)
-        x, y = rows.features(positions), rows.labels(positions)
+        batches = rows.features(positions), rows.labels(positions), rows.row_weights(positions)
 
         def train_batch(index: jax.Array, carry: _Carry) -> _Carry:
-            n_real = jnp.minimum(block.count - index * size, size)
-            batch = pick(x, index), pick(y, index)
-            state, loss = update(model, recipe, carry[0], *batch, n_real, class_weights)
+            n_real, (x, y, weights) = (
+                pick(block.counts, index),
+                jax.tree.map(lambda b: pick(b, index), batches),
+            )
+            state, loss = update(model, recipe, carry[0], x, y, n_real, class_weights, weights)
             return state, _averaged(recipe, carry[1], state), carry[2] + loss * n_real
 
         return jax.lax.fori_loop(np.int32(0), block.n_batches, train_batch, carry)
 
     before = progress.state, progress.average, jnp.zeros((), float_type())
-    state, average, total = over_blocks(rows, size, train_block, before)
+    state, average, total = over_blocks(
+        rows, rows_per_step(recipe, rows.capacity), train_block, before, n_batches
+    )
     return progress._replace(state=state, average=average), total / rows.count
 
 
@@ -136,7 +142,7 @@ def _averaged(recipe: Recipe, average: Any, state: State) -> Any:
 
 
 def _after_epoch(
-    recipe: Recipe, progress: Progress, loss: jax.Array, logits: jax.Array, score: jax.Array
+    recipe: Recipe, length: Length, progress: Progress, loss: jax.Array, logits: jax.Array, score: jax.Array
 ) -> Progress:
     diverged = ~all_finite((loss, progress.params, logits))
     score = jnp.where(diverged, jnp.nan, score).astype(progress.scores.dtype)
@@ -148,9 +154,8 @@ def _after_epoch(
         (progress.params, progress.epoch, None if progress.best_logits is None else logits),
         (progress.best_params, progress.best_epoch, progress.best_logits),
     )
-    patience = min(recipe.patience or recipe.max_epochs, recipe.max_epochs)
-    finished = (progress.epoch + 1 >= recipe.max_epochs) | (progress.epoch - best_epoch >= patience)
-    is_now = jnp.arange(recipe.max_epochs) == progress.epoch
+    finished = (progress.epoch + 1 >= length.max_epochs) | (progress.epoch - best_epoch >= length.patience)
+    is_now = jnp.arange(recipe.epoch_limit) == progress.epoch
     return progress._replace(
         epoch=progress.epoch + 1,
         done=finished | diverged,

@@ -86,7 +86,7 @@ def row_losses(recipe: Recipe, logits: jax.Array, labels: jax.Array, class_weigh
         return losses * _row_weights(class_weights, logits, labels)
     if loss == "squared_error":
         return squared_error(logits, labels, reduction="none")
-    if loss == "cross_entropy":
+    if loss != "focal":
         return weighted_cross_entropy(logits, labels, class_weights=class_weights, reduction="none")
     gamma, alpha = recipe.focal_gamma, recipe.focal_alpha
     return focal_loss(logits, labels, gamma=gamma, alpha=alpha, class_weights=class_weights, reduction="none")

@@ -1,9 +1,9 @@
 """A trained model with all that turns raw rows into predictions."""
 
+import contextlib
 import dataclasses
 import logging
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -21,7 +21,8 @@ from hqnn_jax.data.columns.table import Choices
 from hqnn_jax.data.new_rows import as_fitted
 from hqnn_jax.data.preparation import apply_steps
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.evaluation import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
+from hqnn_jax.evaluation import BaseRateScaler, MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
+from hqnn_jax.records.choosing import mapped_threshold
 from hqnn_jax.training.forward import CHUNK_SIZE, predict_logits
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.rows import as_numbers, check_finite
@@ -42,6 +43,7 @@ class History:
         threshold: That epoch's best validation threshold, before calibration; NaN unless binary.
         temperature: The temperature that would calibrate its validation logits; NaN where none exists.
         diverged: Whether the loss, the parameters or the validation logits stopped being finite.
+        sizes: The number of fit rows, and the batch size, most epochs, patience and decay that they got.
     """
 
     losses: np.ndarray
@@ -50,6 +52,7 @@ class History:
     threshold: float
     temperature: float
     diverged: bool
+    sizes: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def n_epochs(self) -> int:
@@ -197,7 +200,9 @@ def class_codes(trained: TrainedModel, probabilities: np.ndarray) -> np.ndarray:
     """The index into `classes` that each row is given."""
     if trained.task == "binary":
         return (probabilities[:, 1] >= trained.threshold).astype(np.intp)
-    return probabilities.argmax(axis=1)
+    # Calibration moved the classes' probabilities by these offsets, and must not move a label.
+    offsets = np.asarray(getattr(trained.calibrator, "offsets", 0.0))
+    return (probabilities * np.exp(offsets.min() - offsets)).argmax(axis=1)
 
 
 def as_table(X: Any) -> np.ndarray:
@@ -227,25 +232,24 @@ def validation_temperature(logits: np.ndarray, y: np.ndarray) -> float:
         return math.nan
 
 
-def calibrated(trained: TrainedModel, method: str, logits: np.ndarray, y: np.ndarray) -> TrainedModel:
-    """`trained` with a calibrator and its threshold mapped through it, or a warning if none fits."""
-    try:
-        scaler = _fit_scaler(method, logits, y)
-        if getattr(scaler, "a", 1) <= 0:
-            raise InputError(
-                "The validation logits predict the opposite of the labels; check that the model learned."
-            )
-        threshold = trained.threshold
-        if 0 < threshold < 1:
-            threshold = float(scaler([special.logit(threshold)])[0])
-        outcome = dataclasses.replace(trained, calibrator=scaler, threshold=threshold)
-        before, after = (class_codes(model, model.probabilities(logits)) for model in (trained, outcome))
-        if (before != after).any():
-            raise InputError("Calibrated probabilities would round to 0 or 1 at the threshold.")
-    except InputError as error:
-        warnings.warn(f"The model stays uncalibrated. {error}", UserWarning, stacklevel=3)
-        return trained
-    return outcome
+def calibrated(trained: TrainedModel, method: str | None, logits: np.ndarray, y: np.ndarray) -> TrainedModel:
+    """`trained` with a calibrator and its threshold mapped through it, so that no label changes.
+
+    Without a `method`, and where that has no fit or would reverse the ranking, it is a `BaseRateScaler`.
+    """
+
+    def with_scaler(scaler: Any) -> TrainedModel:
+        threshold = mapped_threshold(scaler, trained.threshold, logits) if logits.ndim == 1 else math.nan
+        return dataclasses.replace(trained, calibrator=scaler, threshold=threshold)
+
+    with contextlib.suppress(InputError):
+        if method is not None and getattr(scaler := _fit_scaler(method, logits, y), "a", 1) > 0:
+            outcome = with_scaler(scaler)
+            before, after = (class_codes(each, each.probabilities(logits)) for each in (trained, outcome))
+            # A steep curve may round the probabilities on both sides of the threshold to 1.
+            if (before == after).all():
+                return outcome
+    return with_scaler(BaseRateScaler.fit(logits, y))
 
 
 def _fit_scaler(method: str, logits: np.ndarray, y: np.ndarray) -> Any:

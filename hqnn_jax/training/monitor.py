@@ -68,7 +68,7 @@ def logit_threshold(recipe: Recipe, logits: jax.Array, rows: Rows) -> jax.Array:
     labels, mask = rows.all_labels()
     name = recipe.threshold_metric
     rule = get_metric(None, name).function
-    if recipe.smooth_threshold:
+    if recipe.smooths:
         return _on_host(functools.partial(_threshold_logit, name, None, True), logits, labels, mask)
     if isinstance(rule, ErrorCost | RecallAt):
         return best_logit(rule.merit, recipe.threshold_grid, logits, labels, mask, rows.count)
@@ -86,7 +86,7 @@ def best_threshold(recipe: Recipe, y: Any, logits: Any) -> float:
     `threshold_grid`. The score is the recipe's metric or else its monitor, or MCC where neither has labels.
     With `smooth_threshold`, each row counts as positive by its calibrated probability, and not by its label.
     """
-    return _threshold(recipe.threshold_metric, recipe.threshold_grid, recipe.smooth_threshold, y, logits)
+    return _threshold(recipe.threshold_metric, recipe.threshold_grid, recipe.smooths, y, logits)
 
 
 def _threshold(metric: MetricLike, grid: Sequence[float] | None, smooth: bool, y: Any, logits: Any) -> float:

@@ -1,7 +1,7 @@
 """Rows of a table with a traced count, so that folds of unequal size share one compilation."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -31,7 +31,8 @@ class Rows:
     Nothing outside the window is read, so results depend on neither `start` nor `capacity`, and
     vmapped fits can share one pooled `x` and `y`, each with a window of its own. `exact` promises
     that `count` equals `capacity`; a short last batch is then compiled at its own size, and not padded.
-    `block_rows` are gathered at a time, which changes no result.
+    `block_rows` are gathered at a time, which changes no result. `weights`, as long as `y`, weigh the rows'
+    losses. `n_made` of the rows are SMOTE's. `task` is that of the labels, where it is known.
 
     >>> rows = Rows.of(np.ones((3, 2)), [0, 1, 0], length=8)
     >>> int(rows.count), rows.capacity, rows.x.shape
@@ -45,6 +46,9 @@ class Rows:
     capacity: int = dataclasses.field(metadata={"static": True})
     exact: bool = dataclasses.field(default=False, metadata={"static": True})
     block_rows: int = dataclasses.field(default=BLOCK_ROWS, metadata={"static": True})
+    weights: Any = None
+    n_made: Any = None
+    task: str | None = dataclasses.field(default=None, metadata={"static": True})
 
     @classmethod
     def of(cls, x: Any, y: Any, *, length: int | None = None) -> "Rows":
@@ -69,6 +73,10 @@ class Rows:
     def labels(self, positions: jax.Array) -> jax.Array:
         """The labels at these positions of the window."""
         return self._take(self.y, positions)
+
+    def row_weights(self, positions: jax.Array) -> jax.Array | None:
+        """The weights at these positions of the window, if it has any."""
+        return None if self.weights is None else self._take(self.weights, positions)
 
     def all_labels(self) -> tuple[jax.Array, jax.Array]:
         """`capacity` labels, and which of them are real."""
@@ -149,46 +157,87 @@ def check_finite(name: str, values: np.ndarray) -> None:
 
 
 class Block(NamedTuple):
-    """Consecutive `positions`, shaped (batches, batch size). The first `count` are of real rows."""
+    """`positions` is shaped (batches, batch size). Of each batch, the first `counts` are its real rows."""
 
     first_batch: Any
     positions: jax.Array
-    count: Any
+    counts: jax.Array
     n_batches: Any
 
 
-def over_blocks(rows: Rows, size: int, visit: Callable[[Block, Carry], Carry], carry: Carry) -> Carry:
-    """Fold `visit` over the blocks that hold real rows, in batches of `size`.
+class _Stretch(NamedTuple):
+    """Batches of `n_rows` each. The first `n_longer` have one more, and the last may end at `end`."""
 
-    XLA on CPU spreads any gather from a large table over its threads, and that hand-over costs as much as
-    a small model's whole step. Gathering many batches at once pays it rarely, without copying the table.
+    width: int
+    most_batches: int
+    n_batches: Any
+    n_rows: Any
+    n_longer: Any
+    end: Any
+    first_batch: int = 0
+    first_row: int = 0
+
+
+def over_blocks(
+    rows: Rows,
+    size: int,
+    visit: Callable[[Block, Carry], Carry],
+    carry: Carry,
+    n_batches: Callable[[Any], Any] | None = None,
+) -> Carry:
+    """Fold `visit` over the rows, in batches with room for `size` rows.
+
+    All batches but the last are full, unless `n_batches` says over how many to spread a count of rows evenly.
     """
-    if rows.exact:
-        return _over_exact_blocks(rows, size, visit, carry)
-    most_batches = min(-(-rows.capacity // size), max(1, rows.block_rows // size))
-    length = most_batches * size
+    for stretch in (_exact_stretches if rows.exact else _padded_stretch)(rows, size, n_batches):
+        carry = _walk(stretch, rows.block_rows, visit, carry)
+    return carry
+
+
+def _padded_stretch(rows: Rows, size: int, n_batches: Callable[[Any], Any] | None) -> Iterator[_Stretch]:
+    count = jnp.asarray(rows.count, jnp.int32)
+    if n_batches is None:
+        yield _Stretch(size, -(-rows.capacity // size), _divide_up(count, size), size, 0, count)
+    else:
+        most, steps = (
+            int(n_batches(np.arange(1, rows.capacity + 1)).max()),
+            n_batches(count).astype(jnp.int32),
+        )
+        yield _Stretch(size, most, steps, jax.lax.div(count, steps), jax.lax.rem(count, steps), count)
+
+
+def _exact_stretches(rows: Rows, size: int, n_batches: Callable[[Any], Any] | None) -> Iterator[_Stretch]:
+    """Batches of two widths at most, none of them padded."""
+    n_wide, narrow = divmod(rows.capacity, size)
+    n_narrow = int(narrow > 0)
+    if n_batches is not None:
+        steps = int(n_batches(rows.capacity))
+        narrow, n_wide = divmod(rows.capacity, steps)
+        size, n_narrow = narrow + 1, steps - n_wide
+    if n_wide:
+        yield _Stretch(size, n_wide, n_wide, size, 0, rows.capacity)
+    if n_narrow:
+        yield _Stretch(narrow, n_narrow, n_narrow, narrow, 0, rows.capacity, n_wide, n_wide * size)
+
+
+def _walk(stretch: _Stretch, block_rows: int, visit: Callable[[Block, Carry], Carry], carry: Carry) -> Carry:
+    """XLA on CPU spreads any gather from a large table over its threads, and that hand-over costs as much as
+    a small model's whole step. Gathering a block of batches at once pays it rarely, and copies no table.
+    """
+    per_block = min(stretch.most_batches, max(1, block_rows // stretch.width))
 
     def visit_block(index: Any, carry: Carry) -> Carry:
-        positions = index * length + jax.lax.iota(np.int32, length).reshape(most_batches, size)
-        count = jnp.minimum(rows.count - index * length, length)
-        return visit(Block(index * most_batches, positions, count, _divide_up(count, size)), carry)
+        batches = index * per_block + jax.lax.iota(np.int32, per_block)
+        firsts = stretch.first_row + batches * stretch.n_rows + jnp.minimum(batches, stretch.n_longer)
+        counts = jnp.minimum(stretch.n_rows + (batches < stretch.n_longer), stretch.end - firsts)
+        positions = firsts[:, None] + jax.lax.iota(np.int32, stretch.width)
+        n_batches = jnp.minimum(stretch.n_batches - index * per_block, per_block).astype(jnp.int32)
+        first_batch = stretch.first_batch + index * per_block
+        return visit(Block(first_batch, positions, counts.astype(jnp.int32), n_batches), carry)
 
-    if rows.capacity <= length:
+    if stretch.most_batches <= per_block:
         return visit_block(np.int32(0), carry)
-    return jax.lax.fori_loop(np.int32(0), _divide_up(rows.count, length), visit_block, carry)
-
-
-def _over_exact_blocks(rows: Rows, size: int, visit: Callable[[Block, Carry], Carry], carry: Carry) -> Carry:
-    """The full batches, and then the rest as one shorter batch."""
-    n_full, n_left = divmod(rows.capacity, size)
-    end = n_full * size
-    if n_full:
-        full = dataclasses.replace(rows, count=np.int32(end), capacity=end, exact=False)
-        carry = over_blocks(full, size, visit, carry)
-    if n_left:
-        positions = end + jax.lax.iota(np.int32, n_left)[None]
-        carry = visit(Block(np.int32(n_full), positions, np.int32(n_left), np.int32(1)), carry)
-    return carry
+    return jax.lax.fori_loop(np.int32(0), _divide_up(stretch.n_batches, per_block), visit_block, carry)
 
 
 def pick(block: jax.Array, index: jax.Array) -> jax.Array:

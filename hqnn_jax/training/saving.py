@@ -17,7 +17,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 
 from hqnn_jax.data import AngleScaler, ForestImportanceReducer, PCAReducer, TableEncoder
 from hqnn_jax.errors import InputError
-from hqnn_jax.evaluation import MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
+from hqnn_jax.evaluation import BaseRateScaler, MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
 from hqnn_jax.findings import Finding, Report
 from hqnn_jax.kernels import Concentration
 from hqnn_jax.kernels.classifier import KernelClassifier, RBFKernelClassifier
@@ -25,6 +25,7 @@ from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SETTINGS_CLASSES, NNXModel
 from hqnn_jax.records.metric import Metric
 from hqnn_jax.settings import describe, rebuild
+from hqnn_jax.settings.migrations import migrated
 from hqnn_jax.storage import DamagedFileError, read_archive, write_archive
 from hqnn_jax.training.model import History, TrainedModel
 from hqnn_jax.training.optimizers import SPSA, NaturalGradient
@@ -33,7 +34,7 @@ from hqnn_jax.training.update import initial_variables
 
 FORMAT = "hqnn_jax.model"
 KERNEL_FORMAT = "hqnn_jax.kernel_classifier"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # The settings that a saved model may name. The catalogue of records and experiment files adds to them.
 LOADABLE = (
@@ -42,7 +43,7 @@ LOADABLE = (
     *(AngleScaler, ForestImportanceReducer, PCAReducer),
     *(MaxAbsScaler, MinMaxScaler, PCA, RobustScaler, StandardScaler),
 )
-_LEARNT = (History, MulticlassTemperatureScaler, PlattScaler, TemperatureScaler)
+_LEARNT = (History, BaseRateScaler, MulticlassTemperatureScaler, PlattScaler, TemperatureScaler)
 # The fields of a TrainedModel that are stored as plain descriptions.
 _DESCRIBED = (
     *("model", "n_features", "classes", "threshold", "calibrator"),
@@ -89,6 +90,7 @@ def load_model(path: str | os.PathLike[str], *, custom: Iterable[Any] = ()) -> A
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
     _check_format(path, header)
     try:
+        header = migrated(header, header["format_version"])
         if header["format"] == KERNEL_FORMAT:
             return rebuild_classifier(header, arrays, (*LOADABLE, *custom))
         trained = _rebuild(header, arrays, (*LOADABLE, *_LEARNT, *custom))

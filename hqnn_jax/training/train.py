@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -20,7 +19,7 @@ from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.models.nnx_model import as_linen
 from hqnn_jax.records.choosing import check_metric
 from hqnn_jax.training import loop
-from hqnn_jax.training.fitting import rows_for
+from hqnn_jax.training.fitting import is_regression, rows_for
 from hqnn_jax.training.forward import is_small, jitted
 from hqnn_jax.training.loop import run_epochs
 from hqnn_jax.training.losses import check_labels
@@ -33,40 +32,45 @@ from hqnn_jax.training.model import (
     validation_temperature,
 )
 from hqnn_jax.training.monitor import best_threshold
-from hqnn_jax.training.recipe import Recipe
-from hqnn_jax.training.rows import Rows, as_numbers, as_pair, check_finite
-from hqnn_jax.training.unused_settings import unused_settings
+from hqnn_jax.training.recipe import Recipe, as_recipe
+from hqnn_jax.training.rows import Rows, as_numbers, as_pair, check_finite, float_type, pad
+from hqnn_jax.training.unused_settings import refuse_unused
 
 _VALIDATION_SHARE = 0.2
+# Weighted validation rows are repeated up to so many times on average.
+_REPEATS_PER_ROW = 8
 
 
 def train_model(
     model: nn.Module,
-    recipe: Recipe,
+    recipe: Recipe | Mapping[str, Any] | None,
     key: jax.Array,
-    fit_data: tuple[Any, Any],
-    validation_data: tuple[Any, Any],
+    fit_data: tuple[Any, ...],
+    validation_data: tuple[Any, ...],
     *,
     preprocess: Any = None,
     oversample: bool = False,
     calibration: str | None = None,
-    scale_target: bool = False,
+    scale_target: bool = True,
 ) -> TrainedModel:
     """Train one model with early stopping, as `fit` does, and keep all that is needed to predict.
 
     Args:
-        fit_data, validation_data: Pairs (X, y). Labels are class codes from 0, or real numbers.
+        fit_data, validation_data: Pairs (X, y), or (X, y, weights) where a row of weight 2 counts twice.
+            Labels are class codes from 0, or real numbers.
         preprocess: A scikit-learn transformer, a pipeline or a list of them. Copies learn from the fit rows,
             and `key` seeds those that have no `random_state` of their own.
         oversample: Apply SMOTE to the fit rows, after preprocessing.
-        calibration: "temperature" or "platt", fitted on the validation rows. It changes no label.
+        calibration: "temperature" or "platt", fitted on the validation rows. After SMOTE, class weights or
+            the focal loss, the probabilities are always calibrated to the real shares. No label changes.
         scale_target: Standardise a regression's target; `predict` undoes it.
 
     A fit that diverges is returned with `history.diverged` set, and refuses to predict.
     """
-    model = as_linen(model)
-    (fit_X, fit_y), (validation_X, validation_y) = as_pair(fit_data), as_pair(validation_data)
-    fit_y, validation_y = as_numbers("y", fit_y), as_numbers("y", validation_y)
+    model, recipe = as_linen(model), as_recipe(recipe)
+    (fit_X, fit_y, weights), (validation_X, validation_y, repeats) = map(
+        _weighted, (fit_data, validation_data)
+    )
     seed = int(jax.random.key_data(key)[-1])
     steps, fit_x = fit_steps(_listed_steps(preprocess), fit_X, fit_y, seed=seed)
     fit, validation = (as_table(fit_x), fit_y), (as_table(apply_steps(steps, validation_X)), validation_y)
@@ -75,18 +79,26 @@ def train_model(
     task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     if recipe.metric is not None:
         check_metric(recipe.metric, task, validation_y, n_classes)
-        recipe = recipe.for_task(task)
-    for sentence in unused_settings(recipe, task, oversample=oversample):
-        warnings.warn(sentence, stacklevel=2)
+    given, recipe = recipe, recipe.for_task(task)
+    refuse_unused(given, task, oversample=oversample)
+    if oversample and weights is not None:
+        raise InputError("The rows that SMOTE makes have no weights; leave out oversample or the weights.")
     fit, validation, target = prepare_targets(
         fit,
-        validation,
-        oversample=oversample and task != "regression",
+        _repeated(validation, repeats),
+        oversample=oversample,
         scale_target=scale_target and task == "regression",
         seed=seed,
     )
 
-    progress = _train(model, recipe, key, *rows_for(model, recipe, fit, validation))
+    n_made = len(fit[1]) - len(fit_y)
+    fit_rows, validation_rows = rows_for(model, recipe, fit, validation)
+    if weights is not None:
+        weights = pad((weights / weights.mean()).astype(float_type()), len(fit_rows.y))
+    fit_rows = dataclasses.replace(fit_rows, weights=weights, n_made=np.int32(n_made))
+    progress = _train(model, recipe, key, fit_rows, validation_rows)
+    losses, scores = (np.asarray(h[: progress.epoch], np.float64) for h in (progress.losses, progress.scores))
+    sizes, diverged = recipe.sizes(len(fit[1]), n_made), bool(progress.diverged)
     trained = TrainedModel(
         model=model,
         params=progress.best_params,
@@ -95,11 +107,50 @@ def train_model(
         threshold=math.nan,
         target_offset=target.offset,
         target_scale=target.scale,
-        chunk_size=loop.chunk_size(recipe),
+        chunk_size=loop.chunk_size(recipe, fit_rows),
         recipe=recipe,
+        history=History(losses, scores, int(progress.best_epoch), math.nan, math.nan, diverged, sizes),
     )
-    trained = _with_validation_results(trained, recipe, progress, validation, calibration)
+    if n_classes and not diverged:
+        logits, y = _validation_logits(trained, progress, validation[0]), validation[1].astype(int)
+        trained = _with_threshold(trained, recipe, logits, y)
+        if (is_shifted := oversample or recipe.shifts_probabilities) or calibration:
+            # A temperature alone cannot undo a shift.
+            trained = calibrated(
+                trained, None if is_shifted and calibration != "platt" else calibration, logits, y
+            )
     return dataclasses.replace(trained, preprocess=steps)
+
+
+def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
+    """One finite weight of at least 0 for each row."""
+    weights = as_numbers("sample_weight", weights).astype(np.float64)
+    if weights.shape != (n_rows,) or not (np.isfinite(weights).all() and weights.min() >= 0):
+        raise InputError(
+            f"sample_weight must hold one finite number of at least 0 for each of {n_rows:,} rows."
+        )
+    if not weights.any():
+        raise InputError("Every sample weight is zero; give some rows a positive weight.")
+    return weights
+
+
+def _weighted(data: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    """X, y, and the weights unless they are all the same."""
+    has_weights = isinstance(data, tuple | list) and len(data) == 3
+    X, y = as_pair(data[:2] if has_weights else data)
+    y = as_numbers("y", y)
+    weights = checked_weights(data[2], len(y)) if has_weights else None
+    return X, y, weights if weights is not None and np.ptp(weights) else None
+
+
+def _repeated(part: Part, weights: np.ndarray | None) -> Part:
+    """The rows in proportion to their weights, so that every score, threshold and calibration obeys those."""
+    if weights is None:
+        return part
+    counts, most = weights, _REPEATS_PER_ROW * len(weights)
+    if np.any(weights % 1) or weights.sum() > most:
+        counts = np.diff(np.round(np.cumsum(weights) / weights.sum() * most), prepend=0)
+    return np.repeat(part[0], counts.astype(int), axis=0), np.repeat(part[1], counts.astype(int), axis=0)
 
 
 def _listed_steps(preprocess: Any) -> list[Any]:
@@ -118,7 +169,9 @@ def _check_task(model: nn.Module, recipe: Recipe, fit: Part, validation: Part) -
     """Refuse what cannot be trained, and return the number of classes; 0 for regression."""
     n_classes = max(2, trace_layout(model, fit[0].shape[1]).n_outputs)
     # A loss of the user's own does not say what the task is, so there the labels do.
-    if recipe.is_regression or (recipe.takes_any_target and not np.isin(fit[1], range(n_classes)).all()):
+    if is_regression(recipe, fit[1]) or (
+        recipe.takes_any_target and not np.isin(fit[1], range(n_classes)).all()
+    ):
         n_classes = 0
     for name, (x, y) in (("fit", fit), ("validation", validation)):
         if y.shape[:1] != x.shape[:1]:
@@ -134,8 +187,9 @@ def _check_task(model: nn.Module, recipe: Recipe, fit: Part, validation: Part) -
 
 def _train(model: nn.Module, recipe: Recipe, key: jax.Array, fit: Rows, validation: Rows) -> Any:
     """Epoch by epoch, so that each one shows in the progress."""
-    n_visits = int(fit.count) * recipe.max_epochs
-    small = is_small(model, fit.x.shape[1], n_visits, loop.rows_per_step(recipe, fit))
+    max_epochs = int(recipe.length(int(fit.count)).max_epochs)
+    n_visits = int(fit.count) * max_epochs
+    small = is_small(model, fit.x.shape[1], n_visits, loop.rows_per_step(recipe, fit.capacity))
     advance = jitted(loop.advance, small=small)
     with watching.task("compiling"):
         # Keeping the best epoch's logits saves a device one more pass over the validation rows.
@@ -143,7 +197,7 @@ def _train(model: nn.Module, recipe: Recipe, key: jax.Array, fit: Rows, validati
         progress = jitted(loop.start, small=True)(model, recipe, key, first_row, kept)
         rows = jax.device_put((fit, validation))
         progress = advance(model, recipe, progress, *rows, 0)
-    with watching.task("training", recipe.max_epochs) as epochs:
+    with watching.task("training", max_epochs) as epochs:
 
         def one_epoch(progress: loop.Progress, until: int) -> loop.Progress:
             progress = advance(model, recipe, progress, *rows, until)
@@ -164,18 +218,13 @@ def _validation_logits(trained: TrainedModel, progress: loop.Progress, x: np.nda
     return logits[:, 1] - logits[:, 0] if trained.task == "binary" and logits.ndim == 2 else logits
 
 
-def _with_validation_results(
-    trained: TrainedModel, recipe: Recipe, progress: loop.Progress, validation: Part, calibration: str | None
-) -> TrainedModel:
-    losses, scores = (np.asarray(h[: progress.epoch], np.float64) for h in (progress.losses, progress.scores))
-    history = History(losses, scores, int(progress.best_epoch), math.nan, math.nan, bool(progress.diverged))
-    if history.diverged or not trained.classes:
-        return dataclasses.replace(trained, history=history)
-    logits, y = _validation_logits(trained, progress, validation[0]), validation[1].astype(int)
+def _with_threshold(trained: TrainedModel, recipe: Recipe, logits: np.ndarray, y: np.ndarray) -> TrainedModel:
+    assert trained.history is not None
     threshold = best_threshold(recipe, y, logits) if trained.task == "binary" else math.nan
-    history = dataclasses.replace(history, threshold=threshold, temperature=validation_temperature(logits, y))
-    trained = dataclasses.replace(trained, threshold=threshold, history=history)
-    return trained if calibration is None else calibrated(trained, calibration, logits, y)
+    found = {"threshold": threshold, "temperature": validation_temperature(logits, y)}
+    return dataclasses.replace(
+        trained, threshold=threshold, history=dataclasses.replace(trained.history, **found)
+    )
 
 
 def train_on_dataset(

@@ -1,6 +1,8 @@
 """One optimiser step."""
 
 import functools
+import inspect
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -46,8 +48,11 @@ def init(model: nn.Module, recipe: Recipe, key: jax.Array, x: jax.Array) -> Stat
 
 @functools.partial(BoundedJit, static_argnums=0)
 def step(model: nn.Module, recipe: Recipe, state: State, batch: tuple[Any, Any]) -> tuple[State, StepInfo]:
-    """One step on the batch (x, y). A `class_weight` of "balanced" is counted from this batch alone."""
-    x, y = batch
+    """One step on the batch (x, y). A `class_weight` of "balanced" is counted from this batch alone.
+
+    A step cannot know the number of fit rows, so "auto" decays no weight; pass `recipe.for_rows(n)`.
+    """
+    (x, y), recipe = batch, recipe.with_decay(math.inf)
     state, loss = update(model, recipe, state, jnp.asarray(x, float_type()), y, len(x), None)
     return state, StepInfo(loss, ~all_finite((loss, state.params)))
 
@@ -61,13 +66,20 @@ def first_state(model: nn.Module, recipe: Recipe, key: jax.Array, x: jax.Array) 
 
 
 def update(
-    model: nn.Module, recipe: Recipe, state: State, x: Any, y: Any, n_real: Any, class_weights: Any
+    model: nn.Module,
+    recipe: Recipe,
+    state: State,
+    x: Any,
+    y: Any,
+    n_real: Any,
+    class_weights: Any,
+    row_weights: Any = None,
 ) -> tuple[State, jax.Array]:
     """The next state and the mean loss of the first `n_real` rows. Only "params" are optimised."""
     model_key, probe_key = jax.random.split(jax.random.fold_in(state.key, state.n_steps))
     options: dict[str, Any] = mode(model, train=True) | {"mutable": ["batch_stats"]}
     mask = jnp.arange(len(x)) < n_real
-    shares = mask.astype(x.dtype) / n_real
+    shares = (mask.astype(x.dtype) if row_weights is None else mask * row_weights) / n_real
 
     def objective(trainable: Any) -> tuple[jax.Array, Any]:
         variables = {**state.params, "params": trainable}
@@ -109,11 +121,32 @@ def _changes(
         # A line search needs the function whose gradient it gets, so the weight decay is part of it.
         extras = {"value": loss + penalty(trainable), "grad": decayed()}
         extras["value_fn"] = lambda weights: objective(weights)[0] + penalty(weights)
+        extras["grad_fn"] = lambda weights, _step: jax.grad(extras["value_fn"])(weights)
     changes, following = _optimizer(recipe).update(gradient, state.optimizer_state, trainable, **extras)
     if natural := recipe.natural_gradient:
         rate = recipe.lr(state.n_steps) if callable(recipe.lr) else recipe.lr
         changes = with_natural_steps(natural, objective, trainable, decayed(), changes, rate=rate, mask=mask)
     return changes, following
+
+
+def _taking_any_extras(optimizer: Any) -> Any:
+    """Some optimisers, such as SAM, take only the extra arguments that they name."""
+    named = inspect.signature(optimizer.update).parameters
+    if not isinstance(optimizer, optax.GradientTransformationExtraArgs):
+        return optimizer
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values())
+
+    def update(gradient: Any, state: Any, params: Any = None, **extras: Any) -> Any:
+        taken = {name: value for name, value in extras.items() if takes_all or name in named}
+        try:
+            return optimizer.update(gradient, state, params, **taken)
+        except TypeError as error:
+            raise InputError(
+                f"The optimizer cannot take a step from the gradient and {', '.join(extras)} ({error}); "
+                "if it is a chain, pass its outermost part alone."
+            ) from error
+
+    return optax.GradientTransformationExtraArgs(optimizer.init, update)
 
 
 def _optimizer(recipe: Recipe) -> optax.GradientTransformationExtraArgs:
@@ -123,7 +156,7 @@ def _optimizer(recipe: Recipe) -> optax.GradientTransformationExtraArgs:
         chosen = optax.GradientTransformationExtraArgs(chosen.init, chosen.update)
     if hasattr(chosen, "update"):
         # Not flattened: a user's optimiser may treat parameters by name or by shape.
-        return optax.chain(decay, chosen)
+        return optax.chain(decay, _taking_any_extras(chosen))
     if callable(recipe.optimizer):
         raise InputError(f"The optimizer function must return an Optax optimiser, not {chosen!r}.")
     return optax.flatten(optax.chain(decay, optax.adam(recipe.lr)))

@@ -1,6 +1,6 @@
 """Reading a record as a comparison: its first condition against each of the others."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.records.scores import FALSE_ALARM_RATE, METRICS, get_metric, primary_metric
 from hqnn_jax.records.summaries import fit_facts, fold_scores, mean, spread
-from hqnn_jax.settings.description import ADDED_LATER
 
 _TEST_COLUMNS = ("wilcoxon_p", "wilcoxon_min_p", "wilcoxon_p_holm", "rank_biserial", "corrected_p")
 
@@ -33,7 +32,7 @@ class Comparison(Rule, Analysis):
     `metric` is the score that decides; by default MCC, or r2 for regression.
     """
 
-    metric: MetricLike | None = field(default=None, metadata=ADDED_LATER)
+    metric: MetricLike | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

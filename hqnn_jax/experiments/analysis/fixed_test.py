@@ -148,7 +148,7 @@ def _of_any(
     return np.array(
         [
             [
-                score(data.task, metric, y[rows], z[rows], fit.threshold, fit.probabilistic)
+                score(data.task, metric, y[rows], z[rows], fit.label_rule, fit.probabilistic)
                 for fit, z in outputs
             ]
             for rows in resamples

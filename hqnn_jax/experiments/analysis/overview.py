@@ -1,13 +1,12 @@
 """The default reading of a record: each condition's mean score, and no claim about differences."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from hqnn_jax.experiments.analysis.result import Analysis, Result
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import Record
 from hqnn_jax.records.scores import get_metric, primary_metric
 from hqnn_jax.records.summaries import fit_facts, fold_scores, mean, spread
-from hqnn_jax.settings.description import ADDED_LATER
 from hqnn_jax.tables import Table
 
 
@@ -37,7 +36,7 @@ class OverviewResult(Result):
 class Overview(Analysis):
     """Report `metric`; by default MCC, or r2 for regression."""
 
-    metric: MetricLike | None = field(default=None, metadata=ADDED_LATER)
+    metric: MetricLike | None = None
 
     def deciding_metric(self) -> MetricLike | None:
         return self.metric

@@ -41,7 +41,7 @@ def run_benchmark(
     validation_folds: int = 5,
     splits: Splitter | None = None,
     preprocess: Any = None,
-    oversample: bool = True,
+    oversample: bool = False,
     recipe: Recipe = _DEFAULT_RECIPE,
     controls: Sequence[str] | Mapping[str, Any] = ("matched",),
     tuning: Tuning | None = None,
@@ -121,7 +121,6 @@ def run_benchmark(
         preprocess=preprocess,
         recipe=recipe,
         oversample=oversample,
-        share_compiled_code=share_compiled_code,
     )
     loaded = as_datasets(datasets)
     conditions = {"hybrid": replace(shared, sweeps=sweeps), **_controls(shared, controls, _task_of(loaded))}

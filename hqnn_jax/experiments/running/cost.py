@@ -19,9 +19,9 @@ from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
 from hqnn_jax.models.inspection import LayerUse, trace_layout
 from hqnn_jax.records.identity import describe_experiment
-from hqnn_jax.records.record import Extent, FitKey
+from hqnn_jax.records.record import Extent, FitKey, Record
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
-from hqnn_jax.training.rows import bucket
+from hqnn_jax.training.loop import rows_per_step
 
 # Of one core of an Intel Xeon at 2.0 GHz. `python -m tests.benchmarks.cost` checks them.
 _SECONDS_PER_FIT, _SECONDS_PER_STEP, _SECONDS_PER_ROW_AND_PARAMETER = 0.02, 3e-5, 1e-9
@@ -84,8 +84,11 @@ class Fits(NamedTuple):
     n_fits: int
 
 
-def fit_cost(setup: RunSetup, key: FitKey, tuned: Mapping[str, Any]) -> FitCost:
-    """For a fit of a module. Every split counts as the largest, with the features of the first."""
+def fit_cost(setup: RunSetup, key: FitKey, tuned: Mapping[str, Any], record: Record | None = None) -> FitCost:
+    """For a fit of a module. Every split counts as the largest, with the features of the first.
+
+    It runs for as many epochs as the condition's fits in `record` did, if there are any.
+    """
     recipe, rows = setup.recipe(key, tuned), setup.capacity(key)
     first = FitKey(key.dataset, key.condition, 0)
     n_features = setup.rows(first).n_features
@@ -94,20 +97,24 @@ def fit_cost(setup: RunSetup, key: FitKey, tuned: Mapping[str, Any]) -> FitCost:
         layout = trace_layout(model, n_features)
     n_inner = len(setup.datasets[key.dataset].inner_splits[0])
     n_rows = rows.fit * (1 if key.trial is None else 1 - 1 / n_inner)
-    size = min(recipe.batch_size, bucket(rows.fit))
-    steps = math.ceil(n_rows / size)
-    waited = recipe.patience or recipe.max_epochs
-    epochs = min(recipe.max_epochs, waited + min(math.ceil(_STEPS_TO_THE_BEST / steps), waited))
+    size = rows_per_step(recipe, rows.fit)
+    steps, most, waited = map(int, recipe.length(math.ceil(n_rows)))
+    epochs = min(most, waited + min(math.ceil(_STEPS_TO_THE_BEST / steps), waited))
+    earlier = record.fits_of(*key[:2]).values() if record and key.dataset in record.datasets else ()
+    if run := [fit.epochs for fit in earlier if fit.epochs]:
+        epochs = tuned.get("max_epochs", math.ceil(sum(run) / len(run)))
     passes = epochs * (steps * size + _SHARE_OF_SCORING * rows.validation)
     return FitCost(epochs * steps, passes, size, layout.n_parameters, layout.layers)
 
 
-def seconds_per_fit(experiment: Experiment) -> dict[str, dict[str, float | None]]:
+def seconds_per_fit(
+    experiment: Experiment, record: Record | None = None
+) -> dict[str, dict[str, float | None]]:
     """{dataset: {condition: seconds on one core}} for the modules; None on a device outside JAX."""
     setup = RunSetup(experiment, split_datasets(experiment))
     modules = [name for name, condition in experiment.conditions.items() if condition.is_module]
     return {
-        dataset: {name: fit_cost(setup, FitKey(dataset, name, 0), {}).seconds for name in modules}
+        dataset: {name: fit_cost(setup, FitKey(dataset, name, 0), {}, record).seconds for name in modules}
         for dataset in experiment.datasets
     }
 
@@ -121,8 +128,10 @@ def total_seconds(costs: Sequence[Fits]) -> float:
     return compiling + sum(count * (cost.seconds or 0) for _, cost, count in costs)
 
 
-def announce_most(experiment: Experiment, n_jobs: int | None = None, cluster: Any = None) -> None:
-    """For a run in rounds: say what its largest experiment would cost."""
+def announce_most(
+    experiment: Experiment, record: Record | None = None, n_jobs: int | None = None, cluster: Any = None
+) -> None:
+    """For a run in rounds: say what its largest experiment would cost, going by the epochs in `record`."""
     setup, trials = RunSetup(experiment, split_datasets(experiment)), tuning_trials(experiment)
     settings, fits = describe_experiment(experiment), dict[FitKey, Mapping[str, Any]]()
     for dataset, data in setup.datasets.items():
@@ -133,11 +142,16 @@ def announce_most(experiment: Experiment, n_jobs: int | None = None, cluster: An
                 for fold in range(len(data.inner_splits[split])):
                     tried = enumerate(trials.get(name, ()))
                     fits |= {FitKey(dataset, name, split, 0, trial, fold): each for trial, each in tried}
-    announce(setup, fits, f"At most {len(fits):,} fits", n_jobs, cluster)
+    announce(setup, fits, f"At most {len(fits):,} fits", n_jobs, cluster, record)
 
 
 def announce(
-    setup: RunSetup, fits: Mapping[FitKey, Mapping[str, Any]], subject: str, n_jobs: int | None, cluster: Any
+    setup: RunSetup,
+    fits: Mapping[FitKey, Mapping[str, Any]],
+    subject: str,
+    n_jobs: int | None,
+    cluster: Any,
+    record: Record | None = None,
 ) -> None:
     """Log the engines and the time of these fits with their tuned settings. Warn of a costly circuit."""
     conditions = setup.experiment.conditions
@@ -146,7 +160,8 @@ def announce(
         return
     counts = Counter((*key[:2], key.trial) for key in fits)
     costs = [
-        Fits(key.condition, fit_cost(setup, key, fits[key]), counts[kind]) for kind, key in alike.items()
+        Fits(key.condition, fit_cost(setup, key, fits[key], record), counts[kind])
+        for kind, key in alike.items()
     ]
     on_cores = cluster is None and jax.default_backend() == "cpu"
     n_cores = (

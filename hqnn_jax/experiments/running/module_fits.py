@@ -31,6 +31,7 @@ from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.training import Rows, loop
 from hqnn_jax.training.forward import needs_exact_rows, unoptimised
 from hqnn_jax.training.loop import run_epochs
+from hqnn_jax.training.recipe import LARGE_TABLE_ROWS
 from hqnn_jax.training.rows import float_type
 
 _SECONDS_BETWEEN_PAUSES = 0.5
@@ -52,9 +53,13 @@ def fit_modules(
 ) -> list[FitRecord]:
     """Train fits whose shapes and static settings agree, and score their held-out rows."""
     models, n_features = [model, *(variant for variant, _ in variants.values())], fits[0].rows.n_features
+    recipe, n_rows = fits[0].recipe, len(fits[0].rows.fit[1])
+    if recipe.batch_width(n_rows) < recipe.batch_width(capacity.fit):
+        # A small fit of a large table would fill only an eighth of each wide batch.
+        capacity = capacity._replace(fit=LARGE_TABLE_ROWS)
     shape = PoolShape(capacity, n_features)
     if share_code:
-        shape = shared_shape(shape, models, fits[0].recipe)
+        shape = shared_shape(shape, models, recipe)
     if not _any_needs_exact_rows(tuple(as_trained(each, shape) for each in models), (shape.n_features,)):
         return _fit_together(model, fits, variants, batcher, shape, stopping)
     # One at a time: in a batch, spare places and fits that have stopped would go on sending jobs.
@@ -147,9 +152,9 @@ def _score(model: Any, shared: Any, fit: Any) -> jax.Array:
     (pool, noise_level), (place, params) = shared, fit
     key = jax.random.fold_in(jax.random.key(place.seed), _SCORING_STREAM)
     options = {} if noise_level is None else {"noise_level": noise_level}
-    held_out = windows(pool, place)[2]
+    fit_rows, _, held_out = windows(pool, place)
     return loop.row_logits(
-        model, params, held_out, key=key, chunk_size=loop.chunk_size(place.recipe), **options
+        model, params, held_out, key=key, chunk_size=loop.chunk_size(place.recipe, fit_rows), **options
     )
 
 
@@ -166,6 +171,7 @@ def _read_fit(fit: FitSetup, outputs: Any) -> FitRecord:
         losses=history.losses[:epochs].copy(),
         validation_scores=history.scores[:epochs].copy(),
         epochs=epochs,
+        sizes=fit.recipe.sizes(len(fit.rows.fit[1]), fit.rows.n_made),
     )
     if history.diverged:
         return replace(record, status="diverged", reason=f"training diverged in epoch {epochs}")

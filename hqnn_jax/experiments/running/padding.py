@@ -1,7 +1,7 @@
 """The rows of a batch of fits as one padded array, so that fits and small tables share compiled code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -55,6 +55,7 @@ class Place(NamedTuple):
     n_fit: Any
     n_validation: Any
     n_test: Any
+    n_made: Any
 
 
 def pooled(fits: Sequence[FitSetup], shape: PoolShape) -> tuple[Pool, list[Place]]:
@@ -77,7 +78,7 @@ def pooled(fits: Sequence[FitSetup], shape: PoolShape) -> tuple[Pool, list[Place
         Place(
             jax.tree.map(float_type().type, recipe),
             np.uint32(seed),
-            *map(np.int32, [starts[id(rows)], *sizes(rows)]),
+            *map(np.int32, [starts[id(rows)], *sizes(rows), rows.n_made]),
         )
         for recipe, seed, rows in fits
     ]
@@ -104,7 +105,7 @@ def windows(pool: Pool, place: Place) -> tuple[Rows, Rows, Rows]:
     if exact:
         scored = window(None, at + place.n_validation, place.n_test, capacity.test)
     return (
-        window(pool.y, place.start, place.n_fit, capacity.fit),
+        replace(window(pool.y, place.start, place.n_fit, capacity.fit), n_made=place.n_made),
         window(pool.y, at, place.n_validation, capacity.validation),
         scored,
     )
@@ -120,7 +121,7 @@ def shared_shape(own: PoolShape, models: Sequence[Any], recipe: Recipe) -> PoolS
     if fit > _MOST_FIT_ROWS:
         return own
     # A batch that takes all rows at once is as long as the capacity, so there padding would cost time.
-    fit = _MOST_FIT_ROWS if recipe.batch_size <= bucket(fit) else bucket(fit)
+    fit = _MOST_FIT_ROWS if recipe.batch_width(fit) <= bucket(fit) else bucket(fit)
     capacity = Capacity(fit, _round_up(validation, _LEAST_VALIDATION_ROWS), _round_up(test, _LEAST_TEST_ROWS))
     shape = own._replace(capacity=capacity, block_rows=_BLOCK_ROWS)
     if not _ignores_zeros(models, recipe):

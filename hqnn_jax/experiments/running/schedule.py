@@ -11,8 +11,7 @@ from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split, inspect_dataset
 from hqnn_jax.data.given_splits import goes_forward, is_given, leak_findings
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.memo import Memo
-from hqnn_jax.experiments.running.unused_settings import setting_findings, splitter_findings
-from hqnn_jax.experiments.spec.experiment import Experiment, Splitter
+from hqnn_jax.experiments.spec.experiment import Experiment, Splitter, setting_findings
 from hqnn_jax.findings import Finding, Report
 from hqnn_jax.records.record import DatasetRecord, FitKey, Record
 from hqnn_jax.settings import describe
@@ -90,7 +89,7 @@ def split_dataset(
     inner = [_inner_splits(dataset, splitter, seed, split, inner_folds) for split in splits]
     for split in (split for folds in inner for split in folds):
         _check_split(dataset, split, oversampled)
-    found = (*dataset.notes, *inspect_dataset(dataset), *splitter_findings(splitter, dataset), *findings)
+    found = (*dataset.notes, *inspect_dataset(dataset), *findings)
     if not is_given(splitter):
         return DatasetRecord.of(dataset, Report(found), splits, inner)
     data = DatasetRecord.of(dataset, Report([*found, *leak_findings(dataset, splits)]), splits, inner)

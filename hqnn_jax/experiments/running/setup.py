@@ -20,7 +20,7 @@ from hqnn_jax.models import count_parameters, execution_plan
 from hqnn_jax.records.record import DatasetRecord, FitKey
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.training import Recipe
-from hqnn_jax.training.rows import bucket
+from hqnn_jax.training.loop import rows_per_step
 from hqnn_jax.watching import task
 
 # Conditions take turns seed by seed, so only the latest draws are asked for again.
@@ -36,6 +36,7 @@ class Prepared(NamedTuple):
     validation: Part
     test_x: np.ndarray
     target: TargetScale
+    n_made: int = 0  # the fit rows that SMOTE added
 
     @property
     def n_features(self) -> int:
@@ -107,7 +108,7 @@ class SplitRows:
             scale_target=self._dataset.task == "regression",
             seed=self._seed,
         )
-        return Prepared(fit, validation, test_x, target)
+        return Prepared(fit, validation, test_x, target, len(fit[1]) - len(fit_y))
 
 
 def _checked(features: np.ndarray, n_rows: int) -> np.ndarray:
@@ -136,13 +137,14 @@ class RunSetup:
         self._splits.size = (count + 1) * per_split
 
     def recipe(self, key: FitKey, tuned: Mapping[str, Any]) -> Recipe:
-        return self.condition(key, tuned).recipe.for_task(self.datasets[key.dataset].task)
+        recipe: Recipe = self.condition(key, tuned).recipe
+        return recipe.for_task(self.datasets[key.dataset].task)
 
     def condition(self, key: FitKey, tuned: Mapping[str, Any]) -> Condition:
         """The fit's condition, with a trial's settings in its recipe or in its estimator."""
         condition, tuning = self.experiment.conditions[key.condition], self.experiment.tuning
-        if condition.recipe_by_dataset:
-            condition = replace(condition, recipe=condition.recipe_for(key.dataset), recipe_by_dataset=None)
+        if condition.old_rules:
+            condition = replace(condition, recipe=condition.recipe_for(key.dataset))
         if not (tuned and tuning):
             return condition
         values = tuning.values_of(key.condition, tuned)
@@ -161,7 +163,7 @@ class RunSetup:
         )
         condition = self.experiment.conditions[key.condition]
         with task("preparing"):
-            if not (condition.redraw and key.seed):
+            if not key.seed or (condition.old_rules and not condition.old_rules.redraw):
                 return rows.prepared(condition)
             in_order = goes_forward(self.experiment.splits, dataset) or dataset.times is not None
             fixed = in_order or dataset.groups is not None or names_validation_rows(dataset)
@@ -182,9 +184,9 @@ class RunSetup:
         sweeps = self.experiment.conditions[key.condition].sweeps if key.trial is None else ()
         return {label: variant for sweep in sweeps for label, variant in sweep.variants(model).items()}
 
-    def facts(self, model: Any, key: FitKey, n_features: int, batch_size: int) -> dict[str, Any]:
+    def facts(self, model: Any, key: FitKey, n_features: int, recipe: Recipe) -> dict[str, Any]:
         """The fields of a `FitRecord` that say how large the model is and how its circuits run."""
-        size = min(batch_size, bucket(self.capacity(key).fit))
+        size = rows_per_step(recipe, self.capacity(key).fit)
 
         def find() -> dict[str, Any]:
             circuits = execution_plan(model, n_features=n_features, batch_size=size)

@@ -11,12 +11,15 @@ from typing import Any
 import jax
 import numpy as np
 
+from hqnn_jax.evaluation import BaseRateScaler
 from hqnn_jax.experiments.running.batching import MOST_PROGRAMS, Batcher, turn_on_device
 from hqnn_jax.experiments.running.checks import reason_of
 from hqnn_jax.experiments.running.estimator_fits import fit_estimator
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.module_fits import fit_modules
 from hqnn_jax.experiments.running.setup import FitSetup, RunSetup
+from hqnn_jax.experiments.spec.experiment import Condition
+from hqnn_jax.records.choosing import mapped_threshold, smooth_threshold
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord, FitKey, FitRecord
 from hqnn_jax.records.scores import get_metric, score
@@ -61,12 +64,13 @@ class Worker:
         fits = {key: FitSetup(setup.recipe(key, job[key]), setup.seed(key), setup.rows(key)) for key in job}
         alike = defaultdict(list)
         for key, fit in fits.items():
-            alike[fit.rows.n_features, jax.tree.structure(fit.recipe)].append(key)
+            width = fit.recipe.batch_width(len(fit.rows.fit[1]))
+            alike[fit.rows.n_features, width, jax.tree.structure(fit.recipe)].append(key)
         finished = {}
         for keys in alike.values():
             for key, record in zip(keys, self._fit({key: fits[key] for key in keys}, job), strict=True):
                 data = setup.datasets[key.dataset]
-                finished[key] = _concluded(record, fits[key], data.task)
+                finished[key] = _concluded(record, fits[key], setup.condition(key, job[key]), data.task)
                 if key.trial is not None:
                     finished[key] = _with_trial_score(finished[key], fits[key].recipe.metric, key, data)
         return finished
@@ -81,7 +85,7 @@ class Worker:
             return [fit_estimator(setup.condition(key, job[key]), fit, dataset) for key, fit in alike.items()]
         n_features = fits[0].rows.n_features
         model = setup.module(key, n_features)
-        facts = setup.facts(model, key, n_features, fits[0].recipe.batch_size)
+        facts = setup.facts(model, key, n_features, fits[0].recipe)
         with turn_on_device():
             records = fit_modules(
                 model,
@@ -89,27 +93,41 @@ class Worker:
                 setup.variants(key, model),
                 batcher=Batcher(self._fits_per_batch, self._programs),
                 capacity=setup.capacity(key),
-                share_code=condition.share_compiled_code,
+                share_code=condition.shares_shapes,
                 stopping=self._stopping,
             )
         return [replace(record, **facts) for record in records]
 
 
-def _concluded(record: FitRecord, fit: FitSetup, task: str) -> FitRecord:
-    """Choose the threshold on the validation rows, and put a regression back in its units."""
+def _concluded(record: FitRecord, fit: FitSetup, condition: Condition, task: str) -> FitRecord:
+    """Choose the threshold and calibrate on the validation rows, or put a regression back in its units."""
     if record.failed:
         return record
     if not (np.isfinite(record.validation_logits).all() and np.isfinite(record.test_logits).all()):
         return replace(record, status="diverged", reason="its outputs are not finite")
-    if task == "binary":
-        threshold = best_threshold(fit.recipe, fit.rows.validation[1], record.validation_logits)
-        return replace(record, threshold=threshold)
-    restore = fit.rows.target.restore
+    if task == "regression":
+        return _with_outputs(record, fit.rows.target.restore)
+    recipe, y, logits = fit.recipe, fit.rows.validation[1], record.validation_logits
+    if task == "binary" and condition.old_rules and recipe.smooths:
+        record = replace(record, threshold=smooth_threshold(recipe.threshold_metric, y, logits, tame=False))
+    elif task == "binary":
+        record = replace(record, threshold=best_threshold(recipe, y, logits))
+    if condition.old_rules or not (record.probabilistic and condition.shifts_probabilities):
+        return record
+    scaler = BaseRateScaler.fit(logits, y)
+    if task == "multiclass":
+        return replace(_with_outputs(record, scaler.logits), class_offsets=list(scaler.offsets))
+    every = np.concatenate([logits, record.test_logits, *record.swept_logits.values()])
+    threshold = mapped_threshold(scaler, record.threshold, every[np.isfinite(every)])
+    return replace(_with_outputs(record, scaler.logits), threshold=threshold)
+
+
+def _with_outputs(record: FitRecord, change: Callable[[np.ndarray], np.ndarray]) -> FitRecord:
     return replace(
         record,
-        test_logits=restore(record.test_logits),
-        validation_logits=restore(record.validation_logits),
-        swept_logits={label: restore(values) for label, values in record.swept_logits.items()},
+        test_logits=change(record.test_logits),
+        validation_logits=change(record.validation_logits),
+        swept_logits={label: change(values) for label, values in record.swept_logits.items()},
     )
 
 
@@ -120,7 +138,7 @@ def _with_trial_score(
     if metric is None or record.failed:
         return record
     found, y = get_metric(data.task, metric), data.y[data.split_of(key).test]
-    value = score(data.task, found, y, record.test_logits, record.threshold, record.probabilistic)
+    value = score(data.task, found, y, record.test_logits, record.label_rule, record.probabilistic)
     if not np.isfinite(value):
         return replace(record, status="error", reason=f"its {found.label} is undefined")
     return replace(record, trial_score=found.sign * value)

@@ -18,6 +18,7 @@ _CLASS_WEIGHTS = (
     *("class_weight", "is_unbalance", "unbalance", "unbalanced_sets"),
     *("class_weights", "auto_class_weights"),
 )
+_UNLISTED = ("scale_pos_weight", "is_unbalance")
 
 
 def booster_class(name: str) -> Any:
@@ -40,7 +41,7 @@ def boosters_in(description: Any) -> list[Any]:
     used: dict[Any, set[str]] = defaultdict(set)
     for name, keywords in _uses(description):
         used[booster_class(name)].update(keywords)
-    return [kind for kind, keywords in used.items() if keywords <= {"verbose", *kind().get_params()}]
+    return [kind for kind, keywords in used.items() if keywords <= {"verbose", *settings_of(kind())}]
 
 
 def _uses(description: Any) -> Iterator[tuple[str, Iterable[str]]]:
@@ -57,13 +58,35 @@ def built_in_weights(learner: Any) -> Any:
     settings = learner.get_params() if hasattr(learner, "get_params") else {}
     for key, value in settings.items():
         name = key.rpartition("__")[2]
-        if not value or (isinstance(value, str) and value == "None"):
+        if name not in ("scale_pos_weight", *_CLASS_WEIGHTS) or value in (None, False, "None"):
             continue
-        if name == "scale_pos_weight" and value != 1:
-            return {0: 1.0, 1: float(value)}
-        if name in _CLASS_WEIGHTS:
+        if name != "scale_pos_weight":
             return "balanced" if isinstance(value, str | bool) else value
+        if value != 1:
+            return {0: 1.0, 1: float(value)}
     return None
+
+
+def rebalances(learner: Any) -> bool:
+    """Whether an estimator weighs or resamples the classes by itself, or searches over doing so."""
+    settings = learner.get_params() if hasattr(learner, "get_params") else {}
+    grids = settings.get("param_grid") or settings.get("param_distributions") or []
+    searched = {
+        key.rpartition("__")[2] for grid in ([grids] if isinstance(grids, Mapping) else grids) for key in grid
+    }
+    resamples = any(
+        hasattr(part, "fit_resample") or type(part).__module__.startswith("imblearn.ensemble")
+        for part in (learner, *settings.values())
+    )
+    return resamples or bool(built_in_weights(learner) or searched & {"scale_pos_weight", *_CLASS_WEIGHTS})
+
+
+def settings_of(estimator: Any) -> list[str]:
+    """The names that `set_params` obeys. LightGBM takes these too, though it does not list them."""
+    listed = estimator.get_params()
+    owners = {"": estimator} | {f"{key}__": part for key, part in listed.items()}
+    lightgbm = [prefix for prefix, part in owners.items() if package_of(type(part)) == "lightgbm"]
+    return [*listed, *(prefix + name for prefix in lightgbm for name in _UNLISTED)]
 
 
 def limit_boosters(estimator: Any) -> None:

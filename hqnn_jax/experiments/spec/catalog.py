@@ -25,7 +25,7 @@ from hqnn_jax import data
 from hqnn_jax.data.given_splits import GivenSplit, ScikitLearnSplits
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview
-from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl
+from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl, OldRules
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.training import saving
@@ -44,7 +44,7 @@ _SCIKIT_LEARN = (
 )
 
 _LOADABLE = (
-    *(Condition, MatchedControl, NoiseSweep, ShotSweep, Tuning, Comparison, Overview),
+    *(Condition, MatchedControl, OldRules, NoiseSweep, ShotSweep, Tuning, Comparison, Overview),
     *(data.Folds, data.ForwardFolds, data.HoldoutFolds, data.ForestProximityReducer),
     *(GivenSplit, ScikitLearnSplits),
     *saving.LOADABLE,

@@ -1,5 +1,6 @@
 """What to run: datasets × conditions × splits × seeds."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Protocol
@@ -12,14 +13,17 @@ from hqnn_jax.data.given_splits import splitter_for
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.analysis.overview import Overview
 from hqnn_jax.experiments.analysis.result import Analysis
+from hqnn_jax.experiments.spec.boosters import rebalances
 from hqnn_jax.experiments.spec.sweeps import Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning, check_lr_can_vary
-from hqnn_jax.models import classical_baseline
+from hqnn_jax.findings import Finding
+from hqnn_jax.models import NNXModel, classical_baseline
 from hqnn_jax.models.nnx_model import as_linen
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.settings import describe
-from hqnn_jax.settings.description import ADDED_LATER
-from hqnn_jax.training import Recipe
+from hqnn_jax.training.recipe import ONE_SIDED, SIZES, Recipe, as_recipe
+
+_MOST_NAMES = 3
 
 
 class Splitter(Protocol):
@@ -39,35 +43,42 @@ class MatchedControl:
 
 
 @dataclass(frozen=True)
+class OldRules:
+    """How a condition in a record of format 1 ran. Its migration makes these, so that a rerun repeats it.
+
+    Such a condition calibrates no probabilities, and its smooth threshold counts huge logits in full.
+    """
+
+    share_compiled_code: bool
+    redraw: bool
+    recipe_by_dataset: Mapping[str, Mapping[str, Any]] | None
+
+
+@dataclass(frozen=True)
 class Condition:
     """One way to learn: a preprocessing and a learner.
 
     Args:
         learner: A Linen or NNX module, a `MatchedControl` or a scikit-learn estimator.
         preprocess: A scikit-learn transformer, fitted on the encoded and standardised fit rows.
-        recipe: How a module trains. An estimator takes its threshold rule and class weights from it.
-        oversample: Run SMOTE on the fit rows, after `preprocess`. Regression ignores it.
+        recipe: How a module trains: a `Recipe`, or settings such as {"lr": 0.03}. An estimator takes its
+            threshold rule and class weights from it.
+        oversample: Run SMOTE on the fit rows, after `preprocess`.
         sweeps: Ways to score each trained hybrid again, under noise or with shots.
         max_splits: Run on the first so many splits only. {dataset: number} limits just those datasets.
         max_seeds: Run with the first so many seeds only; also by dataset.
-        share_compiled_code: Pad small tables to common shapes, so that a module compiles once for them all.
-            It changes rounding.
-        redraw: Give each seed its own validation rows and SMOTE rows, so that their noise averages out too.
-            Validation rows that are given, or hold whole groups or the latest times, stay as they are.
-        recipe_by_dataset: {dataset: {setting: value}}, for settings of `recipe` that follow the table.
+        old_rules: Set only in the conditions of an old record.
     """
 
     learner: Any
     _: KW_ONLY
     preprocess: Any = None
-    recipe: Recipe = field(default_factory=Recipe)
-    oversample: bool = True
+    recipe: Any = None
+    oversample: bool = False
     sweeps: Sequence[Sweep] = ()
     max_splits: int | Mapping[str, int] | None = None
-    max_seeds: int | Mapping[str, int] | None = field(default=None, metadata=ADDED_LATER)
-    share_compiled_code: bool = field(default=False, metadata=ADDED_LATER)
-    redraw: bool = field(default=False, metadata=ADDED_LATER)
-    recipe_by_dataset: Mapping[str, Mapping[str, Any]] | None = field(default=None, metadata=ADDED_LATER)
+    max_seeds: int | Mapping[str, int] | None = None
+    old_rules: OldRules | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "learner", as_linen(self.learner))
@@ -79,15 +90,9 @@ class Condition:
             )
         if self.preprocess is not None and not hasattr(self.preprocess, "fit_transform"):
             raise InputError(f"preprocess must be a scikit-learn transformer, not {self.preprocess!r}.")
-        if not isinstance(self.recipe, Recipe):
-            raise InputError(f"recipe must be a Recipe, not {self.recipe!r}.")
+        object.__setattr__(self, "recipe", as_recipe(self.recipe))
         if self.oversample not in (True, False, None):
             raise InputError(f"oversample is True or False, not {self.oversample!r}.")
-        for name in ("share_compiled_code", "redraw"):
-            if getattr(self, name) not in (True, False):
-                raise InputError(f"{name} is True or False, not {getattr(self, name)!r}.")
-        for dataset in self.recipe_by_dataset or ():
-            self.recipe_for(dataset)
         if self.sweeps and not hasattr(self.learner, "backend"):
             raise InputError("A sweep needs a model with a `backend` field, such as SerialHybrid.")
         if len({sweep.kind for sweep in self.sweeps}) < len(self.sweeps):
@@ -97,11 +102,10 @@ class Condition:
                 check_count(name, count)
 
     def recipe_for(self, dataset: str) -> Recipe:
-        """`recipe`, with the settings that `recipe_by_dataset` has for this dataset."""
-        settings = (self.recipe_by_dataset or {}).get(dataset, {})
-        for name in settings:
-            check_choice("setting of a recipe", name, Recipe.__dataclass_fields__)
-        return replace(self.recipe, **settings) if settings else self.recipe
+        """`recipe`, with what an old record set for this dataset."""
+        settings = (self.old_rules and self.old_rules.recipe_by_dataset) or {}
+        recipe: Recipe = self.recipe
+        return as_recipe(vars(recipe) | dict(settings[dataset])) if dataset in settings else recipe
 
     def limits(self) -> dict[str, int | Mapping[str, int]]:
         """Those of `max_splits` and `max_seeds` that are set."""
@@ -112,6 +116,23 @@ class Condition:
     def is_module(self) -> bool:
         """Whether JAX trains this learner."""
         return isinstance(self.learner, nn.Module | MatchedControl)
+
+    @property
+    def shares_shapes(self) -> bool:
+        """Whether small tables are padded to common shapes, so that a module compiles once for them all.
+
+        That changes rounding, so a recipe that names all its sizes, as a published one does, is left alone.
+        """
+        if self.old_rules:
+            return self.old_rules.share_compiled_code
+        return not all(map(self.recipe.sets, SIZES))
+
+    @property
+    def shifts_probabilities(self) -> bool:
+        """Whether the learner's probabilities may be off the real shares of the classes."""
+        if self.oversample or self.recipe.class_weight is not None:
+            return True
+        return bool(self.recipe.shifts_probabilities if self.is_module else rebalances(self.learner))
 
     @property
     def is_search(self) -> bool:
@@ -170,7 +191,7 @@ class Experiment:
                 check_lr_can_vary(repr(name), condition.recipe)
         object.__setattr__(self, "datasets", as_datasets(self.datasets))
         for condition in conditions.values():
-            for setting in ("max_splits", "max_seeds", "recipe_by_dataset"):
+            for setting in ("max_splits", "max_seeds"):
                 for name in given if isinstance(given := getattr(condition, setting), Mapping) else ():
                     check_choice(f"dataset in {setting}", name, self.datasets)
         object.__setattr__(self, "splits", splitter_for(self.splits, self.datasets.values()))
@@ -186,6 +207,42 @@ def tuning_trials(experiment: Experiment) -> dict[str, list[dict[str, Any]]]:
     """The settings that each tuned model tries; empty without tuning."""
     tuning = experiment.tuning
     return tuning.trials(tuning.tuned_models(experiment.conditions), experiment.seed) if tuning else {}
+
+
+def setting_findings(experiment: Experiment, dataset: Dataset) -> list[Finding]:
+    """What the run does in place of a setting that it can obey only in part."""
+    tuning, conditions, affected = experiment.tuning, experiment.conditions, defaultdict(list)
+    tuned = tuning.tuned_models(conditions) if tuning else []
+    tunes_modules = any(conditions[name].is_module for name in tuned)
+    for name, condition in conditions.items():
+        metric, learner = condition.recipe.metric, condition.learner
+        notes = {
+            "It runs untuned; to tune a scikit-learn estimator, give it a search space under its name.": (
+                tunes_modules and name not in tuned and not condition.is_search
+            ),
+            "The NNX module is already built, so every seed starts from its weights; pass its class.": (
+                isinstance(learner, NNXModel) and learner.is_built
+            ),
+            f"A useless model can be perfect by {metric}, so MCC chooses the threshold and the epoch; "
+            "'recall@0.01' or 'cost:fp=1,fn=10' can choose them.": metric in ONE_SIDED,
+            "In regression a metric of your own does not stop training; the loss does.": (
+                dataset.task == "regression" and condition.is_module and not isinstance(metric, str | None)
+            ),
+        }
+        for note in filter(notes.__getitem__, notes):
+            affected[note].append(name)
+    found: list[tuple[str, Any]] = [
+        (f"In {_listed(names)}: {note}", names) for note, names in affected.items()
+    ]
+    if tuning and (count := tuning.trials_per_model) < tuning.n_trials:
+        reason = "the size of the smallest search space"
+        found.insert(0, (f"n_trials is {tuning.n_trials}, but every model gets {count}, {reason}.", None))
+    return [Finding("UNUSED_SETTING", "warning", message, value=names) for message, names in found]
+
+
+def _listed(names: list[str]) -> str:
+    shown, rest = ", ".join(map(repr, names[:_MOST_NAMES])), len(names) - _MOST_NAMES
+    return f"{shown} and {rest:,} more" if rest > 0 else shown
 
 
 def check_seeds(seed: int, n_seeds: int) -> None:

@@ -16,7 +16,7 @@ from hqnn_jax.data.given_splits import SCIKIT_LEARN_SPLITTERS
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.overview import Overview
-from hqnn_jax.experiments.spec.boosters import BOOSTER_CLASSES, booster_class
+from hqnn_jax.experiments.spec.boosters import BOOSTER_CLASSES, booster_class, settings_of
 from hqnn_jax.experiments.spec.catalog import loadable_classes
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.experiments.spec.tuning import Tuning
@@ -152,7 +152,7 @@ def _object(where: str, table: Any, usual_type: str | None) -> Any:
         # They take any keyword, so a mistyped one would have no effect.
         types[name] = booster_class(name)
         for key in options:
-            check_choice(f"setting of {where}", key, types[name]().get_params())
+            check_choice(f"setting of {where}", key, settings_of(types[name]()))
     return _call(where, types[name], {key: _value(f"{where}.{key}", value) for key, value in options.items()})
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.base import clone
 
 from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.experiments.spec.boosters import settings_of
 from hqnn_jax.experiments.spec.grid import grid_size, sample_grid
 from hqnn_jax.settings import describe
 from hqnn_jax.settings.origin import package_of
@@ -142,7 +143,7 @@ def _check_for_estimator(name: str, estimator: Any, space: Space) -> None:
     if not hasattr(estimator, "set_params"):
         raise InputError(f"{name!r} cannot be tuned, as it has no set_params; derive it from BaseEstimator.")
     for setting, values in space.items():
-        check_choice(f"setting of {name!r}", setting, estimator.get_params())
+        check_choice(f"setting of {name!r}", setting, settings_of(estimator))
         for value in values:
             copy = clone(estimator).set_params(**{setting: value})
             owner = copy.get_params().get(setting.rpartition("__")[0], copy)

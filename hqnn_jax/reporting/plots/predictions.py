@@ -48,7 +48,7 @@ def plot_confusion_matrix(
     for index, (axes, name) in enumerate(zip(panels, names, strict=False)):
         counts = np.zeros((n_classes, n_classes), int)
         for y, fit in tested[name]:
-            np.add.at(counts, (y, predictions(task, fit.test_logits, fit.threshold)), 1)
+            np.add.at(counts, (y, predictions(task, fit.test_logits, fit.label_rule)), 1)
         _draw_counts(axes, counts, chosen.data.classes, name_rows=index % n_columns == 0)
         axes.set_title(label(chosen.name(name)), fontsize=drawing.FONT_SIZE, color=INK)
     for spare in panels[len(names) :]:

@@ -39,7 +39,7 @@ def baseline(
     max_samples: int | None = None,
     preprocess: Any = None,
     recipe: Recipe | None = None,
-    oversample: bool = True,
+    oversample: bool = False,
     n_seeds: int = 1,
     alpha: float = 0.05,
     margin: float | None = None,

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 from hqnn_jax.experiments.designs.decide.planning import Question, count_fits
 from hqnn_jax.experiments.running.cost import seconds_per_fit
-from hqnn_jax.experiments.spec.experiment import Condition, Experiment, tuning_trials
+from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
 from hqnn_jax.records.record import Extent, Record
 
 # Seconds of one core, as the sizes predict them. A whole run then takes about two minutes on two cores.
@@ -16,24 +15,11 @@ _SECONDS_OF_AN_ESTIMATOR = 0.1
 _MOST_FITS = 600
 
 
-def with_epochs_of(record: Record, experiment: Experiment) -> Experiment:
-    """For estimating costs: the experiment in which each module runs for its mean epochs in `record`."""
-
-    def as_run(name: str, condition: Condition) -> Condition:
-        settings = {dataset: dict(own) for dataset, own in (condition.recipe_by_dataset or {}).items()}
-        for dataset in record.datasets:
-            if epochs := [fit.epochs for fit in record.fits_of(dataset, name).values() if fit.epochs]:
-                length = {"patience": None, "max_epochs": math.ceil(sum(epochs) / len(epochs))}
-                settings[dataset] = settings.get(dataset, {}) | length
-        return replace(condition, recipe_by_dataset=settings)
-
-    conditions = {name: as_run(name, condition) for name, condition in experiment.conditions.items()}
-    return replace(experiment, conditions=conditions)
-
-
-def default_limits(experiment: Experiment, first: Mapping[Question, Extent]) -> dict[Question, int]:
+def default_limits(
+    experiment: Experiment, record: Record, first: Mapping[Question, Extent]
+) -> dict[Question, int]:
     """The most fits for each question, whose first round has the size in `first`."""
-    trials, known = tuning_trials(experiment), seconds_per_fit(experiment)
+    trials, known = tuning_trials(experiment), seconds_per_fit(experiment, record)
     inner_folds = experiment.tuning.inner_folds if experiment.tuning else 0
 
     def seconds_of(dataset: str, model: str) -> float:

@@ -13,7 +13,6 @@ from hqnn_jax.data.given_splits import splitter_for
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.designs.decide.analysis import Decision
 from hqnn_jax.experiments.designs.decide.context import context_learners
-from hqnn_jax.experiments.designs.decide.recipe import condition_for
 from hqnn_jax.experiments.designs.decide.result import DecisionResult
 from hqnn_jax.experiments.designs.decide.rounds import MOST_REPEATS, run_rounds
 from hqnn_jax.experiments.designs.kernel_trials import kernel_tuning
@@ -83,9 +82,9 @@ def decide(
     analysis = Decision(metric=metric, margin=margin, alpha=alpha, repeats=repeats)
     learners = _learners(SerialHybrid() if hybrid is None else hybrid, control, context, tables)
     conditions = {
-        name: condition_for(
-            learner, tables, metric=metric, preprocess=preprocess, oversample=oversample, recipe=recipe
-        )
+        name: learner
+        if isinstance(learner, Condition)
+        else Condition(learner, preprocess=preprocess, oversample=oversample, recipe=recipe)
         for name, learner in learners.items()
     }
     tuning = kernel_tuning(conditions, tables.values(), tuning)

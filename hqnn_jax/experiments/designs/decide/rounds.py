@@ -10,7 +10,7 @@ from typing import Any
 from hqnn_jax.data import Folds
 from hqnn_jax.errors import InputError, check_count, printable
 from hqnn_jax.experiments.designs.decide.answer import Answer
-from hqnn_jax.experiments.designs.decide.budget import default_limits, with_epochs_of
+from hqnn_jax.experiments.designs.decide.budget import default_limits
 from hqnn_jax.experiments.designs.decide.planning import Question, count_fits, first_size
 from hqnn_jax.experiments.running.cost import announce_most
 from hqnn_jax.experiments.running.runner import Rounds, growing_run
@@ -46,13 +46,17 @@ def run_rounds(
         record = rounds.run(_sized(whole, first))
         answers = {question: _report(judge, record, question, len(pairs)) for question in first}
         # How long a fit trains is known only now.
-        costed = with_epochs_of(record, replace(whole, splits=one_pass))
-        limits = dict.fromkeys(first, max_fits) if max_fits else default_limits(_sized(costed, first), first)
+        costed = replace(whole, splits=one_pass)
+        limits = (
+            dict.fromkeys(first, max_fits)
+            if max_fits
+            else default_limits(_sized(costed, first), record, first)
+        )
         largest = {
             question: Extent(size.n_splits, limits[question] // (2 * size.n_splits))
             for question, size in first.items()
         }
-        announce_most(_sized(costed, largest), n_jobs, cluster)
+        announce_most(_sized(costed, largest), record, n_jobs, cluster)
         sizes = _grow(rounds, whole, judge, answers, limits)
         with task("context"):
             return rounds.run(_sized(whole, sizes, per_pass), last=True)

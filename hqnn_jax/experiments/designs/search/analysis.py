@@ -113,4 +113,4 @@ def _nested(ranking: Ranking, names: list[str]) -> dict[str, Any] | None:
 def _validation_score(ranking: Ranking, key: FitKey) -> float:
     fit, data = ranking.record.fits[key], ranking.data
     y = data.y[data.split_of(key).validation]
-    return score(data.task, ranking.metric, y, fit.validation_logits, fit.threshold, fit.probabilistic)
+    return score(data.task, ranking.metric, y, fit.validation_logits, fit.label_rule, fit.probabilistic)

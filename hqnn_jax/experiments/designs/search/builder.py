@@ -21,7 +21,6 @@ from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.experiments.spec.tuning import check_lr_can_vary
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe
-from hqnn_jax.training.unused_settings import EVEN_AFTER_SMOTE
 
 _log = logging.getLogger("hqnn_jax")
 
@@ -39,7 +38,7 @@ def search(
     dry_run: bool = False,
     model: nn.Module | None = None,
     recipe: Recipe | None = None,
-    oversample: bool = True,
+    oversample: bool = False,
     n_seeds: int = 1,
     alpha: float = 0.05,
     record_path: str | os.PathLike[str] | None = None,
@@ -76,8 +75,6 @@ def search(
     (grid, grid_size), pruning = configurations(base, axes, max_configs, seed), Pruning.of(prune)
     dataset = dataset_of(X, y, task)
     _check_effect(grid, base, dataset.task)
-    if dry_run and oversample and any(s.get("class_weight") in ("balanced", "inverse") for s in grid):
-        _log.warning(EVEN_AFTER_SMOTE)
     if dry_run and record_path is not None:
         _log.warning("A dry run saves nothing, so record_path has no effect.")
     ranked = RankedRun(dataset, cv=cv, metric=metric, oversample=oversample, n_seeds=n_seeds, seed=seed)

@@ -100,7 +100,7 @@ class Screen:
         if caught := [f"{f.code}: {f.message}" for f in findings if self._pruning.catches(f)]:
             return replace(entry, status="pruned", reason=" ".join(caught).rstrip("."))
         per_row = self._per_row(model, _hardware_method(condition))
-        passes = self._rows_per_epoch * condition.recipe.max_epochs
+        passes = self._rows_per_epoch * condition.recipe.for_rows(round(self._rows_per_epoch)).max_epochs
         return replace(entry, circuits=None if per_row is None else per_row * passes)
 
     def _per_row(self, model: Any, method: str) -> int | None:

@@ -10,7 +10,6 @@ from hqnn_jax.data import Dataset, Folds, as_dataset, load_dataset
 from hqnn_jax.data.dataset import identical_rows
 from hqnn_jax.data.suite import PREFIX, SUITE
 from hqnn_jax.experiments.designs.decide.context import classical_context
-from hqnn_jax.experiments.designs.decide.recipe import condition_for
 from hqnn_jax.experiments.designs.decide.rounds import MOST_REPEATS, run_rounds
 from hqnn_jax.experiments.designs.study_inputs import chosen
 from hqnn_jax.experiments.designs.suite.analysis import CONTROL_OF, SuiteAnalysis
@@ -74,7 +73,7 @@ def suite_study(
     learners |= classical_context("binary")
     whole = Experiment(
         datasets,
-        {name: condition_for(learner, datasets) for name, learner in learners.items()},
+        learners,
         splits=Folds(repeats=MOST_REPEATS),
         seed=seed,
         tuning=_KERNEL_TUNING if "kernel" in models else None,

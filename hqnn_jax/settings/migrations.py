@@ -1,0 +1,48 @@
+"""Stored settings of an older format, rewritten so that today's classes read them as they were meant."""
+
+from typing import Any
+
+_PACKAGE = "hqnn_jax"
+# Format 1 left these fields out while they had these values, and its first release lacked them.
+_LEFT_OUT: dict[str, dict[str, Any]] = {
+    "Recipe": {"metric": None, "smooth_threshold": False, "averaging": None},
+    "Condition": {"max_seeds": None},
+    "Noise": {"two_qubit_p": None, "two_qubit_channel": "depolarizing", "model": None},
+    "Comparison": {"metric": None},
+    "Overview": {"metric": None},
+}
+_OLD_RULES = {"share_compiled_code": False, "redraw": False, "recipe_by_dataset": None}
+
+
+def migrated(description: Any, format_version: int) -> Any:
+    """A description from a file of that format, or any JSON that holds some, in today's form.
+
+    >>> old = {"class": "Recipe", "package": "hqnn_jax", "arguments": {"lr": 0.01}}
+    >>> migrated(old, 1)["arguments"]
+    {'lr': 0.01, 'metric': None, 'smooth_threshold': False, 'averaging': None}
+    """
+    return _from_format_1(description) if format_version < 2 else description
+
+
+def _from_format_1(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_from_format_1(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _from_format_1(item) for key, item in node.items()}
+    # A user's class may have one of our names. The first release named no package.
+    if (
+        isinstance(node.get("class"), str)
+        and "arguments" in node
+        and node.get("package", _PACKAGE) == _PACKAGE
+    ):
+        node["arguments"] = _arguments(node["class"], node["arguments"])
+    return node
+
+
+def _arguments(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    arguments = given | {key: value for key, value in _LEFT_OUT.get(name, {}).items() if key not in given}
+    if name == "Condition":
+        rules = {key: arguments.pop(key, value) for key, value in _OLD_RULES.items()}
+        arguments["old_rules"] = {"class": "OldRules", "package": _PACKAGE, "arguments": rules}
+    return arguments
