@@ -137,13 +137,14 @@ def _taking_any_extras(optimizer: Any) -> Any:
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values())
 
     def update(gradient: Any, state: Any, params: Any = None, **extras: Any) -> Any:
-        taken = {name: value for name, value in extras.items() if takes_all or name in named}
+        # A line search refuses what it does not know, so `grad_fn` goes only where it is asked for.
+        taken = {k: value for k, value in extras.items() if k in named or (takes_all and k != "grad_fn")}
         try:
             return optimizer.update(gradient, state, params, **taken)
         except TypeError as error:
             raise InputError(
-                f"The optimizer cannot take a step from the gradient and {', '.join(extras)} ({error}); "
-                "if it is a chain, pass its outermost part alone."
+                f"The optimizer cannot take a step from the gradient and {', '.join(taken)} ({error}); "
+                "put a chain inside an optimiser such as SAM, and not around it."
             ) from error
 
     return optax.GradientTransformationExtraArgs(optimizer.init, update)

@@ -5,6 +5,7 @@ import contextlib
 import flax.linen as nn
 import jax
 import numpy as np
+from scipy import special
 
 from hqnn_jax.training.forward import jitted
 
@@ -24,6 +25,14 @@ def table(n_rows, seed=0, n_features=3):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(n_rows, n_features))
     return x, (x[:, 0] - x[:, 1] + 0.7 * rng.normal(size=n_rows) > 0.7).astype(int)
+
+
+def rare_classes(n_rows, n_classes=2):
+    """Rows of a logistic model in which every class but the first is rare, and the true probabilities."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n_rows, 3))
+    true = special.softmax(np.column_stack([np.zeros(n_rows), 1.5 * x[:, : n_classes - 1] - 3]), axis=1)
+    return x, (rng.random((n_rows, 1)) > true.cumsum(axis=1)).sum(axis=1), true
 
 
 def quickly(function):

@@ -16,7 +16,10 @@ from tests.training.samples import Linear, assert_same_trees, compilations, quic
 
 KEY = jax.random.key(0)
 FIT, VALIDATION = table(120), table(60, seed=1)
-MODEL, RECIPE = MLP((4,)), Recipe(batch_size=32, max_epochs=30, patience=3)
+MODEL, RECIPE = (
+    MLP((4,)),
+    Recipe(batch_size=32, max_epochs=30, patience=3, monitor="mcc", smooth_threshold=False, weight_decay=0),
+)
 
 
 def fitted(model, recipe, fit_data=FIT, validation_data=VALIDATION):
@@ -76,7 +79,7 @@ def test_vmapped_seeds_and_learning_rates_equal_fits_one_by_one():
 
 def test_frozen_weights_stay_bit_identical_under_shots_dropout_and_decay():
     model = frozen_control(SerialHybrid(Circuit(2, 1), backend=Backend(shots=200), dropout=0.1))
-    recipe = Recipe(lr=0.05, batch_size=32, max_epochs=12, weight_decay=0.01, loss="cross_entropy")
+    recipe = Recipe(lr=0.05, batch_size=32, max_epochs=12, weight_decay=0.01, monitor="mcc")
     first, outcome = quickly(
         lambda: (init(model, recipe, KEY, FIT[0]), fit(model, recipe, KEY, FIT, VALIDATION))
     )()
@@ -103,7 +106,9 @@ def test_each_step_and_each_stream_draws_afresh():
 def test_float64_throughout_when_switched_on():
     x = FIT[0].astype(np.float32)
     y = x.astype(float) @ [1.0, -2.0, 0.5] + 1e-9
-    recipe = Recipe(lr=0.4, loss="squared_error", optimizer=optax.sgd, patience=None)
+    recipe = Recipe(
+        lr=0.4, loss="squared_error", optimizer=optax.sgd, patience=None, weight_decay=0, averaging=None
+    )
     with jax.enable_x64(True):
         outcome = fitted(Linear(), recipe, (x, y), (x, y))
     assert {leaf.dtype for leaf in jax.tree.leaves(outcome) if leaf.dtype.kind == "f"} == {
@@ -134,7 +139,7 @@ def test_steps_update_batch_statistics_and_honour_an_optimiser_that_goes_by_name
     optimizer = optax.partition(
         {"norm": optax.set_to_zero(), "last": optax.sgd(0.5)}, {"norm": "norm", "last": "last"}
     )
-    model, recipe = Normalised(), Recipe(optimizer=optimizer, weight_decay=0.01)
+    model, recipe = Normalised(), Recipe(optimizer=optimizer, weight_decay=0.01, loss="focal")
     batch = FIT[0], FIT[0].argmax(axis=1)
     state = first = init(model, recipe, KEY, FIT[0])
     losses = []

@@ -23,6 +23,19 @@ def test_any_number_of_rows_is_predicted_by_one_program_without_dropout():
     assert not seen
 
 
+@pytest.mark.parametrize("n_rows", [8, 512, 600])
+def test_it_runs_under_jit_vmap_and_grad(n_rows):
+    x, scales = table(n_rows)[0], np.array([1.0, -2.0])
+
+    def logits(scale):
+        return predict_logits(MODEL, {"params": {"head": jax.tree.map(lambda w: scale * w, HEAD)}}, x)
+
+    expected = x @ HEAD["kernel"] + 1
+    np.testing.assert_allclose(jax.jit(jax.vmap(logits))(scales), [expected, -2 * expected], atol=1e-5)
+    np.testing.assert_allclose(jax.jit(lambda: logits(1.0))(), expected, atol=1e-5)
+    assert jax.grad(lambda scale: logits(scale).mean())(1.0) == pytest.approx(expected.mean(), abs=1e-5)
+
+
 def test_working_memory_does_not_grow_with_the_rows():
     model = MLP((512,))
     params = jax.eval_shape(model.init, jax.random.key(0), np.zeros((1, 3)))

@@ -1,20 +1,23 @@
+from collections import Counter
+
 import jax
 import numpy as np
 import optax
 import pytest
 from scipy import special
+from sklearn.linear_model import LogisticRegression
 
 from hqnn_jax.models import MLP
-from hqnn_jax.training import Recipe, Rows, loop
-from hqnn_jax.training.rows import shuffled
+from hqnn_jax.training import Recipe, Rows, fit, loop
+from hqnn_jax.training.rows import as_rows, shuffled
 from tests.training.samples import Linear, assert_same_trees, quickly, table
 
 KEY = jax.random.key(3)
 
 
-def trained(model, recipe, fit_rows, validation_rows):
+def trained(model, recipe, fit_rows, validation_rows, epochs=99):
     def run(recipe, *rows):
-        progress = loop.advance(model, recipe, loop.start(model, recipe, KEY, rows[0]), *rows, 99)
+        progress = loop.advance(model, recipe, loop.start(model, recipe, KEY, rows[0]), *rows, epochs)
         return progress._replace(state=progress.state.params)
 
     return jax.device_get(quickly(run)(recipe, fit_rows, validation_rows))
@@ -30,6 +33,7 @@ def test_it_is_adam_with_l2_on_class_weighted_batches():
         monitor="loss",
         weight_decay=0.1,
         class_weight="balanced",
+        averaging=None,
     )
     progress = trained(Linear(), recipe, Rows.of(x, y, length=100), Rows.of(*validation, length=40))
 
@@ -54,28 +58,62 @@ def test_it_is_adam_with_l2_on_class_weighted_batches():
     np.testing.assert_allclose(progress.state["params"]["line"]["kernel"][:, 0], w[:3], atol=1e-5)
 
 
-def test_every_row_is_used_once_per_epoch_across_blocks():
-    # Each row has a weight of its own, and each visit lowers it by 1 / the batch's real rows.
-    class Tally(Linear):
-        def setup(self):
-            self.visits = self.param("visits", jax.nn.initializers.zeros, (20_000,))
+class Tally(Linear):
+    """Each row has a weight of its own, and under `TALLYING` each visit lowers it by 1 / the batch's rows."""
 
-        def __call__(self, x):
-            return self.visits[x[:, 0].astype(int)]
+    def setup(self):
+        self.visits = self.param("visits", jax.nn.initializers.zeros, (40_000,))
 
-    rows = Rows.of(np.arange(17_100)[:, None], np.zeros(17_100), length=20_000)
-    recipe = Recipe(
-        batch_size=1000, max_epochs=1, loss=lambda z, y: z, monitor="loss", optimizer=optax.sgd(1000.0)
-    )
-    progress = trained(Tally(), recipe, rows, rows)
+    def __call__(self, x):
+        return self.visits[x[:, 0].astype(int)]
+
+
+TALLYING = {"max_epochs": 1, "loss": lambda z, y: z, "optimizer": optax.sgd(1.0), "weight_decay": 0}
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize(
+    ("batch_size", "n_rows", "rows_by_batch_size"),
+    [
+        (1000, 17_100, {1000: 17_000, 100: 100}),
+        ("auto", 130, {65: 130}),
+        ("auto", 9001, {127: 55 * 127, 126: 16 * 126}),
+        ("auto", 33_001, {1001: 1001, 1000: 32_000}),
+    ],
+)
+def test_every_row_is_used_once_per_epoch_across_blocks(batch_size, n_rows, rows_by_batch_size, exact):
+    rows = as_rows(Rows.of(np.arange(n_rows)[:, None], np.zeros(n_rows), length=40_000), exact=exact)
+    progress = trained(Tally(), Recipe(batch_size=batch_size, averaging=None, **TALLYING), rows, rows)
     visits = -progress.state["params"]["visits"]
-    assert np.bincount(visits[:17_100].round().astype(int))[[1, 10]].tolist() == [17_000, 100]
-    assert not visits[17_100:].any()
-    assert progress.scores[0] == pytest.approx(-18_000 / 17_100, rel=1e-5)
+    assert Counter(np.round(1 / visits[:n_rows]).tolist()) == rows_by_batch_size
+    assert not visits[n_rows:].any()
+    assert progress.scores[0] == pytest.approx(-visits.sum() / n_rows, rel=1e-4)
+
+
+def test_one_vmapped_program_gives_each_size_its_own_length_and_decay():
+    pool, counts = table(1600), np.array([20, 300, 1500])
+
+    def fit_window(recipe, count):
+        return fit(Linear(), recipe, KEY, Rows(*pool, 0, count, 1500), Rows(*pool, 1500, 100, 100))
+
+    fits = jax.device_get(quickly(jax.vmap(lambda count: fit_window(Recipe(), count)))(counts))
+    assert (fits.n_epochs - fits.best_epoch - 1).tolist() == [200, 67, 17]
+    never = quickly(jax.vmap(lambda count: fit_window(Recipe(patience=None), count)))(counts)
+    assert never.n_epochs.tolist() == [2000, 667, 167]
+    # With the mean loss, the decay 1.5 / n is a normal prior of precision 1.5. Here C is 1 / precision.
+    x, y = np.column_stack([pool[0], np.ones(1600)])[:20], pool[1][:20]
+    last = trained(Linear(), Recipe(patience=None), *[Rows(*pool, 0, 20, 20)] * 2, epochs=1000).state[
+        "params"
+    ]
+    expected = LogisticRegression(C=1 / 1.5, fit_intercept=False, tol=1e-8).fit(x, y).coef_[0]
+    np.testing.assert_allclose(last["line"]["kernel"][:, 0], expected[:3], atol=2e-3)
 
 
 def test_results_depend_on_neither_padding_start_capacity_nor_pauses():
-    model, recipe = MLP((4,), dropout=0.2), Recipe(batch_size=16, max_epochs=6, class_weight="balanced")
+    model, recipe = (
+        MLP((4,), dropout=0.2),
+        Recipe(batch_size=16, max_epochs=6, class_weight="balanced", weight_decay=0.01),
+    )
     (x, y), (vx, vy) = table(50), table(21, seed=1)
     tight = Rows.of(x, y), Rows.of(vx, vy)
     expected = trained(model, recipe, *tight)

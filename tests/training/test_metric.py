@@ -87,7 +87,7 @@ def test_the_validation_score_of_several_classes():
     ],
 )
 def test_the_threshold_is_the_best_of_all_on_the_host_and_in_jit(metric, merit):
-    recipe = Recipe(monitor="loss", metric=metric)
+    recipe = Recipe(monitor="loss", metric=metric, smooth_threshold=False)
     for seed in range(5):
         y, z = sample(seed)
         labels = (expit(z.astype(float)) >= best_threshold(recipe, y, z)).astype(int)

@@ -44,11 +44,11 @@ def test_the_search_inside_jit_picks_the_labelling_of_find_optimal_threshold(met
         for z, y in cases(dtype):
             p = special.expit(z.astype(np.float64))
             expected = find_optimal_threshold(y, p, metric)
-            score, threshold = searched(Recipe(monitor=metric), z, y, 64)
+            score, threshold = searched(Recipe(monitor=metric, smooth_threshold=False), z, y, 64)
             assert score == pytest.approx(expected.score, abs=1e-6)
             np.testing.assert_array_equal(z >= threshold, p >= expected.threshold)
             assert special.expit(threshold) == pytest.approx(expected.threshold, abs=1e-5)
-            assert best_threshold(Recipe(monitor=metric), y, z) == expected.threshold
+            assert best_threshold(Recipe(monitor=metric, smooth_threshold=False), y, z) == expected.threshold
 
 
 @pytest.mark.parametrize("share", [0.002, 0.5])
@@ -56,12 +56,12 @@ def test_large_counts_neither_overflow_nor_cancel(share):
     rng = np.random.default_rng(1)
     y = (rng.random(300_000) < share).astype(int)
     z = (rng.normal(size=len(y)) + 0.5 * y).astype(np.float32)
-    score, _ = searched(Recipe(), z, y, 300_000)
+    score, _ = searched(Recipe(monitor="mcc", smooth_threshold=False), z, y, 300_000)
     assert score == pytest.approx(find_optimal_threshold(y, special.expit(z.astype(float))).score, abs=2e-7)
 
 
 def test_the_grid_takes_its_first_maximum():
-    recipe, rng = Recipe(threshold_grid=GRID), np.random.default_rng(2)
+    recipe, rng = Recipe(threshold_grid=GRID, monitor="mcc"), np.random.default_rng(2)
     y = np.arange(60) % 3 // 2
     on_the_grid = special.logit(GRID[rng.integers(0, 45, 60) + 40 * y])
     for z in (rng.normal(size=60) + 2 * y, 10.0 * y - 5, 25.0 + y, on_the_grid):

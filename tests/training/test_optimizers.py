@@ -64,6 +64,26 @@ def test_lbfgs_with_weight_decay_finds_the_ridge_solution():
     np.testing.assert_allclose(found, ridge.coef_, atol=1e-3)
 
 
+@pytest.mark.parametrize("opaque", [False, True])
+def test_sam_steps_by_the_gradient_at_a_point_uphill(opaque):
+    sam = optax.contrib.sam(optax.sgd(0.1), optax.sgd(0.3), opaque_mode=opaque)
+    model, batch = nn.Dense(1, use_bias=False), (X, X[:, 0])
+    recipe = Recipe(optimizer=sam, loss="squared_error", weight_decay=0.5)
+    found = stepped(model, recipe, batch, *[batch] * (not opaque))["kernel"][:, 0]
+    weights = model.init(KEY, X)["params"]["kernel"][:, 0]
+
+    def gradient(w):
+        return 2 * X.T @ (X @ w - X[:, 0]) / len(X) + 0.5 * w
+
+    np.testing.assert_allclose(found, weights - 0.1 * gradient(weights + 0.3 * gradient(weights)), atol=1e-5)
+
+
+def test_an_optimiser_that_cannot_take_a_step_is_refused():
+    chained = optax.chain(optax.clip(1.0), optax.contrib.sam(optax.sgd(0.1), optax.sgd(0.01)))
+    with pytest.raises(hq.InputError, match="not around it"):
+        stepped(LINEAR, Recipe(optimizer=chained), (X, Y))
+
+
 def mixing(x, weights, wires):
     qml.RY(weights[0] * x[0] + weights[1], wires[0])
     qml.RX(x[1], wires[1])

@@ -103,7 +103,10 @@ def test_the_runner_scores_a_module_that_mixes_rows_on_its_real_rows():
 
 
 def test_batch_norm_trains_as_a_plain_loop_over_unpadded_batches():
-    model, recipe = Normalised(), Recipe(max_epochs=1, batch_size=10, optimizer=optax.sgd(0.1))
+    model, recipe = (
+        Normalised(),
+        Recipe(max_epochs=1, batch_size=10, optimizer=optax.sgd(0.1), weight_decay=0, averaging=None),
+    )
     state = init(model, recipe, KEY, X)
     for rows in np.split(np.asarray(quickly(shuffled)(KEY, 0, 24, np.arange(24))), [10, 20]):
         state, _ = step(model, recipe, state, (X[rows], Y[rows]))

@@ -90,7 +90,7 @@ def test_what_cannot_be_saved_is_refused_and_leaves_no_file(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "format version 2.*upgrade"),
+        ({"format_version": 3}, "format version 3.*upgrade"),
         ({"format": "something else"}, "not a saved model"),
         ({"params": 3}, "damaged"),
         ({"n_features": 4}, "do not fit its MLP"),

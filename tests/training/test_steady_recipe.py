@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import f1_score, matthews_corrcoef
 
 import hqnn_jax as hq
@@ -50,10 +51,22 @@ def test_a_smooth_threshold_varies_less():
     assert spreads[0] < 0.7 * spreads[1]
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("width", [3, 5])
+def test_trees_that_are_certain_of_some_rows_keep_their_true_score(seed, width):
+    # Flagging the one risky kind of row has an MCC of 0.80. Many other kinds have no positive fit row.
+    random = np.random.default_rng(seed)
+    X = random.integers(0, 2, (2000, width))
+    y = random.random(2000) < np.where((X[:, 0] ^ X[:, 1]) & X[:, 2], 0.8, 0.03)
+    record = hq.run(hq.Experiment({"t": (X, y.astype(int))}, {"m": ExtraTreesClassifier(10)}), n_jobs=1)
+    assert record.scores("mcc")["t"].mean() == pytest.approx(0.8, abs=0.08)
+    assert min(fit.threshold for fit in record.fits.values()) > 0.02
+
+
 def test_a_fit_keeps_the_running_mean_of_its_steps():
     y, column = rows(0, 60)
     model, data, key = nn.Dense(1), (column[:, None], y), jax.random.key(0)
-    recipe = Recipe(lr=0.02, max_epochs=30, monitor="loss", averaging=5, smooth_threshold=True)
+    recipe = Recipe(lr=0.02, max_epochs=30, monitor="loss", averaging=5, weight_decay=0.02)
     fit = training.fit(model, recipe, key, data, data)
     state, mean = training.init(model, recipe, key, data[0]), 0
     for count in range(1, int(fit.best_epoch) + 2):
@@ -81,7 +94,7 @@ def test_redrawn_validation_rows_are_held_out_and_keep_their_classes(grouped):
     data = as_dataset(
         (np.column_stack([column, -column]), y), groups=np.arange(120) // 3 if grouped else None
     )
-    condition = hq.Condition(Spy(), redraw=True)
+    condition = hq.Condition(Spy())
     record = hq.run(hq.Experiment({"d": data}, {"spy": condition}, splits=hq.Folds(2), n_seeds=3))
     fits, split = list(record.fits_of("d", "spy").values())[:3], record.datasets["d"].splits[0]
     assert len({frozenset(fit.validation_logits) for fit in fits}) == (1 if grouped else 3)
