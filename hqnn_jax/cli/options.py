@@ -59,7 +59,9 @@ class FileOptions:
 
     separator: Annotated[str | None, _in_file("The character between fields.", metavar="CHAR")] = None
     decimal: Annotated[str | None, _in_file("The decimal mark: '.' or ','.", metavar="CHAR")] = None
-    encoding: Annotated[str | None, _in_file("The text encoding, if not UTF-8.", metavar="NAME")] = None
+    encoding: Annotated[
+        str | None, _in_file("The text encoding, if not UTF-8 or UTF-16.", metavar="NAME")
+    ] = None
     header: Annotated[bool | None, _in_file("Whether the first row holds names.", "--header/--no-header")] = (
         None
     )
@@ -68,6 +70,9 @@ class FileOptions:
     missing: Annotated[list[str] | None, _in_file("A further mark for a missing cell.", metavar="MARK")] = (
         None
     )
+    guess_missing: Annotated[
+        bool, _in_file("Take a code such as -999, far below a column's other numbers, for a gap.")
+    ] = True
 
     def keywords(self) -> dict[str, Any]:
         """The options that were given."""
@@ -82,7 +87,8 @@ class DataOptions(FileOptions):
         None
     )
     positive: Annotated[
-        list[str] | None, _in_data("A label of the positive class; by default the rarer.", metavar="LABEL")
+        list[str] | None,
+        _in_data("A label of the positive class; by default 1, or the rarer.", metavar="LABEL"),
     ] = None
     task: Annotated[str | None, _in_data("binary, multiclass, regression or auto.", metavar="NAME")] = None
     drop: Annotated[

@@ -1,10 +1,10 @@
-"""The datasets that have a name. None is scaled here."""
+"""The datasets that have a name, and their download. None is scaled here."""
 
 import os
-import shutil
 import tempfile
 import zipfile
 import zlib
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ import pandas as pd
 from hqnn_jax.data.columns.cells import Notation
 from hqnn_jax.data.columns.names import listed
 from hqnn_jax.data.columns.table import RawTable
-from hqnn_jax.data.readers.files import file_sha256, read_file
+from hqnn_jax.data.readers.files import copy_within_limit, file_sha256, read_file
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 
+_UCI = "https://archive.ics.uci.edu/static/public"
 _TIMEOUT_SECONDS = 30
 
 
@@ -90,11 +91,12 @@ def checked_copy(name: str, download: Download, copy: Path, scratch: Path) -> Pa
 
 
 def _extract(source: Path, member: str, destination: Path) -> None:
-    if not zipfile.is_zipfile(source):
-        shutil.copyfile(source, destination)
-        return
-    with zipfile.ZipFile(source) as archive, archive.open(member) as packed, destination.open("wb") as plain:
-        shutil.copyfileobj(packed, plain)
+    with ExitStack() as opened:
+        if zipfile.is_zipfile(source):
+            stream = opened.enter_context(zipfile.ZipFile(source)).open(member)
+        else:
+            stream = source.open("rb")
+        copy_within_limit(opened.enter_context(stream), destination, repr(member))
 
 
 def _not_fetched(name: str, download: Download, reason: str) -> InputError:
@@ -103,9 +105,6 @@ def _not_fetched(name: str, download: Download, reason: str) -> InputError:
         f"Could not download {name!r} ({reason}); get {download.member!r} from {download.url}{elsewhere} "
         "and pass it as --local-copy FILE."
     )
-
-
-_UCI = "https://archive.ics.uci.edu/static/public"
 
 
 @dataclass(frozen=True)

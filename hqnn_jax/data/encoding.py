@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from hqnn_jax.data.columns.cells import Declared, Notation, typed_column, unit_of
+from hqnn_jax.data.columns.cells import Declared, Notation, gap_code, typed_column, unit_of
 from hqnn_jax.data.columns.names import category_key, column_names, find_columns
 from hqnn_jax.data.columns.table import (
     MOST_CATEGORIES,
@@ -18,12 +18,10 @@ from hqnn_jax.data.columns.table import (
     pooling_notes,
     table_of,
 )
-from hqnn_jax.data.remedies import errors_without_flags, without_flags
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.findings import Finding, Report
 
 _ROUNDING = 64 * np.finfo(np.float64).eps
-_PLAIN = Notation()
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -33,7 +31,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     spread is mere rounding is only centred. A text column becomes one 0/1 column for each category, or a
     single one if it has just two. A gap is a category of its own. Past `max_categories`, the rarest share one
     column, which also takes unseen ones; otherwise an unseen category is all zeros. After `fit`, `notes_`
-    says which categories were pooled and how text was read.
+    says which categories were pooled and how text was read. `guess_missing` is `load_dataset`'s.
 
     >>> import pandas as pd
     >>> table = pd.DataFrame({"age": [20, None, 40], "job": ["cook", "vet", "nurse"]})
@@ -43,9 +41,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
            [40.,  0.,  1.,  0.]])
     """
 
-    def __init__(self, *, scale: bool = True, max_categories: int = MOST_CATEGORIES) -> None:
+    def __init__(
+        self, *, scale: bool = True, max_categories: int = MOST_CATEGORIES, guess_missing: bool = True
+    ) -> None:
         self.scale = scale
         self.max_categories = max_categories
+        self.guess_missing = guess_missing
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's median and scale, or its categories."""
@@ -58,16 +59,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             )
         columns, notes = [], []
         for name, cells in frame.items():
-            values, found = _typed(name, cells)
+            values, found = _typed(name, cells, guess_missing=self.guess_missing)
             if isinstance(values, np.ndarray):
                 unit = unit_of(cells)
                 learnt = _learn_numbers(values, self.scale) | ({"unit": unit} if unit else {})
+                learnt |= {"gap_code": code} if self.guess_missing and (code := gap_code(values)) else {}
             else:
                 learnt = _learn_categories(values, self.max_categories)
                 found += pooling_notes(name, values, self.max_categories)
             columns.append({"name": name, **learnt})
             notes += found
-        self.notes_ = Report(map(without_flags, notes))
+        self.notes_ = Report(notes)
         return self._adopt(columns, by_name=hasattr(X, "columns"))
 
     def transform(self, X: Any) -> np.ndarray:
@@ -160,16 +162,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 
 def _typed(
-    name: str, cells: pd.Series, declared: Declared | None = None
+    name: str, cells: pd.Series, declared: Declared | None = None, *, guess_missing: bool = True
 ) -> tuple[np.ndarray | pd.Categorical, list[Finding]]:
     categorical = isinstance(cells.dtype, pd.CategoricalDtype) and not (
         declared and declared.kind == "numbers"
     )
     if categorical and cells.dtype.categories.dtype == "str":
         return cells.array, []
-    with errors_without_flags():
-        notation = Notation(column=declared) if declared else _PLAIN
-        return typed_column(name, cells, notation, categorical=categorical)
+    notation = Notation(guess_missing=guess_missing, column=declared, has_options=False)
+    return typed_column(name, cells, notation, categorical=categorical)
 
 
 def _learn_numbers(values: np.ndarray, scale: bool) -> dict[str, Any]:
@@ -212,7 +213,9 @@ def _encoded_names(column: Mapping[str, Any]) -> list[str]:
 def _write_numbers(column: Mapping[str, Any], cells: pd.Series, out: np.ndarray) -> None:
     name = column["name"]
     try:
-        values = _typed(name, cells, Declared("numbers", unit=column.get("unit")))[0]
+        values = _typed(
+            name, cells, Declared("numbers", unit=column.get("unit"), gap_code=column.get("gap_code"))
+        )[0]
     except InputError as error:
         raise InputError(f"Column {name!r} held numbers when the model was fitted. {error}") from None
     centred = np.where(np.isnan(values), column["median"], values) - column["centre"]

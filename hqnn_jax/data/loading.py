@@ -17,13 +17,11 @@ from hqnn_jax.data.columns.ordering import read_groups, read_times
 from hqnn_jax.data.columns.table import table_of
 from hqnn_jax.data.dataset import Dataset
 from hqnn_jax.data.given_test_rows import with_test_file
-from hqnn_jax.data.readers.files import file_sha256, find_file, read_file, table_name
+from hqnn_jax.data.readers.files import file_sha256, find_file, read_file, refuse_options, table_name
 from hqnn_jax.data.readers.layout import Layout
-from hqnn_jax.data.remedies import errors_of_a_pair
-from hqnn_jax.data.roles import assemble, readable_notes, with_duplicates_grouped
+from hqnn_jax.data.roles import assemble, with_duplicates_grouped
 from hqnn_jax.data.suite import SUITE, read_suite_table, suite_name
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.findings import Finding
 
 Names = str | Sequence[str] | None
 
@@ -40,6 +38,7 @@ def load_dataset(
     keep_duplicates_together: bool = False,
     categorical: Names = (),
     missing: Names = (),
+    guess_missing: bool = True,
     decimal: str | None = None,
     separator: str | None = None,
     encoding: str | None = None,
@@ -53,19 +52,20 @@ def load_dataset(
     """Read a file or a built-in dataset. Nothing is imputed or scaled: that happens inside each split.
 
     Args:
-        source: A CSV, TSV, Parquet, Excel, ARFF or KEEL file, or a built-in name such as "suite:ecoli".
-        target: The column to predict; by default the last.
-        positive: The label or labels of the positive class; by default the rarer of two.
+        source: A CSV, TSV, Parquet, Excel, ARFF, KEEL or LIBSVM file, or a name such as "suite:ecoli".
+        target: The column to predict; by default the last, unless another is called `label` or `target`.
+        positive: The label or labels of the positive class; by default 1 of 0 and 1, else the rarer of two.
         drop: Columns to leave out.
         task: "binary", "multiclass", "regression", or "auto" to tell from the target.
         group: A column whose equal values stay on one side of every split. It is not a feature.
         time: A column of dates or numbers that orders the rows for forward splits. It is not a feature.
         keep_duplicates_together: Keep rows with equal features on one side of every split.
         categorical: Columns to take as categories, exactly as written.
-        missing: Further marks for a missing cell, such as "-999".
-        decimal: "," for numbers like 1.234,5, or "." for numbers like 1,234.5.
+        missing: Further marks for a missing cell, such as "unknown".
+        guess_missing: Take a code such as -999 for a gap where it lies far below a column's other numbers.
+        decimal: "," for numbers like 1.234,5, or "." for numbers like 1,234.5; by default detected.
         separator: The character between fields; by default detected.
-        encoding: The text encoding; by default UTF-8.
+        encoding: The encoding of text that has no byte-order mark; by default UTF-8.
         header: Whether the first row holds names; by default detected.
         skip_rows: The number of lines above the table; by default detected.
         sheet: The sheet of an Excel workbook.
@@ -85,7 +85,7 @@ def load_dataset(
         if isinstance(names, IfPresent)
     }
     positive, drop, categorical = several(positive), several(drop), several(categorical)
-    notation = Notation(decimal, tuple(map(str, several(missing))))
+    notation = Notation(decimal, tuple(map(str, several(missing))), guess_missing)
     layout = Layout(separator=separator, encoding=encoding, header=header, skip_rows=skip_rows, sheet=sheet)
     roles = {"target": target, "drop": drop, "group": group, "time": time, "categorical": categorical}
     roles["split_column"] = split_column
@@ -94,12 +94,13 @@ def load_dataset(
         "task": task,
         "keep_duplicates_together": keep_duplicates_together,
     }
-    reading = {"missing": list(notation.missing), "decimal": decimal, **dataclasses.asdict(layout)}
-    again: dict[str, Any] = {**roles, **options, **reading}
+    reading = {"decimal": decimal, **dataclasses.asdict(layout)}
+    again: dict[str, Any] = {**roles, **options, **reading, "missing": list(notation.missing)}
+    again["guess_missing"] = guess_missing and None
     if isinstance(source, str) and source in BUILT_IN:
+        refuse_options("a built-in dataset", **reading)
         copy = None if local_copy is None else find_file(local_copy)
         name, (table, sha256) = source, read_built_in(source, copy)
-        table = dataclasses.replace(table, notes=[*table.notes, *_unused_by_built_in(reading)])
         again |= {"source": source, "local_copy": copy and str(copy)}
         if not positive and target is None and task in ("binary", "auto"):
             options["positive"] = [BUILT_IN[source].positive]
@@ -108,23 +109,28 @@ def load_dataset(
             f"--local-copy goes with a built-in name, and {str(source)!r} is not one; leave it out."
         )
     elif name := suite_name(source) or "":
+        refuse_options("a built-in dataset", **reading)
         table, sha256, again["source"] = read_suite_table(name), None, source
-        table = dataclasses.replace(table, notes=[*table.notes, *_unused_by_built_in(reading)])
         if not positive and target is None and task in ("binary", "auto"):
             options["positive"] = [SUITE[name].positive]
         roles["group"] = again["group"] = group = group or SUITE[name].group
     else:
         path = find_file(source, built_in=BUILT_IN)
-        table = read_file(path, layout, notation, as_text=[*categorical, *several(group)])
+        as_text = [*categorical, *several(group)]
+        table = read_file(path, layout, notation, as_text=as_text, unused=[*as_text, *drop])
+        notation = dataclasses.replace(notation, decimal=table.found.decimal)
         name, sha256 = table_name(path), file_sha256(path)
         again["source"] = str(path)
     for role, names in optional.items():
         roles[role] = again[role] = names.among(list(table.cells.columns))
+    positive = options["positive"]
+    if test_file is not None:
+        options["positive"] = IfPresent(positive)  # a label may be in the test file alone
     dataset = assemble(name, table, notation, **roles, **options)  # type: ignore[arg-type]
     if test_file is not None:
         again["test_file"] = str(find_file(test_file))
         dataset = with_test_file(
-            dataset, table, notation, test_file, positive=options["positive"], group=group, time=time
+            dataset, table, notation, test_file, positive=positive, group=group, time=time
         )
         dataset = with_duplicates_grouped(dataset) if keep_duplicates_together else dataset
     given = {key: value for key, value in again.items() if value not in (None, [])}
@@ -137,6 +143,7 @@ def read_table(
     columns: Names = None,
     categorical: Names = (),
     missing: Names = (),
+    guess_missing: bool = True,
     decimal: str | None = None,
     separator: str | None = None,
     encoding: str | None = None,
@@ -145,15 +152,19 @@ def read_table(
     sheet: str | None = None,
 ) -> pd.DataFrame:
     """Read all of a file, or its `columns`, as numbers and categories. The options are `load_dataset`'s."""
-    notation = Notation(decimal, tuple(map(str, several(missing))))
+    notation = Notation(decimal, tuple(map(str, several(missing))), guess_missing)
     layout = Layout(separator=separator, encoding=encoding, header=header, skip_rows=skip_rows, sheet=sheet)
-    table = read_file(find_file(path), layout, notation, as_text=several(categorical))
+    as_text = several(categorical)
+    table = read_file(
+        find_file(path), layout, notation, as_text=as_text, unused=as_text, only=several(columns)
+    )
+    notation = dataclasses.replace(notation, decimal=table.found.decimal)
     names = list(table.cells.columns)
     wanted = names if columns is None else find_columns(several(columns), names)
-    notes = readable_notes(table, wanted)
-    typed, typing_notes = table.typed(wanted, notation, categorical=find_columns(several(categorical), names))
+    notes = table.notes_on(wanted)
+    typed, typing_notes = table.typed(wanted, notation, categorical=find_columns(as_text, names))
     for note in (*notes, *typing_notes):
-        if note.severity == "warning" and note.code != "NOT_AN_INPUT":
+        if note.severity == "warning" or note.code == "GAP_CODE":
             warnings.warn(f"{note.message} {note.remedy}".rstrip(), UserWarning, stacklevel=2)
     return typed
 
@@ -170,12 +181,12 @@ def as_dataset(
     drop: Names = (),
     categorical: Names = (),
     missing: Names = (),
+    guess_missing: bool = True,
     decimal: str | None = None,
 ) -> Dataset:
     """A `Dataset` from a pair `(X, y)` of arrays or frames, a path, a built-in name or another `Dataset`.
 
-    Labels that are exactly 0 and 1, or False and True, keep 1 as the positive class. The last four options
-    are `load_dataset`'s.
+    The last five options are `load_dataset`'s.
 
     >>> as_dataset(([[0.5], [1.5], [2.5]], ["ok", "ok", "fraud"])).classes
     ('ok', 'fraud')
@@ -187,15 +198,15 @@ def as_dataset(
         "drop": several(drop),
         "categorical": several(categorical),
     }
-    notation = Notation(decimal, tuple(map(str, several(missing))))
+    notation = Notation(decimal, tuple(map(str, several(missing))), guess_missing)
     if isinstance(data, str | os.PathLike):
-        data = load_dataset(data, missing=missing, decimal=decimal, **options)
+        data = load_dataset(data, missing=missing, guess_missing=guess_missing, decimal=decimal, **options)
     elif isinstance(data, Dataset) and several(positive):
         raise InputError("A Dataset already has its classes; pass `positive` when loading it.")
     elif isinstance(data, Dataset) and (options["drop"] or options["categorical"] or notation != Notation()):
         raise InputError(
-            "A Dataset has been read already; pass `drop`, `categorical`, `missing` and `decimal` when "
-            "loading it."
+            "A Dataset has been read already; pass `drop`, `categorical`, `missing`, `guess_missing` and "
+            "`decimal` when loading it."
         )
     if isinstance(data, Dataset):
         return _steered(dataclasses.replace(data, name=name), groups, times, keep_duplicates_together)
@@ -214,18 +225,11 @@ def as_dataset(
             column = _one_per_row(argument, values, len(cells))
             options[role] = _unused(str(column.name or argument), cells.columns)
             cells = pd.concat([cells, column.rename(options[role])], axis=1)
-    table = dataclasses.replace(table, cells=cells)
-    with errors_of_a_pair():
-        return assemble(name, table, notation, one_is_positive=True, **options)
-
-
-def _unused_by_built_in(reading: dict[str, Any]) -> list[Finding]:
-    given = [name for name, value in reading.items() if value is not None and name != "missing"]
-    message = "--{} has no effect on a built-in dataset."
-    return [
-        Finding("OPTION_UNUSED", "warning", message.format(name.replace("_", "-")), "Leave it out.")
-        for name in given
-    ]
+    aside = find_columns([*options["drop"], *options["categorical"]], list(table.cells.columns))
+    numeric = [column for column in (*table.cells.columns, options["target"]) if column not in aside]
+    table = dataclasses.replace(table, cells=cells).with_decimal(numeric, notation)
+    notation = dataclasses.replace(notation, decimal=table.found.decimal, barred=("target",))
+    return assemble(name, table, notation, **options)
 
 
 def _steered(dataset: Dataset, groups: Any, times: Any, keep_duplicates_together: bool) -> Dataset:

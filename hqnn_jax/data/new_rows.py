@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hqnn_jax.data.columns.cells import Notation, as_argument
+from hqnn_jax.data.columns.cells import Notation
 from hqnn_jax.data.columns.names import find_columns
 from hqnn_jax.data.columns.table import Choices, RawTable, table_of
 from hqnn_jax.data.readers.files import find_file, read_file
 from hqnn_jax.data.readers.layout import Layout
-from hqnn_jax.data.roles import readable_notes
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 
@@ -31,39 +30,28 @@ def read_new_rows(
     *,
     keep: Sequence[str] = (),
     missing: Sequence[str] = (),
+    guess_missing: bool = True,
     decimal: str | None = None,
     **layout_options: Any,
 ) -> NewRows:
     """A file's rows under the `fitted` choices. An option of `load_dataset` overrides its saved value."""
-    path = find_file(path)
+    notation = Notation(decimal, (*fitted.missing, *missing), guess_missing)
+    categories = [name for name, column in fitted.features.items() if column.kind == "categories"]
     layout = Layout(**layout_options, fitted=fitted)
-    given = {"decimal": decimal, "encoding": layout.encoding, "sheet": layout.sheet}
-    saved = {name: getattr(fitted, name) for name in given if given[name] is None and getattr(fitted, name)}
-    notation = Notation(decimal or fitted.decimal, (*fitted.missing, *missing))
-    as_text = [*keep, *(name for name, column in fitted.features.items() if column.kind == "categories")]
-    try:
-        table = read_file(path, layout, notation, as_text=as_text)
-        if saved.get("decimal") == "," and table.found.separator == "," != fitted.separator:
-            # The decimal comma came with another separator, so it says nothing about this file.
-            del saved["decimal"]
-            notation = dataclasses.replace(notation, decimal=None)
-            table = read_file(path, layout, notation, as_text=as_text)
-        # A format may have no use for a saved choice.
-        saved = {
-            name: value
-            for name, value in saved.items()
-            if value == getattr(table.found, name) or name == "decimal"
-        }
-        kept = table.cells[list(dict.fromkeys(find_columns(keep, list(table.cells.columns))))]
-        columns = list(table.cells.columns)
-        notes = readable_notes(table, [*(find_columns(fitted.features, columns) or columns), *kept.columns])
-        features, typing_notes = _features(table, fitted, notation)
-    except InputError as error:
-        if not saved:
-            raise
-        raise InputError(f"{error} {_saved_options(saved)}") from error
-    if saved:
-        notes.append(Finding("SAVED_OPTIONS", "info", _saved_options(saved)))
+    table = read_file(
+        find_file(path),
+        layout,
+        notation,
+        as_text=[*keep, *categories],
+        only=list(fitted.features),
+        unused=categories if fitted.features else keep,
+    )
+    columns = list(table.cells.columns)
+    kept = table.cells[list(dict.fromkeys(find_columns(keep, columns)))]
+    notes = table.notes_on([*(find_columns(fitted.features, columns) or columns), *kept.columns])
+    features, typing_notes = _features(
+        table, fitted, dataclasses.replace(notation, decimal=table.found.decimal)
+    )
     return NewRows(features, _as_typed(kept), [*notes, *typing_notes, *_empty_rows(features)])
 
 
@@ -74,7 +62,12 @@ def as_fitted(X: Any, fitted: Choices) -> Any:
         if table.cells.shape[1] != len(fitted.features):
             return X  # the encoder refuses it, and says why
         table = RawTable(table.cells.set_axis(list(fitted.features), axis=1))
-    return _features(table, fitted, Notation(fitted.decimal, fitted.missing))[0]
+    notation = Notation(missing=fitted.missing, has_options=False)
+    numeric = [name for name, column in fitted.features.items() if column.kind == "numbers"]
+    decimal = table.with_decimal(
+        find_columns(numeric, list(table.cells.columns)), notation, fitted
+    ).found.decimal
+    return _features(table, fitted, dataclasses.replace(notation, decimal=decimal))[0]
 
 
 def _features(table: RawTable, fitted: Choices, notation: Notation) -> tuple[pd.DataFrame, list[Finding]]:
@@ -97,11 +90,6 @@ def _as_typed(cells: pd.DataFrame) -> pd.DataFrame:
     """Text, with None for an empty cell."""
     texts = cells.astype(object).map(str, na_action="ignore").astype(object)
     return texts.where(cells.notna() & (texts != ""), None).reset_index(drop=True)
-
-
-def _saved_options(saved: dict[str, str]) -> str:
-    flags = " ".join(f"--{name} {as_argument(value)}" for name, value in saved.items())
-    return f"The file is read with {flags}, as the training file was; pass another value if it differs."
 
 
 def _empty_rows(features: pd.DataFrame) -> list[Finding]:

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer, load_digits
 
-from hqnn_jax.data import as_dataset, load_dataset, read_table
+from hqnn_jax.data import TableEncoder, as_dataset, load_dataset, read_table
 from hqnn_jax.errors import InputError
 from tests.data.tables import frame, text
 
@@ -72,15 +72,58 @@ def test_numbers_among_more_words_become_categories_only_with_a_warning():
 
 
 def test_close_spellings_merge_with_a_warning_unless_the_column_is_declared(saved):
-    path = saved("gene,code,y\nAA,1.10,0\nAa,1.1,1\nAA,007,0\nAA.,7,0\n")
+    path = saved("plan,code,y\nGold,1.10,0\ngold,1.1,1\nGold.,007,0\nbasic,7,0\n")
     merged = load_dataset(path)
-    assert merged.X.gene.tolist() == ["AA"] * 4
+    assert merged.X.plan.tolist() == ["Gold"] * 3 + ["basic"]
     assert "SPELLINGS_MERGED" in merged.notes.codes
-    declared = load_dataset(path, categorical=["GENE", "code"])
+    declared = load_dataset(path, categorical=["PLAN", "code"])
     assert declared.X.to_dict("list") == {
-        "gene": ["AA", "Aa", "AA", "AA."],
+        "plan": ["Gold", "gold", "Gold.", "basic"],
         "code": ["1.10", "1.1", "007", "7"],
     }
+
+
+@pytest.mark.parametrize(
+    "cells", [["AA", "Aa", "aa"], ["AaBb", "aabb", "untested"], ["A/a", "a/a", "x"], ["R", "r"]]
+)
+def test_spellings_that_carry_the_meaning_stay_apart(cells):
+    assert column(cells)[0].tolist() == cells
+    assert (
+        len(labels(cells).classes)
+        == len(np.unique(TableEncoder().fit_transform(np.c_[cells]), axis=0))
+        == len(cells)
+    )
+
+
+@pytest.mark.parametrize(
+    ("cells", "gaps"),
+    [
+        ([3.5, -999, 0, -9999], [1, 3]),
+        (["-2.5", "-999.0", "4"], [1]),
+        ([-800, -999, 40], []),
+        ([-20, -99, 40, -999], [3]),
+        ([-999, 1, 1], []),
+    ],
+)
+def test_a_code_far_below_the_other_numbers_is_a_gap(cells, gaps):
+    values, codes = column(cells)
+    assert (np.flatnonzero(values.isna()).tolist(), "GAP_CODE" in codes) == (gaps, bool(gaps))
+    X = pd.DataFrame({"x": cells})
+    assert not as_dataset((X, np.arange(len(X)) % 2), guess_missing=False).X.x.hasnans
+    np.testing.assert_array_equal(
+        TableEncoder(scale=False).fit_transform(X)[:, 0], values.fillna(values.median())
+    )
+
+
+def test_a_frame_with_decimal_commas_is_read_like_its_file():
+    assert column(["0,66", "1.250", "12,5"])[0].tolist() == [0.66, 1250, 12.5]
+
+
+@pytest.mark.parametrize("cells", [["1", "2", "3", "n.d."], ["1,234", "5"], [1.0, np.inf], [[1], [2]]])
+def test_an_encoder_names_no_flag(cells):
+    with pytest.raises(InputError) as refusal:
+        TableEncoder().fit(pd.DataFrame({"x": cells}))
+    assert "--" not in str(refusal.value)
 
 
 def test_a_number_can_mark_gaps(saved):
@@ -109,10 +152,51 @@ def test_labels(y, options, classes, codes):
     json.dumps(dataset.classes)
 
 
-def test_in_a_file_the_rarer_label_is_positive_even_if_it_is_zero(saved):
-    dataset = load_dataset(saved("x,y\n5,1\n6,1\n7,0\n"))
-    assert dataset.classes == (1, 0)
-    assert "is 0 (the rarer label)" in str(dataset.notes)
+@pytest.mark.parametrize(("yes", "no"), [(1, 0), (True, False)])
+def test_one_is_positive_in_a_file_even_if_it_is_the_majority(saved, yes, no):
+    assert load_dataset(saved(f"x,y\n5,{yes}\n6,{yes}\n7,{no}\n")).classes == (no, yes)
+
+
+@pytest.mark.parametrize(
+    ("header", "last", "target"),
+    [
+        ("Label,a,b", 40, "Label"),
+        ("class,a,b", 40, "class"),
+        ("label,a,target", 2, "target"),
+        ("a,class,survived", 2, "survived"),
+        ("label,a,b", 2, None),
+        ("class,a,survived", 2, None),
+        ("label,target,b", 40, None),
+    ],
+)
+def test_a_column_named_like_a_target_is_never_passed_over(saved, header, last, target):
+    path = saved("\n".join([header, *(f"{k % 2},{k % 3},{k % last}" for k in range(40))]))
+    if target:
+        assert load_dataset(path).target == target
+    else:
+        with pytest.raises(InputError, match=r"by its name.*--target"):
+            load_dataset(path)
+
+
+@pytest.mark.parametrize(
+    ("test_labels", "positive", "expected"),
+    [
+        ("ok dos probe", "ok", [1, 0, 0]),
+        ("OK. dos probe", "dos,probe", [0, 1, 1]),
+        ("ok dos probe", None, "only 'dos', 'ok'.*--positive"),
+        ("fine dos dos", "ok", "the same way in both"),
+        ("ok dos dos", "dos,prob", "Unknown label 'prob'"),
+    ],
+)
+def test_labels_that_only_the_test_file_has(saved, test_labels, positive, expected):
+    training = saved("x,y\n1,ok\n2,ok\n3,dos\n")
+    test = saved("x,y\n" + "".join(f"{k + 7},{y}\n" for k, y in enumerate(test_labels.split())), "test.csv")
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            load_dataset(training, test_file=test, positive=positive)
+    else:
+        dataset = load_dataset(training, test_file=test, positive=positive)
+        assert dataset.y[3:].tolist() == expected and "NEW_LABELS" in dataset.notes.codes
 
 
 @pytest.mark.parametrize("y", [[0.5, 1.5, 4.0], list(range(30))])

@@ -29,7 +29,7 @@ def files(tmp_path):
         fit = fit or {}
         old_path, new_path = tmp_path / f"old{suffix}", tmp_path / "new.csv"
         old_path.write_text(training, encoding=fit.get("encoding", "utf-8"))
-        new_path.write_text(new, encoding=options.get("encoding") or fit.get("encoding", "utf-8"))
+        new_path.write_text(new, encoding=options.get("encoding", "utf-8"))
         read.dataset = load_dataset(old_path, **fit)
         state = json.loads(json.dumps(read.dataset.choices.to_state()))
         return read_new_rows(new_path, Choices.from_state(state), **options)
@@ -119,14 +119,41 @@ def test_numbers_of_another_kind_are_refused(files, cell, new, message):
         files("\n".join(lines(cell + ",{k},{y}", "a,b,y")), f"a,b\n{new},1\n")
 
 
-def test_a_saved_option_is_named_and_can_be_overridden(files):
-    training, fit = "\n".join(lines("{k},5;{k};{y}", "a;b;y")), {"decimal": ","}
-    assert "--decimal ," in files(training, "a;b\n1,5;2\n", fit).notes[0].message
-    with pytest.raises(InputError, match="as the training file was") as refusal:
-        files(training, "a;b\n1.5;2\n", fit)
-    assert "--categorical" not in str(refusal.value)
+@pytest.mark.parametrize("fit", [{}, {"decimal": ","}])
+def test_the_saved_decimal_mark_settles_only_what_the_new_file_leaves_open(files, fit):
+    training = "\n".join(lines("{k},5;{k};{y}", "a;b;y"))
+    doubtful = files(training, "a;b\n1.125;2\n", fit)
+    assert doubtful.features.a[0] == 1125 and "as the training file's" in doubtful.notes[0].message
+    assert files(training, "a;b\n1.125;2.5\n", fit).features.a[0] == 1.125
     assert files(training, "a;b\n1.125;2\n", fit, decimal=".").features.a[0] == 1.125
     assert files(training, "a,b\n1.125,2\n", fit).features.a[0] == 1.125
+
+
+def test_an_encoding_belongs_to_a_file_and_not_to_a_model(files, saved):
+    training, fit = "\n".join(lines("{word},{y}", "a,y")), {"encoding": "cp1252"}
+    assert files(training, "a\ncafé", fit).features.a[0] == "café"
+    assert files(training, "a\ncafé", fit, encoding="cp1252").features.a[0] == "café"
+    released = files.dataset.choices.to_state() | fit
+    assert read_new_rows(saved("a\ncafé"), Choices.from_state(released)).features.a[0] == "café"
+
+
+def test_a_code_for_gaps_is_judged_by_the_training_column(files):
+    training = "\n".join(lines("{k},-{k}00,{y}", "a,b,y"))
+    np.testing.assert_array_equal(files(training, "a,b\n-999,-999").features, [[NAN, -999]])
+    for options in ({"fit": {"guess_missing": False}}, {"guess_missing": False}):
+        np.testing.assert_array_equal(files(training, "a,b\n-999,-999", **options).features, [[-999, -999]])
+
+
+@pytest.mark.parametrize("title", ["|held-out part", "Held out,,", "# a, b"])
+def test_a_title_that_the_training_file_lacked_is_skipped(files, title):
+    rows = files("\n".join(lines("{k},{word},{y}")), f"{title}\n5,tea,0")
+    assert (rows.features.to_numpy().tolist(), rows.notes[0].code) == ([[5, "tea"]], "TITLE_SKIPPED")
+
+
+def test_a_row_with_only_its_first_category_is_no_title(files):
+    assert (
+        len(files("\n".join(lines("{word},{k},{y}")).replace("007", "tea"), "tea,,\ntea,1,0").features) == 2
+    )
 
 
 def test_a_declared_value_is_no_gap_in_a_file_that_declares_nothing(files):
@@ -152,7 +179,7 @@ def test_a_workbook_keeps_its_sheet_and_its_empty_rows(tmp_path):
     book.save(path)
     rows = read_new_rows(path, load_dataset(path, sheet="data").choices)
     np.testing.assert_array_equal(rows.features.a, [0, NAN, 2, 4])
-    assert "--sheet Data" in rows.notes[0].message
+    assert "sheet 'Data'" in rows.notes[0].message
 
 
 def test_frames_and_arrays_get_the_same_choices(files):
@@ -161,8 +188,9 @@ def test_frames_and_arrays_get_the_same_choices(files):
         np.testing.assert_array_equal(as_fitted(X, files.dataset.choices), [[2.5, NAN]])
 
 
-def test_an_option_that_a_format_cannot_use_is_reported(tmp_path):
-    path = tmp_path / "t.arff"
-    path.write_text("@relation r\n@attribute a real\n@attribute y {0,1}\n@data\n1,0\n2,1\n")
-    assert "OPTION_UNUSED" in load_dataset(path, skip_rows=1).notes.codes
-    assert "OPTION_UNUSED" not in load_dataset(path, encoding="cp1252").notes.codes
+def test_a_saved_option_does_not_bar_another_format(files):
+    training = "\n".join(lines("{k},5;{y}", "a;y"))
+    assert (
+        files(training, "@relation r\n@attribute a real\n@data\n1.125", {"decimal": ","}).features.a[0]
+        == 1.125
+    )

@@ -24,7 +24,7 @@ def test_a_mostly_empty_last_column_is_not_the_default_target(saved):
     path = saved(
         "age,ill,remark\n" + "".join(f"{k},{Y[k]},{ {3: 'x', 9: 'y'}.get(k, '') }\n" for k in range(N))
     )
-    with pytest.raises(InputError, match=r"'remark', is filled in only 2 of 200 rows.*--drop remark"):
+    with pytest.raises(InputError, match=r"'remark' is filled in only 2 of 200 rows.*--drop remark"):
         load_dataset(path)
     assert load_dataset(path, drop="remark").n_samples == load_dataset(path, target="ill").n_samples == N
     assert load_dataset(path, target="remark").n_samples == 2
@@ -122,7 +122,7 @@ def test_an_ordinary_column_is_neither_an_id_nor_a_date(name):
 
 def test_a_frame_takes_the_options_that_its_messages_offer():
     table, y = pd.DataFrame({"a": ["1,5", "2,5", "unknown"], "b": [1, 2, 1], "c": 0}), [0, 1, 0]
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="--missing unknown"):
         as_dataset((table, y))
     dataset = as_dataset((table, y), decimal=",", missing="unknown", categorical="b", drop="c")
     assert dataset.X.astype(object).fillna("gap").to_dict("list") == {
@@ -156,10 +156,3 @@ def test_merged_and_masked_labels_are_said():
 def test_unseen_categories_are_counted():
     encoder = TableEncoder().fit(pd.DataFrame({"a": list("xyz"), "b": list("xyz")}))
     assert encoder._count_unseen(pd.DataFrame({"a": ["X", "new", None], "b": list("xyz")})) == {"a": 1}
-
-
-def test_an_option_without_an_effect_is_said(saved):
-    path = saved("@relation r\n@attribute a real\n@attribute y {n,p}\n@data\n1.5,n\n2,p\n", "t.arff")
-    for source, option, value in [("breast-cancer", "sheet", "one"), (path, "decimal", ",")]:
-        (note,) = [n for n in load_dataset(source, **{option: value}).notes if n.severity == "warning"]
-        assert note.message.startswith(f"--{option} has no effect")

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -19,6 +20,8 @@ MISSING = frozenset(
 )
 # Among words these can be real categories; among numbers they can only be gaps.
 MISSING_AMONG_NUMBERS = frozenset({"none", "missing", "-", "--", "–", "—", "."})
+# What instruments and surveys write for a gap, from the highest down.
+_GAP_CODES = (-99.0, -99.9, -999.0, -999.9, -9999.0, -9999.9, -99999.0, -999999.0)
 LARGEST = 1e150  # the square of anything larger, and so the column's variance, overflows
 
 _DIGITS = {
@@ -34,6 +37,14 @@ _AMOUNT = re.compile(
 )
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
 _TRUTH = {"false": 0.0, "true": 1.0}
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1){1,4}", re.IGNORECASE)
+_WITHOUT_OPTIONS = {
+    "missing": "replace a mark for a gap by NaN",
+    "decimal": "convert the column to numbers",
+    "categorical": "use astype('category') if the column holds categories",
+    "drop": "leave the column out of X",
+    "guess_missing": "shift the column if that is a real value",
+}
 
 
 @dataclass(frozen=True)
@@ -44,23 +55,32 @@ class Declared:
         kind: Numbers or categories.
         values: Categories that are taken as written, even if they look like a gap.
         unit: The unit that its numbers may carry: "" for none, and None for any one unit.
+        gap_code: The highest code such as -999 that stands for a gap among its numbers, if any does.
     """
 
     kind: Literal["numbers", "categories"]
     values: tuple[str, ...] = ()
     unit: str | None = None
+    gap_code: float | None = None
 
 
 @dataclass(frozen=True)
 class Notation:
     """How a table writes its numbers and its gaps. Without `decimal`, only plain numbers are read.
 
-    `column` is what is known of the one column that is being read.
+    Attributes:
+        decimal, missing, guess_missing: As in `load_dataset`.
+        column: What is known of the one column that is being read.
+        has_options: Whether the caller takes `load_dataset`'s options. An estimator does not.
+        barred: The options that cannot help here, as `drop` cannot for the target.
     """
 
     decimal: str | None = None
     missing: tuple[str, ...] = ()
+    guess_missing: bool = True
     column: Declared | None = None
+    has_options: bool = True
+    barred: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in _DIGITS:
@@ -70,6 +90,14 @@ class Notation:
     def gaps(self) -> frozenset[str]:
         """Every mark for a missing cell, folded."""
         return MISSING | {folded(mark) for mark in self.missing}
+
+    def remedy(self, **steps: str) -> str:
+        """The steps, each under the name of its option, in words that this caller can follow."""
+        return ", or ".join(
+            step if self.has_options else _WITHOUT_OPTIONS[option]
+            for option, step in steps.items()
+            if option not in self.barred
+        )
 
 
 class Amount(NamedTuple):
@@ -110,7 +138,7 @@ def typed_column(
     declared = notation.column
     categorical = categorical or (declared is not None and declared.kind == "categories")
     if cells.dtype.kind in "biuf" and not categorical:
-        return _finite(name, cells.to_numpy(dtype=np.float64, na_value=np.nan), notation), []
+        return _numbers(name, cells.to_numpy(dtype=np.float64, na_value=np.nan), notation)
     codes, texts = distinct_cells(cells, notation)
     if categorical:
         return _categories(codes, texts), []
@@ -120,13 +148,46 @@ def typed_column(
     amounts = [split_amount(text) for text in texts]
     if declared is None and not _holds_numbers(texts, amounts, counts):
         usual = usual_spellings(texts, counts)
-        return _categories(codes, usual), [*_merge_note(name, texts, usual), *_mix_note(name, texts, amounts)]
+        notes = [*_merge_note(name, texts, usual, notation), *_mix_note(name, texts, amounts, notation)]
+        return _categories(codes, usual), notes
     values = [_value(name, text, amount, notation) for text, amount in zip(texts, amounts, strict=True)]
-    numbers = _finite(name, np.array([*values, np.nan])[codes], notation)
+    numbers, notes = _numbers(name, np.array([*values, np.nan])[codes], notation)
     if declared is None or declared.unit is None:
-        return numbers, _unit_note(name, texts, amounts, notation)
+        return numbers, [*notes, *_unit_note(name, texts, amounts, notation)]
     _check_unit(name, texts, amounts, declared.unit)
-    return numbers, []
+    return numbers, notes
+
+
+def written_numbers(cells: pd.Series, notation: Notation) -> list[str]:
+    """The distinct cells of a column of text, if it is one of numbers."""
+    codes, texts = distinct_cells(cells, notation)
+    if notation.column is not None:
+        return texts if notation.column.kind == "numbers" else []
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts))
+    return texts if texts and _holds_numbers(texts, [split_amount(text) for text in texts], counts) else []
+
+
+def decimal_marks(texts: Iterable[str]) -> dict[str, str]:
+    """The decimal marks under which these cells are numbers, each with a cell. Whole numbers say nothing.
+
+    >>> decimal_marks(["7", "0,66", "1.234", "1,234.5"])
+    {',': '0,66', '.,': '1.234', '.': '1,234.5'}
+    """
+    found: dict[str, str] = {}
+    for text in texts:
+        if ("." in text or "," in text) and (amount := split_amount(text)) and not amount.digits.isdigit():
+            found.setdefault("".join(mark for mark in ".," if _DIGITS[mark].fullmatch(amount.digits)), text)
+    return found
+
+
+def gap_code(numbers: np.ndarray) -> float | None:
+    """The highest code such as -999 that lies ten times as far below zero as any other of these numbers."""
+    others = numbers[~np.isnan(numbers) & ~np.isin(numbers, _GAP_CODES)]
+    # Beside a single value the code is all that the column says.
+    if not others.size or not np.ptp(others):
+        return None
+    lowest = others.min()
+    return next((code for code in _GAP_CODES if code < 10 * lowest), None)
 
 
 def unit_of(cells: pd.Series) -> str:
@@ -145,9 +206,8 @@ def distinct_cells(cells: pd.Series, notation: Notation) -> tuple[np.ndarray, li
     try:
         codes, distinct = pd.factorize(cells)
     except TypeError as error:
-        raise InputError(
-            f"Column {cells.name!r} holds lists or other nested values; leave it out with --drop."
-        ) from error
+        remedy = notation.remedy(drop="leave it out with --drop") or "give one value in each cell"
+        raise InputError(f"Column {cells.name!r} holds lists or other nested values; {remedy}.") from error
     exact = set(notation.column.values if notation.column else ())
     marks = {folded(mark) for mark in notation.missing}
     key = folded if marks else str.casefold
@@ -175,43 +235,49 @@ def _value(name: str, text: str, amount: Amount | None, notation: Notation) -> f
     if text.casefold() in MISSING_AMONG_NUMBERS:
         return np.nan
     if amount is None:
-        raise _stray_word(name, text) if notation.column is None else _not_a_number(name, text)
-    if not _DIGITS[notation.decimal].fullmatch(amount.digits):
-        raise _other_notation(name, text, amount.digits, notation)
+        raise _stray_word(name, text, notation)
+    digits = amount.digits if notation.decimal else re.sub("['’ ]", "", amount.digits)
+    if not _DIGITS[notation.decimal].fullmatch(digits):
+        raise other_notation(name, text, notation)
     marks = "[.'’ ]" if notation.decimal == "," else "[,'’ ]"
-    return amount.sign * float(re.sub(marks, "", amount.digits).replace(",", "."))
+    return amount.sign * float(re.sub(marks, "", digits).replace(",", "."))
 
 
-def _stray_word(name: str, text: str) -> InputError:
-    return InputError(
-        f"Column {name!r} holds numbers but also {quoted(text)}; pass --missing {as_argument(text)} if "
-        f"that marks a gap, --categorical {as_argument(name)} if the column holds categories, or --drop it."
+def _stray_word(name: str, text: str, notation: Notation) -> InputError:
+    missing = f"pass --missing {as_argument(text)} if that marks a gap"
+    if notation.column is not None:
+        remedy = notation.remedy(missing=missing)
+        return InputError(
+            f"Column {name!r} must hold numbers, but holds {quoted(text)}; correct it, or {remedy}."
+        )
+    remedy = notation.remedy(
+        missing=missing, categorical=_as_categories(name), drop="leave it out with --drop"
     )
+    return InputError(f"Column {name!r} holds numbers but also {quoted(text)}; {remedy}.")
 
 
-def _not_a_number(name: str, text: str) -> InputError:
-    return InputError(
-        f"Column {name!r} must hold numbers, but holds {quoted(text)}; correct it, or pass "
-        f"--missing {as_argument(text)} if that marks a gap."
-    )
-
-
-def _other_notation(name: str, text: str, digits: str, notation: Notation) -> InputError:
+def other_notation(name: str, text: str, notation: Notation) -> InputError:
+    """The error for a number whose decimal mark is not known, or is not the table's."""
     if notation.decimal is not None:
         return InputError(
             f"Column {name!r} holds {quoted(text)}, which is not a number under --decimal "
             f"'{notation.decimal}'; write all numbers one way{_or_as_categories(name, notation)}."
         )
-    remedies = {".": "--decimal '.' for numbers like 1,234.5", ",": "--decimal ',' for numbers like 1.234,5"}
-    fitting = [remedy for mark, remedy in remedies.items() if _DIGITS[mark].fullmatch(digits)]
+    remedy = notation.remedy(
+        decimal="pass --decimal '.' for numbers like 1,234.5 or --decimal ',' for 1.234,5"
+    )
     return InputError(
-        f"Column {name!r} holds {quoted(text)}, a number with a decimal comma or thousands marks; "
-        f"pass {' or '.join(fitting)}."
+        f"Column {name!r} holds {quoted(text)}, where the mark could be for decimals or thousands; {remedy}."
     )
 
 
+def _as_categories(name: str) -> str:
+    return f"pass --categorical {as_argument(name)} if the column holds categories"
+
+
 def _or_as_categories(name: str, notation: Notation) -> str:
-    return "" if notation.column else f", or pass --categorical {as_argument(name)} if it holds categories"
+    remedy = "" if notation.column else notation.remedy(categorical=_as_categories(name))
+    return remedy and f", or {remedy}"
 
 
 def _unit_note(
@@ -241,17 +307,27 @@ def _check_unit(name: str, texts: list[str], amounts: list[Amount | None], unit:
             )
 
 
-def _finite(name: str, numbers: np.ndarray, notation: Notation) -> np.ndarray:
+def _numbers(name: str, numbers: np.ndarray, notation: Notation) -> tuple[np.ndarray, list[Finding]]:
+    """With NaN for each number that marks a gap."""
     marks = [float(mark) for mark in notation.gaps if _is_float(mark)] if notation.missing else []
     gaps = np.isnan(numbers) | np.isin(numbers, marks)
     numbers = np.where(gaps, np.nan, numbers + 0.0)  # one bit pattern each for NaN and zero, for hashing
     if (huge := numbers[np.abs(numbers) > LARGEST]).size:
         mark = tidy(huge[0])
-        raise InputError(
-            f"Column {name!r} holds {mark}, which cannot be scaled; pass --missing={mark} to treat it as a "
-            "gap."
-        )
-    return numbers
+        remedy = notation.remedy(missing=f"pass --missing={mark} to treat it as a gap")
+        raise InputError(f"Column {name!r} holds {mark}, which cannot be scaled; {remedy}.")
+    if not notation.guess_missing or not (numbers <= _GAP_CODES[0]).any():
+        return numbers, []
+    highest = notation.column.gap_code if notation.column else gap_code(numbers)
+    coded = np.isin(numbers, [code for code in _GAP_CODES if highest and code <= highest])
+    if not coded.any():
+        return numbers, []
+    message = (
+        f"In column {name!r}, {tidy(numbers[coded][0])} lies far below the other numbers, and is read "
+        f"as a gap ({coded.sum():,} of {len(coded):,} rows)."
+    )
+    remedy = _sentence(notation.remedy(guess_missing="pass --no-guess-missing if it is a real value"))
+    return np.where(coded, np.nan, numbers), [Finding("GAP_CODE", "info", message, remedy, name)]
 
 
 def _is_float(text: str) -> bool:
@@ -259,37 +335,43 @@ def _is_float(text: str) -> bool:
 
 
 def usual_spellings(texts: list[str], counts: np.ndarray) -> list[str]:
-    """For each text, its most frequent spelling."""
-    keys = [category_key(text) for text in texts]
+    """For each text, its most frequent spelling. In genotypes such as Aa, letter case is the meaning."""
+    keys = [text if _GENOTYPE.fullmatch(text) else category_key(text) for text in texts]
+    if len(set(keys)) == 1:
+        return texts  # the spelling is all that the column says
     usual: dict[str, str] = {}
     for position in np.argsort(-counts, kind="stable"):
         usual.setdefault(keys[position], texts[position])
     return [usual[key] for key in keys]
 
 
-def _merge_note(name: str, texts: list[str], usual: list[str]) -> list[Finding]:
+def _merge_note(name: str, texts: list[str], usual: list[str], notation: Notation) -> list[Finding]:
     changed = [pair for pair in zip(texts, usual, strict=True) if pair[0] != pair[1]]
     if not changed:
         return []
     message = f"In column {name!r}, spellings as close as {listed(changed[0])} are read as one category."
-    remedy = f"Pass --categorical {as_argument(name)} to keep them apart."
+    remedy = _sentence(
+        notation.remedy(categorical=f"pass --categorical {as_argument(name)} to keep them apart")
+    )
     return [Finding("SPELLINGS_MERGED", "warning", message, remedy, name)]
 
 
-def _mix_note(name: str, texts: list[str], amounts: list[Amount | None]) -> list[Finding]:
+def _mix_note(name: str, texts: list[str], amounts: list[Amount | None], notation: Notation) -> list[Finding]:
     kinds = {a is not None and not a.unit: text for text, a in zip(texts, amounts, strict=True)}
     if len(kinds) < 2:
         return []
-    return [
-        Finding(
-            "MIXED_COLUMN",
-            "warning",
-            f"Column {name!r} is read as categories, since it holds words like {quoted(kinds[False])} "
-            f"beside numbers like {kinds[True]}.",
-            f"Pass --missing WORD if a word marks a gap, or --categorical {as_argument(name)} to confirm.",
-            name,
-        )
-    ]
+    message = (
+        f"Column {name!r} is read as categories, since it holds words like {quoted(kinds[False])} "
+        f"beside numbers like {kinds[True]}."
+    )
+    remedy = notation.remedy(
+        missing="pass --missing WORD if a word marks a gap", categorical=_as_categories(name)
+    )
+    return [Finding("MIXED_COLUMN", "warning", message, _sentence(remedy), name)]
+
+
+def _sentence(remedy: str) -> str:
+    return remedy and f"{remedy[0].upper()}{remedy[1:]}."
 
 
 def _categories(codes: np.ndarray, texts: list[str]) -> pd.Categorical:

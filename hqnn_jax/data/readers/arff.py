@@ -16,10 +16,13 @@ import pandas as pd
 
 from hqnn_jax.data.columns.cells import MISSING, MISSING_AMONG_NUMBERS, Declared, Notation, as_argument
 from hqnn_jax.data.columns.names import PLAIN_NUMBER, column_names, folded, listed, positions_of, quoted, tidy
-from hqnn_jax.data.columns.table import RawTable
+from hqnn_jax.data.columns.table import Choices, RawTable, check_size
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 
+_CELLS_AT_ONCE = 20_000  # each is a Python object until its column is converted
+_NEEDS_CARE = re.compile("['\"%{}]")
+_GAP = "?"
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _WORD = re.compile(rf"{_QUOTED}|[{{}}]|%.*|[^\x00-\x20,{{}}%]+")
 _ESCAPE = re.compile(r"\\([0-3][0-7]{2}|[0-7]{1,2}|.)")
@@ -55,16 +58,16 @@ class Header:
     rest: str = ""
 
 
-def words(line: str) -> list[str]:
+def _words(line: str) -> list[str]:
     """A line as Weka splits it: at commas and blanks, up to a comment. Quoted words keep their quotes.
 
-    >>> words("1.5 'a, b',{2} % checked")
+    >>> _words("1.5 'a, b',{2} % checked")
     ['1.5', "'a, b'", '{', '2', '}']
     """
     return [word for word in _WORD.findall(line) if word[0] != "%"]
 
 
-def fields(line: str) -> list[str]:
+def _fields(line: str) -> list[str]:
     """A line split at commas alone, for the programs that write New York without quotes."""
     found, start, end = [], 0, 0
     for word in _WORD.finditer(line):
@@ -78,27 +81,33 @@ def fields(line: str) -> list[str]:
     return [*found, line[start:end].strip(), *[""] * line.count(",", end)]
 
 
-def unquoted(word: str) -> str:
+def _unquoted(word: str) -> str:
     """The text that a word stands for."""
     if not word.startswith(("'", '"')) or not re.fullmatch(_QUOTED, word):
         return word
     return _ESCAPE.sub(_unescaped, word[1:-1])
 
 
-def read_header(lines: Iterator[str], file: str) -> Header:
+def _read_header(lines: Iterator[str], file: str) -> Header:
     """Take the lines up to @data."""
     header = Header()
     for number, line in enumerate(map(str.strip, lines), start=1):
-        keyword, *rest = words(line) or [""]
+        keyword, *rest = _words(line) or [""]
         after = line.partition(keyword)[2] if keyword else ""
         match keyword.casefold():
             case "@attribute":
                 header.attributes.append(_attribute(rest, line, f"Line {number} of {file}"))
-                header.weighted |= len(rest) > 4 and "{" in rest[2:] and rest[-3::2] == ["{", "}"]
+                check_size(file, columns=len(header.attributes))
+                header.weighted |= (
+                    len(rest) > 4
+                    and "{" in rest[2:]
+                    and rest[-3::2] == ["{", "}"]
+                    and folded(rest[-2]) != "1"
+                )
             case "@input" | "@inputs":
-                header.inputs = [unquoted(name) for name in fields(after) if name]
+                header.inputs = [_unquoted(name) for name in _fields(after) if name]
             case "@output" | "@outputs":
-                header.outputs = [unquoted(name) for name in fields(after) if name]
+                header.outputs = [_unquoted(name) for name in _fields(after) if name]
             case "@data" if header.attributes:
                 header.length, header.rest = number, after
                 return header
@@ -121,9 +130,9 @@ def _attribute(parts: list[str], line: str, place: str) -> Attribute:
     if kind == "{" and "}" in rest:
         apart = rest[: rest.index("}")]
         opening = next(word.end() for word in _WORD.finditer(line) if word[0] == "{")
-        whole = [value for value in fields(line[opening:]) if value]
+        whole = [value for value in _fields(line[opening:]) if value]
         values = [*whole, *apart] if len(whole) > 1 else [*apart, *whole]
-        return Attribute(unquoted(name), "nominal", tuple(dict.fromkeys(map(unquoted, values))))
+        return Attribute(_unquoted(name), "nominal", tuple(dict.fromkeys(map(_unquoted, values))))
     if kind == "relational":
         raise InputError(
             f"{place} declares a relational attribute, a table inside each cell; flatten it first, as "
@@ -134,8 +143,8 @@ def _attribute(parts: list[str], line: str, place: str) -> Attribute:
             f"{place} ({quoted(line)}) is not a numeric, nominal, string or date attribute; "
             "fix it, and quote a name that has spaces."
         )
-    pattern = unquoted(rest[0]) if kind == "date" and rest[0] != "{" else ""
-    return Attribute(unquoted(name), _KINDS[kind], date_format=_date_format(pattern))
+    pattern = _unquoted(rest[0]) if kind == "date" and rest[0] != "{" else ""
+    return Attribute(_unquoted(name), _KINDS[kind], date_format=_date_format(pattern))
 
 
 def _date_format(pattern: str) -> str | None:
@@ -151,21 +160,18 @@ def _date_format(pattern: str) -> str | None:
     return None if None in codes else "".join(map(str, codes))
 
 
-_CELLS_AT_ONCE = 20_000  # each is a Python object until its column is converted
-_NEEDS_CARE = re.compile("['\"%{}]")
-_GAP = "?"
-
-
-def is_arff(head: list[str]) -> bool:
-    """Whether these first lines, comments aside, open an ARFF or KEEL header."""
-    first = next((line for line in map(str.strip, head) if line and not line.startswith("%")), "")
-    return first.casefold().startswith(("@relation", "@attribute"))
-
-
-def read_arff(lines: Iterable[str], file: str, notation: Notation, as_text: list[str]) -> RawTable:
+def read_arff(
+    lines: Iterable[str],
+    n_lines: int,
+    file: str,
+    notation: Notation,
+    as_text: list[str],
+    fitted: Choices | None,
+) -> RawTable:
     """The table in these lines. Nominal and string attributes are categories; KEEL's output is the target."""
     lines = iter(lines)
-    header = read_header(lines, file)
+    header = _read_header(lines, file)
+    check_size(file, rows=n_lines - header.length, columns=len(header.attributes))
     names = column_names(attribute.name for attribute in header.attributes)
     worded = positions_of(as_text, names)
     columns = [_Column(a, file, notation, as_text=k in worded) for k, a in enumerate(header.attributes)]
@@ -178,10 +184,32 @@ def read_arff(lines: Iterable[str], file: str, notation: Notation, as_text: list
     if not columns[0].parts:
         raise InputError(f"{file} has column names but no rows of data.")
     named = dict(zip(names, columns, strict=True))
+    target, left_out = header.outputs[-1] if header.outputs else None, _not_inputs(header, names)
+    notes = [
+        Finding(
+            "NOT_AN_INPUT",
+            "info",
+            f"Column {name!r} is no input in the file's header, and so no feature.",
+            value=name,
+        )
+        for name in left_out
+        if folded(name) != folded(target)
+    ]
+    if header.weighted or len(rows.weights) > 1:
+        message = (
+            f"{file} gives weights to its {'attributes' if header.weighted else 'rows'}, and no fit or "
+            "score here can use them; remove the weights, or repeat each row by its weight."
+        )
+        # Rows to predict need no weights; a test file, whose target is read, does.
+        notes.append(Finding("WEIGHTS", "error", message, value=fitted and (fitted.target or "")))
+    if rows.n_texts_omitted:
+        message = f"Sparse rows leave out {rows.n_texts_omitted:,} strings or dates, which are read as gaps."
+        notes.append(Finding("SPARSE_GAPS", "warning", message, value=rows.n_texts_omitted))
     return RawTable(
         pd.DataFrame({name: column.cells() for name, column in named.items()}, copy=False),
-        target=header.outputs[-1] if header.outputs else None,
-        notes=[*rows.notes(), *_role_notes(header, names), *_decimal_note(notation)],
+        target=target,
+        not_features=left_out,
+        notes=notes,
         declared={name: declared for name, column in named.items() if (declared := column.declared())},
         date_formats={name: form for name, c in named.items() if (form := c.attribute.date_format)},
     )
@@ -195,14 +223,16 @@ class _Rows:
         self.width = len(header.attributes)
         self.omitted = [_omitted(attribute) for attribute in header.attributes]
         self.texts = {k for k, word in enumerate(self.omitted) if word == _GAP}
-        self.n_weighted = self.n_texts_omitted = 0
+        self.weights: set[float] = set()
+        self.n_texts_omitted = 0
 
     def read(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         for number, line in enumerate(lines, start=self.header.length):
             cells = line.split(",")
             if len(cells) == self.width > 1 and not _NEEDS_CARE.search(line) and line.strip(", \t\n"):
+                self.weights.add(1.0)
                 yield number, cells
-            elif found := words(line):
+            elif found := _words(line):
                 place = f"Line {number} of {self.file}"
                 found = self._unweighted(found, place)
                 yield (
@@ -210,25 +240,15 @@ class _Rows:
                     self._sparse(found, place) if found[0] == "{" else self._dense(found, line, place),
                 )
 
-    def notes(self) -> Iterator[Finding]:
-        if self.n_weighted or self.header.weighted:
-            holder = f"{self.n_weighted:,} of its rows" if self.n_weighted else "its attributes"
-            message = f"{self.file} gives weights to {holder}. They are not used: all count the same."
-            yield Finding("WEIGHTS_IGNORED", "warning", message, value=self.n_weighted)
-        if self.n_texts_omitted:
-            message = (
-                f"Sparse rows leave out {self.n_texts_omitted:,} strings or dates, which are read as gaps."
-            )
-            yield Finding("SPARSE_GAPS", "warning", message, value=self.n_texts_omitted)
-
     def _unweighted(self, found: list[str], place: str) -> list[str]:
         if len(found) < 4 or found[-3::2] != ["{", "}"]:
+            self.weights.add(1.0)
             return found
         if not PLAIN_NUMBER.fullmatch(found[-2]):
             raise InputError(
                 f"{place} ends with the weight {quoted(found[-2])}, which is not a number; fix it."
             )
-        self.n_weighted += float(found[-2]) != 1
+        self.weights.add(float(found[-2]))
         return found[:-3]
 
     def _dense(self, found: list[str], line: str, place: str) -> list[str]:
@@ -236,7 +256,7 @@ class _Rows:
             raise InputError(f"{place} has a brace inside a value; put that value in quotes.")
         if len(found) == self.width:
             return found
-        cells = fields(line)
+        cells = _fields(line)
         if len(cells) > self.width and not any(cells[self.width :]):
             cells = cells[: self.width]
         if len(cells) != self.width:
@@ -300,7 +320,7 @@ class _Column:
         return Declared("categories", tuple(exact))
 
     def _number(self, word: str, line: int) -> float:
-        text = unquoted(word).strip()
+        text = _unquoted(word).strip()
         if "_" not in text:
             with suppress(ValueError):
                 return float(text)
@@ -309,7 +329,7 @@ class _Column:
         raise self._undeclared(text, line, "is declared numeric; write a number there")
 
     def _code(self, word: str, line: int) -> int:
-        text, kind = unquoted(word), self.attribute.kind
+        text, kind = _unquoted(word), self.attribute.kind
         if word in (_GAP, "") or (word == "<null>" and text not in self.values):
             return -1
         if kind == "nominal" and text not in self.values:
@@ -333,16 +353,8 @@ def _omitted(attribute: Attribute) -> str:
     return "0" if attribute.kind == "numeric" else _GAP
 
 
-def _decimal_note(notation: Notation) -> Iterator[Finding]:
-    if notation.decimal == ",":
-        message = "--decimal has no effect on the numeric attributes of an ARFF file."
-        yield Finding("OPTION_UNUSED", "warning", message, "Leave it out.")
-
-
-def _role_notes(header: Header, names: list[str]) -> Iterator[Finding]:
-    """One note for each column that KEEL's header rules out as a feature."""
+def _not_inputs(header: Header, names: list[str]) -> list[str]:
+    """The columns that KEEL's header rules out as features."""
     inputs, outputs = ({folded(name) for name in role} for role in (header.inputs, header.outputs))
-    for name in names if outputs else ():
-        if folded(name) in outputs or (inputs and folded(name) not in inputs):
-            message = f"Column {name!r} is used as a feature, but the file does not list it as an input."
-            yield Finding("NOT_AN_INPUT", "warning", message, f"Pass --drop {as_argument(name)}.", name)
+    ruled_out = outputs | (set(map(folded, names)) - inputs if inputs and outputs else set())
+    return [name for name in names if folded(name) in ruled_out]

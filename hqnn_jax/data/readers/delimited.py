@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin. DuckDB finds the separator and parses; this module refuses what is ambiguous."""
+"""Comma-, semicolon-, tab- and otherwise separated text."""
 
 import itertools
 import re
@@ -7,58 +7,52 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from hqnn_jax.data.columns.cells import Notation, split_amount
+from hqnn_jax.data.columns.cells import Notation
 from hqnn_jax.data.columns.names import column_names, positions_of, quoted
-from hqnn_jax.data.columns.table import Choices, RawTable
-from hqnn_jax.data.readers.engine import Workspace, read_rows, sniff_separator, workspace
-from hqnn_jax.data.readers.layout import (
-    Layout,
-    Top,
-    blanked,
-    find_fitted_top,
-    find_top,
-    first_lines,
-    names_by_position,
-    split_rows,
-    unaligned,
-    with_empty_rows,
-)
+from hqnn_jax.data.columns.table import Choices, RawTable, check_size
+from hqnn_jax.data.readers.engine import read_rows, sniff_separator, workspace
+from hqnn_jax.data.readers.layout import Layout, Top, find_top, unaligned
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding
 
-_RIVALS_OF_THE_COMMA = {";": "semicolon", "\t": "tab", "|": "'|'"}
-_POINTED = re.compile(r"[+-]?\d*\.[\d.]+")
-_THOUSANDS_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+_HEAD_LINES, _FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 200, 20, 4_000_000
+_BLANK_LINE = re.compile(r"[^\S\t]*\x1a?\n?")
+_EMPTY_ROW = re.compile(r'(?:[\s,;|\x1a]|"")*+')
 
 
 def read_delimited(
-    lines: Iterable[str], file: str, layout: Layout, notation: Notation, as_text: list[str]
+    lines: Iterable[str], n_lines: int, file: str, layout: Layout, notation: Notation, as_text: list[str]
 ) -> RawTable:
-    """The table in these lines. The columns named in `as_text` stay text even if they hold numbers."""
-    lines, fitted = blanked(lines, layout), layout.fitted
-    head = first_lines(lines)
+    """The table in these lines, of which `n_lines` are filled. The columns in `as_text` stay text."""
+    # A line that is no row becomes an empty one, which keeps the numbering. An empty row is still predicted.
+    fitted, skipped = layout.fitted, layout.skip_rows or 0
+    empty = _BLANK_LINE if fitted else _EMPTY_ROW
+    lines = ("\n" if k < skipped or empty.fullmatch(line) else line for k, line in enumerate(lines))
+    head = _head(lines)
     if all(line == "\n" for line in head):
-        raise InputError(f"{file} is empty{' below the skipped rows' if layout.skip_rows else ''}.")
+        raise InputError(f"{file} is empty{' below the skipped rows' if skipped else ''}.")
     with workspace() as space:
-        separator, top = _find_layout(space, head, file, layout, notation)
-        names = _names(top, file, fitted)
+        top = find_top(head, file, layout, notation, lambda: sniff_separator(space, head))
+        separator, width = top.separator, len(top.names)
+        check_size(file, rows=n_lines - 1, columns=width)
         body = unaligned(itertools.chain(head[top.above :], lines), separator)
         columns = read_rows(
             space,
-            itertools.chain(
-                ["\n"] * top.above, with_empty_rows(body, separator, top.width) if fitted else body
-            ),
+            itertools.chain(["\n"] * top.above, _with_empty_rows(body, separator, width) if fitted else body),
             file,
             separator=separator,
-            width=top.width,
+            width=width,
             notation=notation,
-            as_text=positions_of(as_text, column_names(names)),
+            as_text=positions_of(as_text, column_names(top.names)),
         )
     if not len(columns[0]):
         raise InputError(f"{file} has column names but no rows of data.")
-    used = range(top.width) if fitted and fitted.features else _used_columns(columns, top.header)
-    named = dict(zip(column_names(names[k] for k in used), (columns[k] for k in used), strict=True))
-    cells, notes = pd.DataFrame(named, copy=False), list(_notes(top, fitted))
+    used = range(width) if layout.known.features else _used_columns(columns, top)
+    places = dict(zip(column_names(top.names[k] for k in used), used, strict=True))
+    cells, notes = (
+        pd.DataFrame({name: columns[k] for name, k in places.items()}, copy=False),
+        list(_notes(top)),
+    )
     if _ends_with_totals(columns):
         if fitted:
             message = "The last row may hold the sums of the rows above it. It is predicted like the others."
@@ -66,76 +60,45 @@ def read_delimited(
         else:
             message = "The last row holds the sums of the rows above it, and is not read as data."
             cells, notes = cells.iloc[:-1], [*notes, Finding("TOTALS_SKIPPED", "warning", message)]
-    skipped = 0 if top.header else top.above
-    found = Choices(separator=separator, header=top.header is not None, skip_rows=skipped)
-    return RawTable(cells, notes=notes, found=found)
+    found = Choices(
+        separator=separator, header=bool(top.header), skip_rows=0 if top.header else max(top.above, skipped)
+    )
+    whole = [row.cells for row in top.data if len(row.cells) >= width]
+    first_cells = {name: [row[k].strip() for row in whole] for name, k in places.items()}
+    return RawTable(cells, notes=notes, found=found, first_cells=first_cells)
 
 
-def _find_layout(
-    space: Workspace, head: list[str], file: str, layout: Layout, notation: Notation
-) -> tuple[str, Top]:
-    def sniff() -> str:
-        return sniff_separator(space, [line for line in head if line != "\n"])
-
-    if layout.fitted is None:
-        separator = layout.delimiter or sniff()
-        top = find_top(list(split_rows(head, separator, file)), file, layout, notation)
-    else:
-        separator, top = find_fitted_top(head, file, layout, notation, sniff)
-    known = layout.fitted or Choices()
-    is_named = bool(top.header and positions_of(known.features, top.header))
-    if layout.separator is None and separator != known.separator and not is_named and top.data:
-        _check_separator(top, separator, file)
-    if notation.decimal is None and separator not in (",", known.separator):
-        _check_points(top, file)
-    return separator, top
+def _head(lines: Iterator[str]) -> list[str]:
+    """Enough lines to find the layout. They are taken from `lines`."""
+    head, filled, size = [], 0, 0
+    for line in lines:
+        head.append(line)
+        filled, size = filled + (line != "\n"), size + len(line)
+        if filled >= (_HEAD_LINES if size < _HEAD_CHARACTERS else _FEWEST_HEAD_LINES):
+            break
+    return head
 
 
-def _names(top: Top, file: str, fitted: Choices | None) -> list[str]:
-    if top.header is None and fitted and fitted.columns:
-        return names_by_position(top.width, file, fitted)
-    return top.header or [""] * top.width
+def _with_empty_rows(lines: Iterable[str], separator: str, width: int) -> Iterator[str]:
+    """Rows of empty cells at the table's width. In a single column, a blank line above a row is one too."""
+    empty, blanks = separator.join(['""'] * width) + "\n", 0
+    for line in lines:
+        if line == "\n" or (line.isspace() and separator not in line):
+            blanks += 1
+            continue
+        yield from [empty if width == 1 else "\n"] * blanks
+        blanks = 0
+        yield empty if _EMPTY_ROW.fullmatch(line) and line.count(separator) != width - 1 else line
 
 
-def _check_separator(top: Top, separator: str, file: str) -> None:
-    cell, line = top.data[0].cells[0], top.data[0].first_line
-    if top.width == 1 and not split_amount(cell):
-        remedy = "name the character between its fields with --separator, such as --separator space"
-        if separator in cell:
-            remedy = "remove the quotes around whole lines"
-        raise InputError(f"{file} reads as a single column ({quoted(cell)} on line {line}); {remedy}.")
-    rows = [row.cells for row in top.data] + ([top.header] if top.header else [])
-    for rival, name in _RIVALS_OF_THE_COMMA.items() if separator == "," else ():
-        counts = {"".join(cells).rstrip().count(rival) for cells in rows}
-        if len(counts) == 1 and counts != {0}:
-            raise InputError(
-                f"The rows of {file} split evenly at both ',' and {rival!r}; pass --separator {name} "
-                "(with --decimal ',' for decimal commas) or --separator comma."
-            )
-
-
-def _check_points(top: Top, file: str) -> None:
-    """Where commas do not part fields they may mark decimals, and then 1.234 is a thousand and more."""
-    pointed = [
-        (row, cell) for row in top.data for cell in map(str.strip, row.cells) if _POINTED.fullmatch(cell)
-    ]
-    single = [(row, cell) for row, cell in pointed if cell.count(".") == 1]
-    if single and all(_THOUSANDS_POINT.fullmatch(cell) for _, cell in single):
-        row, cell = single[0]
-        raise InputError(
-            f"Line {row.first_line} of {file} holds {cell}, where the point could mark decimals or "
-            "thousands; pass --decimal '.' for the first, or --decimal ',' for the second."
-        )
-
-
-def _used_columns(columns: list[np.ndarray | pd.Categorical], header: list[str] | None) -> list[int]:
+def _used_columns(columns: list[np.ndarray | pd.Categorical], top: Top) -> list[int]:
     """Spreadsheets pad a table with columns that have neither a name nor a value."""
     used = [
         k
         for k, values in enumerate(columns)
-        if (header and header[k].strip()) or not isinstance(values, np.ndarray) or not np.isnan(values).all()
+        if top.names[k].strip() or not isinstance(values, np.ndarray) or not np.isnan(values).all()
     ]
-    return used if header else list(range(max(used, default=0) + 1))
+    return used if top.header else list(range(max(used, default=0) + 1))
 
 
 def _ends_with_totals(columns: list[np.ndarray | pd.Categorical]) -> bool:
@@ -150,11 +113,11 @@ def _ends_with_totals(columns: list[np.ndarray | pd.Categorical]) -> bool:
     return bool(2 * totals > len(telling))
 
 
-def _notes(top: Top, fitted: Choices | None) -> Iterator[Finding]:
+def _notes(top: Top) -> Iterator[Finding]:
     if top.titles:
-        count, first = top.titles[-1].last_line, next(filter(str.strip, top.titles[0].cells), "")
+        count, first = top.titles[-1].last_line, "".join(top.titles[0].filled[:1])
         message = f"The table starts below line {count}; the text above it ({quoted(first)}) is skipped."
         yield Finding("TITLE_SKIPPED", "info", message, "Say where it starts with --skip-rows.", count)
-    if top.header is None and not (fitted and fitted.columns):
+    if not top.header and not any(top.names):
         message = "The first row is data, so the columns are named column_1, column_2 and so on."
         yield Finding("NO_HEADER", "info", message, "Pass --header if it holds names.")

@@ -1,4 +1,4 @@
-"""The calls to DuckDB. It sees only scratch files and columns named c0, c1, ..., never a user's names."""
+"""DuckDB reads text and Parquet. It sees scratch files and numbered columns, never a user's names."""
 
 import csv
 import glob
@@ -16,11 +16,11 @@ import pandas as pd
 
 from hqnn_jax.data.columns.cells import Notation
 from hqnn_jax.data.columns.names import column_names, listed
-from hqnn_jax.data.columns.table import RawTable
+from hqnn_jax.data.columns.table import LIMITS, RawTable, check_size
 from hqnn_jax.errors import InputError
 
 _CELLS_AT_ONCE = 4_000_000  # of text, which costs a Python object a cell until it is factorised
-_BUFFER_BYTES = 8_000_000  # also the longest line
+_BUFFER_BYTES = LIMITS["characters in a line"]
 _ROWS = f"""read_csv(
     $path, columns=$columns, delim=$separator, quote='"', escape='"', comment='', new_line='\\n',
     header=false, auto_detect=false, strict_mode=true, hive_partitioning=false,
@@ -34,6 +34,10 @@ _NUMBERS = f"""SELECT coalesce(
     CASE WHEN NOT (contains(cell, '_') OR contains(cell, $foreign)) THEN try_cast({{number}} AS DOUBLE) END,
     (CASE WHEN cell IS NULL OR list_contains($gaps, lower(trim(cell))) THEN 'nan' ELSE 'inf' END)::DOUBLE
     ) AS number FROM {_CELLS}"""
+_PARQUET = "read_parquet($path, hive_partitioning=false)"
+_PANDAS = "SELECT decode(value) FROM parquet_kv_metadata($path) WHERE key = 'pandas'::BLOB"
+_PARQUET_SIZE = """SELECT coalesce(sum(num_values), 0), coalesce(sum(total_uncompressed_size), 0)
+    FROM parquet_metadata($path)"""
 
 
 class Workspace(NamedTuple):
@@ -59,7 +63,7 @@ def workspace() -> Iterator[Workspace]:
             yield Workspace(database, Path(folder) / "table")
 
 
-def literally(path: Path) -> str:
+def _literally(path: Path) -> str:
     """A path that DuckDB will not expand as a pattern."""
     return glob.escape(str(path))
 
@@ -68,13 +72,13 @@ def sniff_separator(space: Workspace, lines: list[str]) -> str:
     """The separator that DuckDB finds in the first lines of a file."""
     query = """SELECT Delimiter, len(Columns) FROM sniff_csv(
         $path, comment='', quote='"', escape='"', all_varchar=true, ignore_errors=$lenient)"""
-    database, scratch = space
+    (database, scratch), lines = space, [line for line in lines if line != "\n"]
     # A ragged line defeats the strict search. The lenient one would take a title for the table.
     for sample, lenient in ((lines, False), (lines[len(lines) // 2 :], True)):
         scratch.write_text("".join(sample), encoding="utf-8", newline="\n")
         try:
             ((separator, width),) = database.execute(
-                query, {"path": literally(scratch), "lenient": lenient}
+                query, {"path": _literally(scratch), "lenient": lenient}
             ).fetchall()
         except duckdb.InvalidInputException:
             continue
@@ -101,7 +105,7 @@ def read_rows(
     with scratch.open("w", encoding="utf-8", newline="\n") as copy:
         copy.writelines(lines)
     source = {
-        "path": literally(scratch if width > 1 else _without_empty_lines(scratch)),
+        "path": _literally(scratch if width > 1 else _without_empty_lines(scratch)),
         "columns": {f"c{k}": "VARCHAR" for k in range(width)},
         "separator": separator,
     }
@@ -170,19 +174,16 @@ def _malformed(copy: Path, file: str, separator: str, width: int) -> InputError:
     )
 
 
-_PARQUET = "read_parquet($path, hive_partitioning=false)"
-_PANDAS = "SELECT decode(value) FROM parquet_kv_metadata($path) WHERE key = 'pandas'::BLOB"
-
-
 def read_parquet(path: Path, file: str) -> RawTable:
     """The table, with dates as the text that a CSV would hold."""
     with workspace() as (database, scratch):
         shutil.copyfile(path, scratch)
-        source = {"path": literally(scratch)}
+        source = {"path": _literally(scratch)}
         # Times with a zone are written out in DuckDB's zone and calendar, by default the machine's.
         database.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
         try:
             schema = database.execute(f"DESCRIBE FROM {_PARQUET}", source).fetchall()
+            _check_parquet_size(database, source, [kind for _, kind, *_ in schema], file)
             chosen = ", ".join(
                 _expression(position, kind) for position, (_, kind, *_) in enumerate(schema, start=1)
             )
@@ -199,6 +200,21 @@ def read_parquet(path: Path, file: str) -> RawTable:
     ]
     order = [name for name in index if not name.startswith("__index_level_")]
     return RawTable(cells.set_axis(names, axis=1)[order + [name for name in names if name not in index]])
+
+
+def _check_parquet_size(
+    database: duckdb.DuckDBPyConnection, source: dict[str, str], kinds: list[str], file: str
+) -> None:
+    ((cells, n_bytes),) = database.execute(_PARQUET_SIZE, source).fetchall()
+    ((rows,),) = database.execute(f"SELECT count(*) FROM {_PARQUET}", source).fetchall()
+    check_size(file, rows=rows, columns=len(kinds), cells=cells, n_bytes=n_bytes)
+    # A text that repeats is stored once.
+    measures = {"VARCHAR": "strlen", "BLOB": "octet_length"}
+    sums = [f"sum({measures[kind]}(#{k}))" for k, kind in enumerate(kinds, start=1) if kind in measures]
+    (lengths,) = database.execute(
+        f"SELECT {', '.join([*sums, 'count(*)'])} FROM {_PARQUET}", source
+    ).fetchall()
+    check_size(file, n_bytes=sum(filter(None, lengths)))
 
 
 def _expression(position: int, kind: str) -> str:

@@ -1,7 +1,6 @@
-"""Where a table starts in its file, and whether its first row holds names."""
+"""The layout of a text table: its separator, where it starts, and whether its first row holds names."""
 
 import csv
-import dataclasses
 import itertools
 import re
 from collections import Counter
@@ -11,11 +10,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hqnn_jax.data.columns.cells import MISSING_AMONG_NUMBERS, Notation, split_amount
-from hqnn_jax.data.columns.names import column_names, folded, listed, tidy, unnamed
-from hqnn_jax.data.columns.table import Choices
+from hqnn_jax.data.columns.names import column_names, folded, listed, quoted, tidy, unnamed
+from hqnn_jax.data.columns.table import Choices, check_size
 from hqnn_jax.errors import InputError, check_count
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_RIVALS_OF_THE_COMMA = {";": "semicolon", "\t": "tab", "|": "'|'"}
 _CELLS_TO_JUDGE = 9
 
 
@@ -43,14 +43,12 @@ class Layout:
         try:
             "a".encode(self.encoding or "utf-8")
         except LookupError:
-            raise InputError(
-                f"Unknown encoding {self.encoding!r}; try 'utf-8', 'cp1252' or 'utf-16'."
-            ) from None
+            raise InputError(f"Unknown encoding {self.encoding!r}; try 'utf-8' or 'cp1252'.") from None
 
     @property
-    def text_encoding(self) -> str | None:
-        """The encoding that was given, or else the training file's."""
-        return self.encoding or (self.fitted.encoding if self.fitted else None)
+    def known(self) -> Choices:
+        """What the training table tells of this one, which may be nothing."""
+        return self.fitted or Choices()
 
     @property
     def delimiter(self) -> str | None:
@@ -65,42 +63,175 @@ class Row(NamedTuple):
     first_line: int
     last_line: int
 
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell.strip()]
+
 
 class Top(NamedTuple):
-    """The rows above the table, its header if it has one, its width, and its first rows of data.
+    """The first rows of a file, told apart. `names` has one entry, perhaps empty, for each field of a row."""
 
-    `above` counts the lines above the data.
-    """
-
+    separator: str
     titles: list[Row]
-    header: list[str] | None
-    width: int
+    header: Row | None
+    names: list[str]
     data: list[Row]
-    above: int
+
+    @property
+    def above(self) -> int:
+        """The lines above the data."""
+        last = self.header or (self.titles[-1] if self.titles else None)
+        return last.last_line if last else 0
 
 
-def find_top(rows: list[Row], file: str, layout: Layout, notation: Notation) -> Top:
-    """Tell titles, header and data apart in the first rows of a file, or stop where that is ambiguous."""
-    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+def find_top(head: list[str], file: str, layout: Layout, notation: Notation, sniff: Callable[[], str]) -> Top:
+    """Tell titles, header and data apart in the first lines of a file, or stop where that is ambiguous.
+
+    What a model knows of its columns is evidence like any other, and makes a single row enough.
+    """
+    separator, rows = _split(head, file, layout, sniff)
+    rows = [row for row in rows if row.filled] or rows
+    start = _header_position(rows, file, layout, notation)
+    if start is None:
+        width = _usual_width(rows)
+        names = _names_by_position(width, file, layout.known)
+        titles = list(itertools.takewhile(lambda row: _is_title(row, names, layout, notation), rows[:-1]))
+        return Top(separator, titles, None, names, rows[len(titles) :])
+    header, data = rows[start], rows[start + 1 :]
+    names = _padded(header, _usual_width([header, *data]), data, file)
+    return Top(separator, rows[:start], header, names, data)
+
+
+def unaligned(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """Where spaces part the fields, a run of them counts as one."""
+    return (" ".join(line.split()) + "\n" for line in lines) if separator == " " else iter(lines)
+
+
+def _split(head: list[str], file: str, layout: Layout, sniff: Callable[[], str]) -> tuple[str, list[Row]]:
+    """The separator, and the rows that it gives."""
+    if layout.delimiter:
+        return layout.delimiter, _rows(head, layout.delimiter, file)
+    known = layout.known
+    for separator in filter(None, (known.separator, ",", *_RIVALS_OF_THE_COMMA) if known.features else ()):
+        with suppress(InputError):  # under a wrong separator, a whole line may be one huge field
+            if any(_holds_names(row, known) for row in _rows(head, separator, file)):
+                return separator, _rows(head, separator, file)
+    if known.separator and _usual_width(rows := _rows(head, known.separator, file)) >= len(known.features):
+        return known.separator, rows
+    check_size(file, columns=max(line.count(mark) for line in head for mark in (",", *_RIVALS_OF_THE_COMMA)))
+    rows = _rows(head, separator := sniff(), file)
+    body = rows[len(rows) // 2 :]  # below any title
+    if _usual_width(rows) == 1 and not all(split_amount(tidy(row.cells[0])) for row in body[:1]):
+        remedy = "name the character between its fields with --separator, such as --separator space"
+        if separator in body[0].cells[0]:
+            remedy = "remove the quotes around whole lines"
+        cell = f"{quoted(body[0].cells[0])} on line {body[0].first_line}"
+        raise InputError(f"{file} reads as a single column ({cell}); {remedy}.")
+    for rival, name in _RIVALS_OF_THE_COMMA.items() if separator == "," else ():
+        width = _usual_width(rows)
+        counts = {"".join(row.cells).rstrip().count(rival) for row in rows if len(row.cells) == width}
+        if len(counts) == 1 and counts != {0}:
+            others = _rows(head, rival, file)
+            if all(
+                split_amount(tidy(c)) for row in others[len(others) // 2 :] for c in row.cells if "," in c
+            ):
+                return rival, others  # every comma is inside a number
+            raise InputError(
+                f"The rows of {file} split evenly at both ',' and {rival!r}; pass --separator {name} or "
+                "--separator comma."
+            )
+    return separator, rows
+
+
+def _rows(head: list[str], separator: str, file: str) -> list[Row]:
+    reader = csv.reader(unaligned(head, separator), delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            check_size(file, columns=len(cells))
+            rows += [Row(cells, line, reader.line_num)] if cells else []
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"Line {line} of {file} has a quote that is never closed, or a huge field; fix it."
+        ) from error
+    return rows
+
+
+def _usual_width(rows: list[Row]) -> int:
+    return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+
+
+def _header_position(rows: list[Row], file: str, layout: Layout, notation: Notation) -> int | None:
+    """Which row holds the names, if any does."""
+    known = layout.known
+    if layout.header is False:
+        return None
+    if (named := next((k for k, row in enumerate(rows) if _holds_names(row, known)), None)) is not None:
+        return named
+    header = known.header if layout.header is None else layout.header
+    if header is False:
+        return None
+    if known.columns and layout.header is None:
+        cells = {folded(name) for row in rows for name in column_names(row.cells)}
+        if cells.isdisjoint(map(folded, known.features)):
+            raise InputError(
+                f"No line at the top of {file} names the model's columns "
+                f"({listed(list(known.features), 3)}); add a header, or pass --no-header if the columns "
+                "are in the training table's order."
+            )
+    width = _usual_width(rows)
     start = 0 if layout.skip_rows is not None else _first_full_row(rows, width)
     first, below = rows[start], rows[start + 1 :]
-    columns = _Columns(below, width, notation)
-    if layout.header is False or (layout.header is None and not columns.named_by(first, file)):
-        if layout.header is None and start and _heads_row_names(rows[start - 1], width):
-            names = padded_header(rows[start - 1], width, rows[start:], file)
-            return Top(rows[: start - 1], names, width, rows[start:], rows[start - 1].last_line)
-        # Without a header, a sparse first row is data; only a line of prose is a title.
-        start = next((k for k, row in enumerate(rows[:start]) if not is_prose(row, width)), start)
-        return Top(rows[:start], None, width, rows[start:], rows[start].first_line - 1)
-    if not below:
-        raise InputError(f"{file} has column names but no rows of data.")
-    if _Columns(below[1:], width, notation).headed_by(below[0]):
+    if header is None and not _Columns(below, width, notation).named_by(first, file):
+        return start - 1 if start and _heads_row_names(rows[start - 1], width) else None
+    if below and _Columns(below[1:], width, notation).headed_by(below[0]):
         raise InputError(
             f"Lines {first.first_line} and {below[0].first_line} of {file} both look like a header; if the "
             f"second holds the column names pass --skip-rows {first.last_line}, and if it holds units "
             "remove it."
         )
-    return Top(rows[:start], padded_header(first, width, below, file), width, below, first.last_line)
+    return start
+
+
+def _holds_names(row: Row, known: Choices) -> bool:
+    # R leaves the row names' column out of the header, so a header may be one field short.
+    if not known.features or len(row.cells) + 1 < len(known.features):
+        return False
+    wanted = set(map(folded, known.features))
+    spellings = (set(map(folded, column_names(cells))) for cells in (row.cells, ["", *row.cells]))
+    return not wanted.isdisjoint(map(folded, row.cells)) and any(wanted <= names for names in spellings)
+
+
+def _names_by_position(width: int, file: str, known: Choices) -> list[str]:
+    """Without a header, the columns are the training table's: all, all but the target, or the features."""
+    unlabelled = [name for name in known.columns if name != known.target]
+    for names in (list(known.columns), unlabelled, list(known.features)) if known.columns else ():
+        if len(names) == width:
+            return names
+    if known.columns and not known.features.keys() <= set(map(unnamed, range(1, width + 1))):
+        raise InputError(
+            f"{file} has {width} columns and no header, but the model was fitted on {len(known.columns)}; "
+            "give the same columns in the same order, with or without the target."
+        )
+    return [""] * width
+
+
+def _is_title(row: Row, names: list[str], layout: Layout, notation: Notation) -> bool:
+    """Without a header a sparse first row is data. Only prose is not, and what the training file skipped."""
+    if layout.skip_rows is not None:
+        return False
+    known, fits = layout.known, len(row.cells) == len(names)
+    numeric = {name for name, column in known.features.items() if column.kind == "numbers"}
+    no_words = notation.gaps | MISSING_AMONG_NUMBERS | {"true", "false"}
+    cells = (tidy(cell) for name, cell in zip(names, row.cells, strict=False) if name in numeric)
+    misfits = not fits or not all(split_amount(cell) or folded(cell) in no_words for cell in cells)
+    opening = row.cells[0]
+    is_prose = _is_remark(row, len(names)) or (row.filled == [opening] and not split_amount(tidy(opening)))
+    if row.last_line <= known.skip_rows:
+        return is_prose or misfits or _counts_up(row.cells)
+    # A row to predict may hold nothing but its first category.
+    return is_prose and (misfits or (not known.columns and len(names) > 1))
 
 
 class _Columns:
@@ -121,7 +252,7 @@ class _Columns:
         if words > numbers + recurring or not (words or numbers or recurring > fresh):
             return True
         foreign = any(cell not in values for cell, values in zip(row.cells, self.values, strict=True))
-        if counts_up(row.cells) and foreign and not recurring:
+        if _counts_up(row.cells) and foreign and not recurring:
             return True
         if not words and (recurring or not fresh):
             return False
@@ -161,14 +292,10 @@ class _Columns:
         return fresh, recurring
 
 
-def _filled(row: Row) -> list[str]:
-    return [cell for cell in row.cells if cell.strip()]
-
-
 def _first_full_row(rows: list[Row], width: int) -> int:
     used = {k for row in rows if len(row.cells) == width for k, cell in enumerate(row.cells) if cell.strip()}
     for position, row in enumerate(rows):
-        if len(row.cells) >= width and 2 * len(_filled(row)) > len(used) and not _is_remark(row, width):
+        if len(row.cells) >= width and 2 * len(row.filled) > len(used) and not _is_remark(row, width):
             return position
     return 0
 
@@ -177,28 +304,19 @@ def _is_remark(row: Row, width: int) -> bool:
     return row.cells[0].startswith("#") and len(row.cells) != width
 
 
-def is_prose(row: Row, width: int) -> bool:
-    """Whether this row is a remark, or words in the first cell alone."""
-    opening = row.cells[0]
-    return _is_remark(row, width) or (_filled(row) == [opening] and split_amount(tidy(opening)) is None)
-
-
 def _heads_row_names(row: Row, width: int) -> bool:
     """A header one field short: R does not name its row names, and some exports pad only the data rows."""
-    names = _filled(row)
-    return len(names) == len(row.cells) == width - 1 > 1 and not any(
-        split_amount(tidy(name)) for name in names
-    )
+    is_short = len(row.filled) == len(row.cells) == width - 1 > 1
+    return is_short and not any(split_amount(tidy(name)) for name in row.cells)
 
 
-def counts_up(cells: list[str]) -> bool:
+def _counts_up(cells: list[str]) -> bool:
     """pandas names an array's columns 0, 1, 2, and so on."""
     numbers = [text for text in map(tidy, cells) if split_amount(text)]
     return len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]
 
 
-def padded_header(header: Row, width: int, data: list[Row], file: str) -> list[str]:
-    """The header's names, one for each field of the rows."""
+def _padded(header: Row, width: int, data: list[Row], file: str) -> list[str]:
     names = header.cells
     if len(names) == width - 1:
         return ["", *names] if any(row.cells[-1].strip() for row in data) else [*names, ""]
@@ -208,174 +326,3 @@ def padded_header(header: Row, width: int, data: list[Row], file: str) -> list[s
             "fields; fix it, or pass --skip-rows or --separator."
         )
     return names[:width]
-
-
-_HEAD_LINES = 200
-_BLANK_LINE = re.compile(r"[^\S\t]*\x1a?\n?")
-_EMPTY_ROW = re.compile(r'(?:[\s,;|\x1a]|"")*')
-
-
-def blanked(lines: Iterable[str], layout: Layout) -> Iterator[str]:
-    """Skipped and empty rows become empty lines, which keeps the numbering.
-
-    A row of empty cells stays if it is to be predicted.
-    """
-    empty = _EMPTY_ROW if layout.fitted is None else _BLANK_LINE
-    for number, line in enumerate(lines):
-        yield "\n" if number < (layout.skip_rows or 0) or empty.fullmatch(line) else line
-
-
-def unaligned(lines: Iterable[str], separator: str | None) -> Iterator[str]:
-    """Where spaces part the fields, a run of them counts as one."""
-    return (" ".join(line.split()) + "\n" for line in lines) if separator == " " else iter(lines)
-
-
-def with_empty_rows(lines: Iterable[str], separator: str, width: int) -> Iterator[str]:
-    """Rows of empty cells at the table's width. In a single column, a blank line above a row is one too."""
-    empty, blanks = separator.join(['""'] * width) + "\n", 0
-    for line in lines:
-        if line == "\n" or (line.isspace() and separator not in line):
-            blanks += 1
-            continue
-        yield from [empty if width == 1 else "\n"] * blanks
-        blanks = 0
-        yield empty if _EMPTY_ROW.fullmatch(line) and line.count(separator) != width - 1 else line
-
-
-def first_lines(lines: Iterator[str]) -> list[str]:
-    """Enough lines to find the layout. They are taken from `lines`."""
-    head, filled = [], 0
-    for line in lines:
-        head.append(line)
-        filled += line != "\n"
-        if filled == _HEAD_LINES:
-            break
-    return head
-
-
-def split_rows(head: Iterable[str], separator: str, file: str) -> Iterator[Row]:
-    """The rows in these lines."""
-    reader, line = csv.reader(unaligned(head, separator), delimiter=separator, skipinitialspace=True), 1
-    try:
-        for cells in reader:
-            if cells:
-                yield Row(cells, line, reader.line_num)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"Line {line} of {file} has a quote that is never closed, or a huge field; fix it."
-        ) from error
-
-
-_SEPARATORS = (",", ";", "\t", "|")
-
-
-def find_fitted_top(
-    head: list[str], file: str, layout: Layout, notation: Notation, sniff: Callable[[], str]
-) -> tuple[str, Top]:
-    """The separator and the top: by the model's column names, or else by its columns' positions."""
-    fitted = layout.fitted or Choices()
-    if layout.header is not False and fitted.features:
-        tried = [layout.delimiter] if layout.delimiter else [fitted.separator, *_SEPARATORS]
-        for separator in filter(None, dict.fromkeys(tried)):
-            if top := _named_top(head, separator, file, fitted):
-                return separator, top
-    separator = layout.delimiter or _saved_separator(head, file, fitted) or sniff()
-    rows = list(split_rows(head, separator, file))
-    header = fitted.header if layout.header is None else layout.header
-    if header is False and fitted.columns:
-        return separator, _placed_top(rows, file, layout, fitted, notation)
-    if fitted.columns and layout.header is None:
-        _check_named(rows, file, fitted)
-    return separator, find_top(
-        _filled_rows(rows) or rows, file, dataclasses.replace(layout, header=header), notation
-    )
-
-
-def names_by_position(width: int, file: str, fitted: Choices) -> list[str]:
-    """Without a header, the columns are the training table's: all, all but the target, or the features."""
-    unlabelled = [name for name in fitted.columns if name != fitted.target]
-    for names in (list(fitted.columns), unlabelled, list(fitted.features)):
-        if len(names) == width:
-            return names
-    names = [unnamed(position) for position in range(1, width + 1)]
-    if fitted.features.keys() <= set(names):
-        return names
-    raise InputError(
-        f"{file} has {width} columns and no header, but the model was fitted on {len(fitted.columns)}; "
-        "give the same columns in the same order, with or without the target."
-    )
-
-
-def _named_top(head: list[str], separator: str, file: str, fitted: Choices) -> Top | None:
-    wanted, rows = {folded(name) for name in fitted.features}, []
-    with suppress(InputError):  # under a wrong separator, a whole line may be one huge field
-        rows = list(split_rows(head, separator, file))
-    start = next((position for position, row in enumerate(rows) if _holds_names(row, wanted)), None)
-    if start is None:
-        return None
-    header, below = rows[start], rows[start + 1 :]
-    data = _filled_rows(below)
-    width = _usual_width(data or [header])
-    return Top(
-        _filled_rows(rows[:start]), padded_header(header, width, data, file), width, data, header.last_line
-    )
-
-
-def _holds_names(row: Row, wanted: set[str]) -> bool:
-    # R leaves the row names' column out of the header, so a header may be one field short.
-    if len(row.cells) + 1 < len(wanted) or wanted.isdisjoint(map(folded, row.cells)):
-        return False
-    return any(wanted <= set(map(folded, column_names(cells))) for cells in (row.cells, ["", *row.cells]))
-
-
-def _check_named(rows: list[Row], file: str, fitted: Choices) -> None:
-    cells = {folded(name) for row in rows for name in column_names(row.cells)}
-    if cells.isdisjoint(map(folded, fitted.features)):
-        raise InputError(
-            f"No line at the top of {file} names the model's columns ({listed(list(fitted.features), 3)}); "
-            "add a header, or pass --no-header if the columns are in the training table's order."
-        )
-
-
-def _saved_separator(head: list[str], file: str, fitted: Choices) -> str | None:
-    """The training file's separator, unless it does not part these rows."""
-    if fitted.separator is None:
-        return None
-    width = _usual_width(list(split_rows(head, fitted.separator, file)))
-    return fitted.separator if width >= len(fitted.features) else None
-
-
-def _placed_top(rows: list[Row], file: str, layout: Layout, fitted: Choices, notation: Notation) -> Top:
-    """The lines that were skipped in the training file are skipped again, but never a row of data."""
-    width = _usual_width(_filled_rows(rows) or rows)
-    names = names_by_position(width, file, fitted)
-    skipped = fitted.skip_rows if layout.skip_rows is None else 0
-    titles = [row for row in rows if row.last_line <= skipped]
-    start = max(
-        (k + 1 for k, row in enumerate(titles) if not _is_data(row, names, fitted, notation)), default=0
-    )
-    above = rows[start].first_line - 1 if start < len(rows) else rows[-1].last_line
-    return Top(_filled_rows(rows[:start]), None, width, _filled_rows(rows[start:]), above)
-
-
-def _is_data(row: Row, names: list[str], fitted: Choices, notation: Notation) -> bool:
-    if (
-        len(row.cells) != len(names)
-        or not _filled_rows([row])
-        or is_prose(row, len(names))
-        or counts_up(row.cells)
-    ):
-        return False
-    numeric = {name for name, column in fitted.features.items() if column.kind == "numbers"}
-    no_numbers = notation.gaps | MISSING_AMONG_NUMBERS | {"true", "false"}
-    cells = (tidy(cell) for name, cell in zip(names, row.cells, strict=True) if name in numeric)
-    return all(split_amount(cell) or folded(cell) in no_numbers for cell in cells)
-
-
-def _filled_rows(rows: list[Row]) -> list[Row]:
-    return [row for row in rows if any(map(str.strip, row.cells))]
-
-
-def _usual_width(rows: list[Row]) -> int:
-    return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]

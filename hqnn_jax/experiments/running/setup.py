@@ -85,7 +85,7 @@ class SplitRows:
 
     def _encode(self) -> list[np.ndarray]:
         table, split = self._dataset.X, self._split
-        encoder = TableEncoder()
+        encoder = TableEncoder(guess_missing=False)  # reading the dataset settled its gaps
         fit = encoder.fit_transform(table.iloc[split.fit])
         parts = [fit, *(encoder.transform(table.iloc[rows]) for rows in (split.validation, split.test))]
         for part in parts:

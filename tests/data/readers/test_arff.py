@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from hqnn_jax.data import TableEncoder, load_dataset, read_table
+from hqnn_jax.data.new_rows import read_new_rows
 from hqnn_jax.errors import InputError
 
 AB = ["a numeric", "b {x,y}"]
@@ -99,25 +100,32 @@ def test_the_remedy_for_an_undeclared_value_works(arff):
     assert cells(read_table(path, missing="unknown")) == [[1.5, "x"], ["gap", "gap"]]
 
 
-@pytest.mark.parametrize(
-    ("attributes", "rows", "code"),
-    [
-        (AB, ["1,x,{5}", "2,y"], "WEIGHTS_IGNORED"),
-        (["a numeric {0.5}", "b {x,y}"], ["1,x", "2,y"], "WEIGHTS_IGNORED"),
-        (["a string", "b {x,y}"], ["{0 u}", "{1 y}"], "SPARSE_GAPS"),
-    ],
-)
-def test_what_a_table_cannot_hold_is_said(arff, attributes, rows, code):
-    path = arff(attributes, rows)
-    assert [note.code for note in load_dataset(path).notes if note.severity == "warning"] == [code]
-    with pytest.warns(UserWarning, match="weights|gaps"):
+def test_a_string_that_a_sparse_row_omits_is_said_to_be_a_gap(arff):
+    path = arff(["a string", "b {x,y}"], ["{0 u}", "{1 y}"])
+    assert [note.code for note in load_dataset(path).notes if note.severity == "warning"] == ["SPARSE_GAPS"]
+    with pytest.warns(UserWarning, match="gaps"):
         read_table(path)
 
 
-def test_a_second_output_of_keel_is_no_silent_feature(arff):
+@pytest.mark.parametrize(
+    ("attributes", "rows"), [(AB, ["1,x,{5}", "2,y"]), (["a numeric {0.5}", "b {x,y}"], ["1,x", "2,y"])]
+)
+def test_weights_are_refused_except_in_rows_to_predict(arff, saved, attributes, rows):
+    weighted, plain = arff(attributes, rows), saved("a,b\n1,x\n2,y\n")
+    for source, test_file in [(weighted, None), (plain, weighted)]:
+        with pytest.raises(InputError, match="gives weights"):
+            load_dataset(source, test_file=test_file)
+    assert read_new_rows(weighted, load_dataset(plain).choices).features.a.tolist() == [1, 2]
+
+
+def test_equal_weights_change_nothing(arff):
+    assert load_dataset(arff(AB, ["1,x,{5}", "2,y,{5.0}"])).n_samples == 2
+
+
+def test_a_second_output_of_keel_is_no_feature(arff):
     path = arff([*AB, "c {x,y}"], ["1,x,x", "2,y,y"], more=["@inputs a", "@outputs b, c"])
     assert [note.value for note in load_dataset(path).notes if note.code == "NOT_AN_INPUT"] == ["b"]
-    assert "NOT_AN_INPUT" not in load_dataset(path, drop="b").notes.codes
+    assert list(load_dataset(path).X) == list(load_dataset(path, target="b").X) == ["a"]
 
 
 @pytest.mark.parametrize(

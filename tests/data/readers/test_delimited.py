@@ -17,7 +17,27 @@ PLAIN = text()
 HEADER, *ROWS = PLAIN.splitlines(keepends=True)
 BODY = "".join(ROWS)
 
+
+def with_income(spell, sep=";"):
+    table = frame().assign(income=frame().income.map(spell, na_action="ignore"))
+    return table.to_csv(index=False, sep=sep)
+
+
+def continental(number):
+    return f"{number:,}".translate(str.maketrans(",.", ".,"))
+
+
 SAME_TABLE = {
+    "decimal commas": text(sep=";", decimal=","),
+    "decimal commas in quotes": text(decimal=","),
+    "decimal commas without a header": text(sep=";", decimal=",", header=False),
+    "thousands commas": with_income("{:,}".format, ","),
+    "thousands points": with_income(continental),
+    "thousands spaces": with_income(lambda number: continental(number).replace(".", "\xa0")),
+    "Swiss thousands": with_income(lambda number: f"{number:,}".replace(",", "’")),
+    "Excel's Unicode text": text(sep="\t").replace("\n", "\r\n").encode("utf-16"),
+    "big-endian Unicode text": ("\ufeff" + PLAIN).encode("utf-16-be"),
+    "a code for gaps": with_income(str).replace(";;", ";-99999;", 1),
     "plain": PLAIN,
     "semicolons": text(sep=";"),
     "tabs": text(sep="\t"),
@@ -53,28 +73,7 @@ def test_a_table_saved_another_way_reads_the_same(saved, content):
     assert_is_the_table(load_dataset(saved(content)))
 
 
-def with_income(spell, sep=";"):
-    table = frame().assign(income=frame().income.map(spell, na_action="ignore"))
-    return table.to_csv(index=False, sep=sep)
-
-
-def continental(number):
-    return f"{number:,}".translate(str.maketrans(",.", ".,"))
-
-
 NEEDS_AN_OPTION = {
-    "decimal commas": (
-        text(sep=";", decimal=","),
-        "'income' holds '1234,5'.*--decimal ','",
-        {"decimal": ","},
-    ),
-    "thousands commas": (with_income("{:,}".format, ","), "'1,234.5'.*--decimal '.'", {"decimal": "."}),
-    "thousands points": (with_income(continental), "'1.234,5'.*--decimal ','", {"decimal": ","}),
-    "thousands spaces": (
-        with_income(lambda number: continental(number).replace(".", "\xa0")),
-        "'1 234,5'.*--decimal ','",
-        {"decimal": ","},
-    ),
     "a stray word": (
         with_income(str).replace(";;", ";unknown;", 1),
         "'income' holds numbers but also 'unknown'.*--missing unknown",
@@ -82,7 +81,7 @@ NEEDS_AN_OPTION = {
     ),
     "infinity": (with_income(str).replace(";;", ";Infinity;", 1), "--missing=inf", {"missing": "inf"}),
     "Windows text": (PLAIN.encode("cp1252"), "--encoding cp1252", {"encoding": "cp1252"}),
-    "Excel's Unicode text": (text(sep="\t").encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
+    "Unicode text without its mark": (PLAIN.encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}),
     "two headers": ("who,what,where,why\n" + PLAIN, "Lines 1 and 2.*--skip-rows 1", {"skip_rows": 1}),
     "years as names": ("2023,2024,city,label\n" + BODY, "--header or --no-header", {"header": True}),
     "spaces": (text(sep=" ").replace("Paris,", "Paris").replace(" no", "   no"), "--separator space", None),
@@ -105,7 +104,7 @@ def test_columns_aligned_with_spaces(saved):
 
 def test_a_point_before_three_digits_is_not_guessed_beside_semicolons(saved):
     path = saved("price;y\n1.234;0\n567;1\n12.000;0\n")
-    with pytest.raises(InputError, match=r"Line 2 .* 1\.234.*--decimal"):
+    with pytest.raises(InputError, match=r"'price' holds '1\.234'.*--decimal"):
         load_dataset(path)
     assert load_dataset(path, decimal=",").X.price.tolist() == [1234, 567, 12000]
     assert load_dataset(path, decimal=".").X.price.tolist() == [1.234, 567, 12]
@@ -114,9 +113,55 @@ def test_a_point_before_three_digits_is_not_guessed_beside_semicolons(saved):
 @pytest.mark.parametrize("header", ["", "weight, kg;height, m;y\n"])
 def test_decimal_commas_are_not_taken_for_separators(saved, header):
     path = saved(header + "1,5;2,5;1\n3,5;1,25;0\n" * 4)
+    assert load_dataset(path).X.iloc[1].tolist() == [3.5, 1.25]
+
+
+def test_rows_that_split_at_two_separators_are_refused(saved):
     with pytest.raises(InputError, match="--separator semicolon"):
-        load_dataset(path)
-    assert load_dataset(path, separator="semicolon", decimal=",").X.iloc[1].tolist() == [3.5, 1.25]
+        load_dataset(saved("a,b;c\nd,e;f\n" * 4))
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"), [("0,5", [1.234, 12.5]), ("0.5", [1234, 12500]), ("1.000,5", [1.234, 12.5])]
+)
+def test_one_column_tells_the_decimal_mark_of_another(saved, other, expected):
+    path = saved(f"a;b;y\n1,234;{other};0\n12,500;7;1\n")
+    assert load_dataset(path).X.a.tolist() == expected
+    for options in ({"drop": "b"}, {"categorical": "b"}):
+        with pytest.raises(InputError, match=r"'1,234'.*--decimal"):
+            load_dataset(path, **options)
+
+
+def test_a_late_decimal_comma_makes_earlier_points_thousands(saved):
+    dataset = load_dataset(saved("a;b;y\n" + "1.200;3;0\n1.000;4;1\n" * 300 + "7;0,5;0\n"))
+    assert set(dataset.X.a) == {1200, 1000, 7}
+    assert "DECIMAL_MARK" in dataset.notes.codes
+
+
+def test_two_decimal_marks_in_one_table_are_refused(saved):
+    with pytest.raises(InputError, match=r"'0.5' in column 'a'.*'2,5' in column 'b'"):
+        load_dataset(saved("a;b;y\n0.5;2,5;0\n1;2;1\n"))
+
+
+def test_random_numbers_are_read_right_or_refused_in_every_notation(saved):
+    random, n_read = np.random.default_rng(0), 0
+    for _ in range(40):
+        digits, grouping = random.integers(4), random.choice(["", ","])
+        numbers = (random.normal(size=(4, 2)) * 10.0 ** random.integers(6, size=2)).round(digits)
+        marks = str.maketrans(",.", random.choice([",.", ".,", " ,", "'."]))
+        rows = [";".join(f"{x:{grouping}.{digits}f}".translate(marks) for x in row) for row in numbers]
+        try:
+            table = read_table(saved("\n".join(["a;b", *rows])), guess_missing=False)
+        except InputError as error:
+            assert "--decimal" in str(error)
+        else:
+            np.testing.assert_array_equal(table, numbers)
+            n_read += 1
+    assert n_read > 30
+
+
+def test_a_byte_order_mark_outranks_the_named_encoding(saved):
+    assert_is_the_table(load_dataset(saved("\ufeff" + PLAIN), encoding="cp1252"))
 
 
 @pytest.mark.parametrize(

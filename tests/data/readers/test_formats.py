@@ -7,6 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from scipy.io import arff
+from sklearn.datasets import dump_svmlight_file
 
 from hqnn_jax.data import as_dataset, load_dataset, read_table
 from hqnn_jax.data.readers.engine import workspace
@@ -99,6 +100,71 @@ def test_excel_formulas_without_results_are_not_gaps(tmp_path):
 def test_a_file_that_is_not_what_its_suffix_says(saved, name, message):
     with pytest.raises(InputError, match=message):
         load_dataset(saved(text(), name))
+
+
+@pytest.mark.parametrize(
+    ("start", "name"),
+    [
+        (bytes.fromhex("d0cf11e0a1b11ae1"), "old Excel workbook"),
+        (b"PK\x03\x04", ".xlsx or .zip"),
+        (b"PAR1\x15", "Parquet"),
+        (b"\x1f\x8b\x08", "gzip"),
+        (b"<!DOCTYPE html>", "web page"),
+    ],
+)
+def test_another_format_under_the_suffix_csv_is_named(saved, start, name):
+    with pytest.raises(InputError, match=name):
+        load_dataset(saved(start + bytes(99)))
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        ("t.xlsx", {"separator": ";"}),
+        ("t.xlsx", {"encoding": "cp1252"}),
+        ("t.parquet", {"header": False}),
+        ("t.arff", {"skip_rows": 0}),
+        ("t.arff", {"decimal": ","}),
+        ("t.svm", {"separator": "space"}),
+        (None, {"decimal": "."}),
+    ],
+)
+def test_an_option_without_effect_is_refused(saved, name, option):
+    with pytest.raises(InputError, match=r"--[a-z-]+ has no effect"):
+        load_dataset(saved("1 1:2\n", name) if name else "digits-8", **option)
+
+
+def test_excel_merged_cells_hold_their_value_but_a_title_stays_one(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [["Our sites"], ["site", "a", "b", "y"], ["north", 1, 2, "no"], [None, 3, None, "yes"]]
+    for row in [*rows, ["south", None, 6, None], [None, 7, 8, "no"]]:
+        book.active.append(row)
+    for cells in ("A1:D1", "A3:A4", "A5:A6", "B4:C4", "D4:D5"):
+        book.active.merge_cells(cells)
+    book.active["XFD9"].number_format = "0.0"
+    book.save(tmp_path / "book.xlsx")
+    assert read_table(tmp_path / "book.xlsx").astype(object).fillna("gap").to_dict("list") == {
+        "site": ["north", "north", "south", "south"],
+        "a": [1, 3, "gap", 7],
+        "b": [2, 3, 6, 8],
+        "y": ["no", "yes", "yes", "no"],
+    }
+
+
+@pytest.mark.parametrize("zero_based", [True, False])
+def test_libsvm_with_a_test_file_that_ends_at_an_earlier_index(tmp_path, zero_based):
+    X = np.random.default_rng(0).integers(3, size=(20, 4)) / 4
+    X[12:, [0, 3]], y = 0, np.where(np.arange(20) % 4, -1, 1)
+    for name, rows in {"train": slice(12), "test": slice(12, 20)}.items():
+        dump_svmlight_file(X[rows], y[rows], str(tmp_path / name), zero_based=zero_based, comment="by a test")
+    dataset = load_dataset(tmp_path / "train", test_file=tmp_path / "test")
+    np.testing.assert_array_equal(dataset.X, X)
+    np.testing.assert_array_equal(dataset.y, y == 1)
+
+
+def test_a_broken_libsvm_file_is_named(saved):
+    with pytest.raises(InputError, match="LIBSVM"):
+        load_dataset(saved("1 1:2\n" * 9 + "0 2:1 1:3\n"))
 
 
 ARFF = r"""% A comment
