@@ -19,10 +19,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from hqnn_jax.circuits import Circuit
-from hqnn_jax.data import TableEncoder
-from hqnn_jax.data.estimator_input import checked_data, checked_rows, taking_any_table
-from hqnn_jax.data.inspection import inspect_frame
-from hqnn_jax.data.splits import hold_out
+from hqnn_jax.data import Dataset, TableEncoder
+from hqnn_jax.data.estimator_input import checked_data, checked_rows, estimator_dataset, taking_any_table
+from hqnn_jax.data.splits import hold_out_rows, strata_of
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.evaluation import PlattScaler
 from hqnn_jax.kernels.classifier import KernelClassifier
@@ -87,11 +86,13 @@ class _HybridEstimator(BaseEstimator):
             raise InputError("There is 1 sample; training needs more, since some are held out to validate.")
         return X, y
 
-    def _inspect(self, X: Any, y: np.ndarray, task: str) -> None:
-        self.findings_ = inspect_frame(X, y, task)
+    def _inspect(self, X: Any, y: np.ndarray, task: str) -> Dataset:
+        dataset = estimator_dataset(X, y, task)
+        self.findings_ = dataset.notes
         for finding in self.findings_:
             if finding.severity == "warning":
                 warnings.warn(f"{finding.message} {finding.remedy}", UserWarning, stacklevel=3)
+        return dataset
 
     def _network(self, n_outputs: int) -> nn.Module:
         if self.model is None:
@@ -106,15 +107,16 @@ class _HybridEstimator(BaseEstimator):
         return self.model.clone(n_outputs=n_outputs) if hasattr(self.model, "n_outputs") else self.model
 
     def _train(
-        self, X: Any, y: np.ndarray, n_classes: int, calibration: str | None = None, **settings: Any
+        self, X: Any, dataset: Dataset, calibration: str | None = None, **settings: Any
     ) -> TrainedModel:
+        y, n_classes = dataset.y, len(dataset.classes)
         model = self._network(n_classes if n_classes > 2 else 1)
         recipe = Recipe(**{name: getattr(self, name) for name in _RECIPE_SETTINGS}, **settings)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        parts = _training_parts(y if n_classes else np.zeros(len(y), int), self.validation_fraction, seed)
+        parts = _training_parts(dataset, self.validation_fraction, seed)
         fit_data, validation_data = ((_safe_indexing(X, rows), y[rows]) for rows in parts)
         # A VQC's features are angles already, which scaling would spoil.
-        encoder = TableEncoder(scale=not isinstance(model, VQC))
+        encoder = TableEncoder(scale=not isinstance(model, VQC), drop=list(dataset.set_aside))
         trained = train_model(
             *(model, recipe, jax.random.key(seed), fit_data, validation_data),
             preprocess=encoder,
@@ -149,8 +151,7 @@ class HybridRegressorEstimator(RegressorMixin, _HybridEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Train from scratch."""
         X, y = self._checked_data(X, y, np.float64)
-        self._inspect(X, y, "regression")
-        self.trained_model_ = self._train(X, y, 0, loss="squared_error")
+        self.trained_model_ = self._train(X, self._inspect(X, y, "regression"), loss="squared_error")
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -187,7 +188,7 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
         """Train from scratch."""
         X, y = self._checked_data(X, y, None)
         check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
+        classes = np.unique(y)
         labels = classes.tolist()
         if len(labels) < 2:
             raise InputError(f"y holds only one class, {labels[0]!r}; a classifier needs at least two.")
@@ -195,9 +196,9 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
             raise InputError("loss='squared_error' is for regression; use HybridRegressorEstimator.")
         self._check_threshold(len(labels))
         weights = self._weights(labels)
-        self._inspect(X, y, "binary" if len(labels) == 2 else "multiclass")
+        dataset = self._inspect(X, y, "binary" if len(labels) == 2 else "multiclass")
         settings = {"loss": self.loss, "monitor": self.monitor, "class_weight": weights}
-        trained = self._train(X, codes, len(labels), self.calibration, **settings)
+        trained = self._train(X, dataset, self.calibration, **settings)
         self.threshold_ = self._threshold(trained, weights)
         self.classes_, self.calibrator_ = classes, trained.calibrator
         self.trained_model_ = dataclasses.replace(trained, classes=tuple(labels), threshold=self.threshold_)
@@ -289,10 +290,10 @@ def load_estimator(
     return HybridClassifierEstimator(trained.model, **settings)._adopt(trained)
 
 
-def _training_parts(strata: np.ndarray, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _training_parts(dataset: Dataset, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Fit and validation rows. With under two classes to spare a row, all the rows serve as both."""
+    strata = strata_of(dataset)
     counts = np.bincount(strata)
     if (counts > 1).sum() < min(2, len(counts)):
         return np.arange(len(strata)), np.arange(len(strata))
-    held_out = hold_out(strata, fraction, seed)
-    return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    return hold_out_rows(dataset, fraction, seed)

@@ -102,8 +102,15 @@ class DataOptions(FileOptions):
     )
     time: Annotated[str | None, _in_data("Test forward in time, by this column.", metavar="COL")] = None
     keep_duplicates_together: Annotated[
-        bool, _in_data("Keep rows with equal features in one fold.", "--keep-duplicates-together")
-    ] = False
+        bool | None,
+        _in_data(
+            "Keep all equal rows in one fold, or none; by default those that are copies.",
+            "--keep-duplicates-together/--no-keep-duplicates-together",
+        ),
+    ] = None
+    feature: Annotated[
+        list[str] | None, _in_data("A feature, though it looks like an ID or a date.", metavar="COL")
+    ] = None
     local_copy: Annotated[
         Path | None, _in_data("Your copy of a downloadable dataset's file.", metavar="FILE")
     ] = None
@@ -118,7 +125,11 @@ class DataOptions(FileOptions):
         """Read datasets by name. --drop and --categorical apply to those that have the column."""
         from hqnn_jax.data.columns.names import IfPresent
 
-        lists = given(drop=self.drop, categorical=self.categorical) if len(sources) > 1 else {}
+        lists = (
+            given(drop=self.drop, categorical=self.categorical, feature=self.feature)
+            if len(sources) > 1
+            else {}
+        )
         optional: dict[str, Any] = {role: IfPresent(names) for role, names in lists.items()}
         lenient = dataclasses.replace(self, **optional)
         datasets: dict[str, Dataset] = {}

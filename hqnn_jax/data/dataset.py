@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -33,6 +34,9 @@ class Dataset:
         file_sha256: The hash of the file that it was read from.
         choices: How it was read, which a saved model applies to new rows.
         test_fold: Under a given split, the fold that tests each row; −1 for training, −2 for validation.
+        copies: Rows with the same number are copies of one row. No model is scored on one that it trained on.
+        set_aside: The columns that were found to be no features, each with what it is.
+        recorded_splits: For a rerun, the splits and inner splits of its record. They replace the splitter's.
     """
 
     name: str
@@ -48,6 +52,9 @@ class Dataset:
     file_sha256: str | None = None
     choices: Choices | None = None
     test_fold: np.ndarray | None = None
+    copies: np.ndarray | None = None
+    set_aside: Mapping[str, str] = field(default_factory=dict)
+    recorded_splits: tuple[Sequence[Any], Sequence[Any]] | None = None
 
     @property
     def n_samples(self) -> int:
@@ -63,6 +70,16 @@ class Dataset:
     def n_positives(self) -> int | None:
         """The number of positive rows of a binary task."""
         return int(self.y.sum()) if self.task == "binary" else None
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """What a random split deals out whole: the groups, or else the copies."""
+        return self.copies if self.groups is None else self.groups
+
+    @property
+    def rows_are_independent(self) -> bool:
+        """Whether any row may go to any part of a split."""
+        return self.units is None and self.times is None
 
     @property
     def sha256(self) -> str:
@@ -93,6 +110,8 @@ class Dataset:
             y=self.y[rows],
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
+            copies=None if self.copies is None else self.copies[rows],
+            recorded_splits=None,
             source=None,
             file_sha256=None,
             test_fold=None,
@@ -110,16 +129,6 @@ def refuse_given_split(dataset: Dataset, user: str) -> None:
             f"{dataset.name!r} names its own test rows, and {user} would learn from them; "
             "pass the training rows alone."
         )
-
-
-def identical_rows(X: pd.DataFrame) -> np.ndarray:
-    """One number for each row, shared by the rows whose features are all equal."""
-    hashes = np.zeros(len(X), dtype=np.uint64)
-    for _, column in X.items():
-        values = column.cat.codes if isinstance(column.dtype, pd.CategoricalDtype) else column
-        # Mixing after every column keeps a wide 0/1 table from cancelling itself out.
-        hashes = pd.util.hash_array(hashes + np.uint64(1)) ^ values.to_numpy(dtype=np.float64).view(np.uint64)
-    return pd.factorize(hashes)[0]
 
 
 def _canonical_bytes(values: Any) -> bytes:

@@ -1,6 +1,6 @@
 """Imputing, one-hot encoding and standardising, all learnt from the fit rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hqnn_jax.data.columns.cells import Declared, Notation, gap_code, typed_column, unit_of
-from hqnn_jax.data.columns.names import category_key, column_names, find_columns
+from hqnn_jax.data.columns.names import category_key, column_names, find_columns, several
 from hqnn_jax.data.columns.table import (
     MOST_CATEGORIES,
     category_counts,
@@ -28,10 +28,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     """A table of numbers and categories as a float64 matrix, with its columns in the table's order.
 
     A missing number becomes the column's median. With `scale`, numbers are standardised, but a column whose
-    spread is mere rounding is only centred. A text column becomes one 0/1 column for each category, or a
+    spread is mere rounding is only centred. A column that is empty or constant in `fit` stays so, since no
+    model has learnt what its values mean. A text column becomes one 0/1 column for each category, or a
     single one if it has just two. A gap is a category of its own. Past `max_categories`, the rarest share one
-    column, which also takes unseen ones; otherwise an unseen category is all zeros. After `fit`, `notes_`
-    says which categories were pooled and how text was read. `guess_missing` is `load_dataset`'s.
+    column, which also takes unseen ones; otherwise an unseen category is all zeros, or 0.5 in a single
+    column. The columns in `drop` are left out. After `fit`, `notes_` says which categories were pooled and
+    how text was read. `guess_missing` is `load_dataset`'s.
 
     >>> import pandas as pd
     >>> table = pd.DataFrame({"age": [20, None, 40], "job": ["cook", "vet", "nurse"]})
@@ -42,11 +44,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     """
 
     def __init__(
-        self, *, scale: bool = True, max_categories: int = MOST_CATEGORIES, guess_missing: bool = True
+        self,
+        *,
+        scale: bool = True,
+        max_categories: int = MOST_CATEGORIES,
+        guess_missing: bool = True,
+        drop: Collection[str] = (),
     ) -> None:
         self.scale = scale
         self.max_categories = max_categories
         self.guess_missing = guess_missing
+        self.drop = drop
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's median and scale, or its categories."""
@@ -58,7 +66,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 "minimum of 1 is required."
             )
         columns, notes = [], []
-        for name, cells in frame.items():
+        names = list(frame.columns)
+        for name, cells in frame.drop(columns=find_columns(several(self.drop), names)).items():
             values, found = _typed(name, cells, guess_missing=self.guess_missing)
             if isinstance(values, np.ndarray):
                 unit = unit_of(cells)
@@ -70,7 +79,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             columns.append({"name": name, **learnt})
             notes += found
         self.notes_ = Report(notes)
-        return self._adopt(columns, by_name=hasattr(X, "columns"))
+        return self._adopt(columns, names, by_name=hasattr(X, "columns"))
 
     def transform(self, X: Any) -> np.ndarray:
         """Encode rows. A DataFrame's columns are taken by name, in any order and letter case."""
@@ -86,8 +95,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The name of each encoded column, such as `job=cook`."""
         check_is_fitted(self)
-        named = zip(self.columns_, self._input_names(input_features), strict=True)
-        names = [text for column, name in named for text in _encoded_names({**column, "name": name})]
+        given = dict(zip(self.names_in_, self._input_names(input_features), strict=True))
+        names = [text for c in self.columns_ for text in _encoded_names({**c, "name": given[c["name"]]})]
         return np.array(names, dtype=object)
 
     @property
@@ -99,7 +108,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """All that was learnt, ready for JSON."""
         check_is_fitted(self)
         return {
-            "options": self.get_params(),
+            "options": self.get_params() | {"drop": several(self.drop)},
+            "names": self.names_in_,
             "columns": self.columns_,
             "by_name": hasattr(self, "feature_names_in_"),
         }
@@ -107,7 +117,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         """The fitted encoder that `to_state` described."""
-        return cls(**state["options"])._adopt(list(state["columns"]), by_name=state["by_name"])
+        names = state.get("names", [column["name"] for column in state["columns"]])
+        return cls(**state["options"])._adopt(list(state["columns"]), list(names), by_name=state["by_name"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -115,17 +126,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _adopt(self, columns: list[dict[str, Any]], *, by_name: bool) -> Self:
-        self.columns_ = columns
-        self.n_features_in_ = len(columns)
+    def _adopt(self, columns: list[dict[str, Any]], names: list[str], *, by_name: bool) -> Self:
+        self.columns_, self.names_in_, self.n_features_in_ = columns, names, len(names)
         self.__dict__.pop("feature_names_in_", None)
         if by_name:
-            self.feature_names_in_ = np.array([column["name"] for column in columns], dtype=object)
+            self.feature_names_in_ = np.array(names, dtype=object)
         return self
 
     def _input_names(self, given: Any) -> list[str]:
         """The columns' names. An earlier step of a pipeline may know those of an array."""
-        own = [column["name"] for column in self.columns_]
+        own = self.names_in_
         if given is None:
             return own
         # scikit-learn takes columns that are only numbered for columns without names.
@@ -151,14 +161,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return (frame[name] for name in names)
 
     def _names_in(self, frame: pd.DataFrame, *, by_name: bool) -> list[str]:
+        used = [column["name"] for column in self.columns_]
         if by_name:
-            return find_columns(self.feature_names_in_, list(frame.columns))
+            return find_columns(used, list(frame.columns))
         if frame.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {frame.shape[1]} features, but TableEncoder is expecting {self.n_features_in_} "
                 "features as input; give the columns that it was fitted on."
             )
-        return list(frame.columns)
+        in_frame = dict(zip(self.names_in_, frame.columns, strict=True))
+        return [in_frame[name] for name in used]
 
 
 def _typed(
@@ -176,17 +188,18 @@ def _typed(
 def _learn_numbers(values: np.ndarray, scale: bool) -> dict[str, Any]:
     gaps = np.isnan(values)
     median = 0.0 if gaps.all() else float(np.median(values[~gaps]))
+    filled = np.where(gaps, median, values)
+    if not np.ptp(filled):
+        return {"median": median, "centre": median if scale else 0.0, "scale": 1.0, "constant": True}
     if not scale:
         return {"median": median, "centre": 0.0, "scale": 1.0}
-    filled = np.where(gaps, median, values)
     # Squares of tiny numbers underflow. Scaling by a power of two prevents that, and changes no digit.
     exponent = np.frexp(np.abs(filled).max())[1]
     centre, spread = float(filled.mean()), float(np.ldexp(np.ldexp(filled, -exponent).std(), exponent))
     if spread > _ROUNDING * abs(centre):
         return {"median": median, "centre": centre, "scale": spread}
     # Once centred, rounding would pass for a feature in tiny units, and a later step would scale it up.
-    noise = {"noise": float(np.abs(filled - centre).max())} if np.ptp(filled) else {}
-    return {"median": median, "centre": centre, "scale": 1.0, **noise}
+    return {"median": median, "centre": centre, "scale": 1.0, "noise": float(np.abs(filled - centre).max())}
 
 
 def _learn_categories(values: pd.Categorical, most: int) -> dict[str, Any]:
@@ -212,6 +225,9 @@ def _encoded_names(column: Mapping[str, Any]) -> list[str]:
 
 def _write_numbers(column: Mapping[str, Any], cells: pd.Series, out: np.ndarray) -> None:
     name = column["name"]
+    if column.get("constant"):
+        out[:, 0] = column["median"] - column["centre"]
+        return
     try:
         values = _typed(
             name, cells, Declared("numbers", unit=column.get("unit"), gap_code=column.get("gap_code"))
@@ -228,6 +244,10 @@ def _write_categories(column: Mapping[str, Any], cells: pd.Series, out: np.ndarr
     levels, n_known = _levels(column, cells)[0], len(column["categories"])
     if column["pooled"]:
         levels[levels < 0] = n_known
+    elif column["categories"] == [None]:
+        levels[:] = 0
+    elif n_known == 2:
+        out[levels < 0] = 0.5
     places = levels - (n_known + column["pooled"] - out.shape[1])
     rows = np.flatnonzero(places >= 0)
     out[rows, places[rows]] = 1.0
@@ -238,6 +258,8 @@ def _levels(column: Mapping[str, Any], cells: pd.Series) -> tuple[np.ndarray, np
     known = column["categories"]
     exact = {text: level for level, text in enumerate(known)}
     alike = {category_key(text): level for level, text in enumerate(known) if text is not None}
+    if len(alike) < sum(text is not None for text in known):
+        alike = {}  # letter case tells these categories apart, as in AA and Aa
     declared = Declared("categories", tuple(text for text in known if text is not None))
     values: pd.Categorical = _typed(column["name"], cells, declared)[0]
     present, codes = np.unique(values.codes, return_inverse=True)

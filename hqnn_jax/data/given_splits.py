@@ -12,13 +12,24 @@ from sklearn import model_selection
 
 from hqnn_jax.data.columns.ordering import TRAINING, VALIDATION
 from hqnn_jax.data.dataset import Dataset
-from hqnn_jax.data.splits import Folds, ForwardFolds, Split, hold_out_fold, lacking
+from hqnn_jax.data.splits import (
+    Folds,
+    ForwardFolds,
+    Split,
+    hold_out_fold,
+    hold_out_latest,
+    lacking,
+    without_copies_of,
+    without_leaks,
+)
 from hqnn_jax.errors import InputError, check_choice, check_count
-from hqnn_jax.findings import Finding
 
-SCIKIT_LEARN_SPLITTERS = (
+_ROW_BY_ROW = (
     *("KFold", "StratifiedKFold", "RepeatedKFold", "RepeatedStratifiedKFold"),
-    *("ShuffleSplit", "StratifiedShuffleSplit", "TimeSeriesSplit", "PredefinedSplit"),
+    *("ShuffleSplit", "StratifiedShuffleSplit"),
+)
+SCIKIT_LEARN_SPLITTERS = (
+    *(*_ROW_BY_ROW, "TimeSeriesSplit", "PredefinedSplit"),
     *("GroupKFold", "StratifiedGroupKFold", "GroupShuffleSplit", "LeaveOneGroupOut", "LeavePGroupsOut"),
 )
 _MOST_SPLITS = 10_000
@@ -86,9 +97,16 @@ class ScikitLearnSplits:
         )
 
     def split(self, dataset: Dataset, seed: int = 0) -> list[Split]:
-        """The splitter's splits of the rows, which come in the order of their times if they have any."""
+        """The splitter's splits of the rows, which come in the order of their times if they have any.
+
+        One that knows no groups gets the first row of each group or set of copies, and the others follow it.
+        """
         order = np.arange(dataset.n_samples)
         order = order if dataset.times is None else np.argsort(dataset.times, kind="stable")
+        leaders = np.arange(dataset.n_samples)
+        if self.splitter in _ROW_BY_ROW and dataset.units is not None:
+            _, first, unit = np.unique(dataset.units, return_index=True, return_inverse=True)
+            leaders, order = first[unit], order[np.isin(order, first)]
         splitter, ordered = self._seeded(seed), dataset.take(order)
         if isinstance(splitter, model_selection.PredefinedSplit):
             if len(splitter.test_fold) != len(order):
@@ -99,12 +117,12 @@ class ScikitLearnSplits:
             splitter = model_selection.PredefinedSplit(splitter.test_fold[order])
         try:
             with warnings.catch_warnings():
-                # `leak_findings` says so, where it matters.
+                # `without_leaks` refuses a split that parts a group.
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")
                 parts = splitter.split(ordered.X, ordered.y, ordered.groups)
             if (count := splitter.get_n_splits(ordered.X, ordered.y, ordered.groups)) > _MOST_SPLITS:
                 raise InputError(f"It makes {count:,} splits and the limit is {_MOST_SPLITS:,}.")
-            folds = ((np.sort(order[training]), np.sort(order[test])) for training, test in parts)
+            folds = ([np.flatnonzero(np.isin(leaders, order[rows])) for rows in pair] for pair in parts)
             return list(_with_validation(dataset, folds, self, seed))
         except ValueError as error:
             raise InputError(f"{type(splitter).__name__} cannot split {dataset.name!r}: {error}") from error
@@ -121,10 +139,14 @@ class ScikitLearnSplits:
 
 
 def splitter_for(splitter: Any, datasets: Iterable[Dataset]) -> Any:
-    """What divides these datasets. Their own test rows take the place of the default folds."""
+    """What really divides these datasets. Their own test rows, or their times, take the place of `Folds`."""
     if hasattr(splitter, "get_n_splits"):
         splitter = ScikitLearnSplits.of(splitter)
+    datasets = [dataset for dataset in datasets if dataset.recorded_splits is None]
     named = next((dataset.name for dataset in datasets if dataset.test_fold is not None), None)
+    if named is None and isinstance(splitter, Folds):
+        forward = [splitter.forward(dataset) for dataset in datasets if dataset.times is not None]
+        return forward[0] if 0 < len(forward) == len(datasets) else splitter
     if named is None or isinstance(splitter, GivenSplit):
         return splitter
     if not isinstance(splitter, Folds) or splitter.n_splits != Folds.n_splits:
@@ -140,28 +162,11 @@ def goes_forward(splitter: Any, dataset: Dataset) -> bool:
     """Whether each split validates on its latest training rows."""
     if isinstance(splitter, ScikitLearnSplits) and splitter.in_row_order:
         return True
-    return isinstance(splitter, ForwardFolds) or (is_given(splitter) and dataset.times is not None)
+    return isinstance(splitter, ForwardFolds) or dataset.times is not None
 
 
 def names_validation_rows(dataset: Dataset) -> bool:
     return dataset.test_fold is not None and VALIDATION in dataset.test_fold
-
-
-def leak_findings(dataset: Dataset, splits: Iterable[Split]) -> list[Finding]:
-    """Where these splits do not keep to the dataset's groups or times."""
-    groups, times, sentences = dataset.groups, dataset.times, {}
-    for split in splits:
-        training = np.concatenate([split.fit, split.validation])
-        if groups is not None and np.isin(groups[split.test], groups[training]).any():
-            sentences["groups"] = (
-                "Some groups have both training and test rows, which can make scores too high."
-            )
-        if times is not None and times[training].max() > times[split.test].min():
-            sentences["times"] = (
-                "Some training rows are later than test rows, which can make scores too high."
-            )
-    remedy = "Choose a split that keeps to the {}."
-    return [Finding("SPLIT_LEAK", "warning", text, remedy.format(kind)) for kind, text in sentences.items()]
 
 
 def _with_validation(
@@ -169,10 +174,14 @@ def _with_validation(
 ) -> Iterator[Split]:
     n_folds = splitter.validation_folds
     for index, (training, test) in enumerate(folds):
+        n_given, training = len(training), without_copies_of(dataset, training, test)
+        if n_given and not len(training):
+            raise InputError(
+                f"All training rows of {dataset.name!r} are test rows too; test on rows that are new."
+            )
         if goes_forward(splitter, dataset):
             times = training if dataset.times is None else dataset.times[training]
-            latest = times > np.quantile(times, 1 - 1 / n_folds, method="lower")
-            fit, validation = training[~latest], training[latest]
+            fit, validation = hold_out_latest(training, times, 1 / n_folds)
         else:
             _check_training_rows(dataset, training, n_folds)
             fit, validation = hold_out_fold(dataset, training, n_folds, np.random.RandomState([seed, index]))
@@ -190,6 +199,7 @@ def _check_training_rows(dataset: Dataset, rows: np.ndarray, n_folds: int) -> No
 
 
 def _checked(dataset: Dataset, index: int, split: Split) -> Split:
+    split = without_leaks(dataset, split)
     for part, rows in split._asdict().items():
         if missing := lacking(dataset, rows):
             raise InputError(

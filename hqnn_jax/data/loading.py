@@ -1,6 +1,7 @@
 """From a file, a built-in name or arrays to a `Dataset`."""
 
 import dataclasses
+import functools
 import os
 import warnings
 from collections.abc import Sequence
@@ -19,9 +20,10 @@ from hqnn_jax.data.dataset import Dataset
 from hqnn_jax.data.given_test_rows import with_test_file
 from hqnn_jax.data.readers.files import file_sha256, find_file, read_file, refuse_options, table_name
 from hqnn_jax.data.readers.layout import Layout
-from hqnn_jax.data.roles import assemble, with_duplicates_grouped
-from hqnn_jax.data.suite import SUITE, read_suite_table, suite_name
+from hqnn_jax.data.roles import assemble, check_groups, settle_roles, with_copies
+from hqnn_jax.data.suite import SUITE, in_blocks, read_suite_table, suite_name
 from hqnn_jax.errors import InputError, check_choice
+from hqnn_jax.findings import Report
 
 Names = str | Sequence[str] | None
 
@@ -35,7 +37,9 @@ def load_dataset(
     task: str = "binary",
     group: str | None = None,
     time: str | None = None,
-    keep_duplicates_together: bool = False,
+    keep_duplicates_together: bool | None = None,
+    feature: Names = (),
+    as_is: bool = False,
     categorical: Names = (),
     missing: Names = (),
     guess_missing: bool = True,
@@ -59,7 +63,10 @@ def load_dataset(
         task: "binary", "multiclass", "regression", or "auto" to tell from the target.
         group: A column whose equal values stay on one side of every split. It is not a feature.
         time: A column of dates or numbers that orders the rows for forward splits. It is not a feature.
-        keep_duplicates_together: Keep rows with equal features on one side of every split.
+        keep_duplicates_together: Keep all rows with equal features on one side of every split (True), or
+            none (False); by default those that are copies, and not equal by chance.
+        feature: Columns that stay features, though they look like an ID, a date or a copy of the target.
+        as_is: Look for no such columns, and for no copies.
         categorical: Columns to take as categories, exactly as written.
         missing: Further marks for a missing cell, such as "unknown".
         guess_missing: Take a code such as -999 for a gap where it lies far below a column's other numbers.
@@ -81,18 +88,19 @@ def load_dataset(
         raise InputError("A test file and a split column both name the test rows; leave one out.")
     optional = {
         role: names
-        for role, names in {"drop": drop, "categorical": categorical}.items()
+        for role, names in {"drop": drop, "categorical": categorical, "feature": feature}.items()
         if isinstance(names, IfPresent)
     }
     positive, drop, categorical = several(positive), several(drop), several(categorical)
     notation = Notation(decimal, tuple(map(str, several(missing))), guess_missing)
     layout = Layout(separator=separator, encoding=encoding, header=header, skip_rows=skip_rows, sheet=sheet)
     roles = {"target": target, "drop": drop, "group": group, "time": time, "categorical": categorical}
-    roles["split_column"] = split_column
+    roles |= {"split_column": split_column, "feature": several(feature)}
     options: dict[str, Any] = {
         "positive": positive,
         "task": task,
         "keep_duplicates_together": keep_duplicates_together,
+        **({"as_is": True} if as_is else {}),
     }
     reading = {"decimal": decimal, **dataclasses.asdict(layout)}
     again: dict[str, Any] = {**roles, **options, **reading, "missing": list(notation.missing)}
@@ -114,6 +122,7 @@ def load_dataset(
         if not positive and target is None and task in ("binary", "auto"):
             options["positive"] = [SUITE[name].positive]
         roles["group"] = again["group"] = group = group or SUITE[name].group
+        options["complete"] = (lambda dataset: dataset) if as_is or group or time else in_blocks
     else:
         path = find_file(source, built_in=BUILT_IN)
         as_text = [*categorical, *several(group)]
@@ -123,16 +132,19 @@ def load_dataset(
         again["source"] = str(path)
     for role, names in optional.items():
         roles[role] = again[role] = names.among(list(table.cells.columns))
-    positive = options["positive"]
-    if test_file is not None:
-        options["positive"] = IfPresent(positive)  # a label may be in the test file alone
-    dataset = assemble(name, table, notation, **roles, **options)  # type: ignore[arg-type]
     if test_file is not None:
         again["test_file"] = str(find_file(test_file))
-        dataset = with_test_file(
-            dataset, table, notation, test_file, positive=positive, group=group, time=time
+        options["complete"] = functools.partial(
+            with_test_file,
+            table=table,
+            notation=notation,
+            path=test_file,
+            positive=options["positive"],
+            group=group,
+            time=time,
         )
-        dataset = with_duplicates_grouped(dataset) if keep_duplicates_together else dataset
+        options["positive"] = IfPresent(options["positive"])  # a label may be in the test file alone
+    dataset = assemble(name, table, notation, **roles, **options)  # type: ignore[arg-type]
     given = {key: value for key, value in again.items() if value not in (None, [])}
     return dataclasses.replace(dataset, source=given, file_sha256=sha256)
 
@@ -177,7 +189,9 @@ def as_dataset(
     positive: Any = None,
     groups: Any = None,
     times: Any = None,
-    keep_duplicates_together: bool = False,
+    keep_duplicates_together: bool | None = None,
+    feature: Names = (),
+    as_is: bool = False,
     drop: Names = (),
     categorical: Names = (),
     missing: Names = (),
@@ -186,7 +200,7 @@ def as_dataset(
 ) -> Dataset:
     """A `Dataset` from a pair `(X, y)` of arrays or frames, a path, a built-in name or another `Dataset`.
 
-    The last five options are `load_dataset`'s.
+    The options after `times` are `load_dataset`'s.
 
     >>> as_dataset(([[0.5], [1.5], [2.5]], ["ok", "ok", "fraud"])).classes
     ('ok', 'fraud')
@@ -195,18 +209,30 @@ def as_dataset(
         "task": task,
         "positive": several(positive),
         "keep_duplicates_together": keep_duplicates_together,
+        "feature": several(feature),
+        "as_is": as_is,
         "drop": several(drop),
         "categorical": several(categorical),
     }
     notation = Notation(decimal, tuple(map(str, several(missing))), guess_missing)
     if isinstance(data, str | os.PathLike):
-        data = load_dataset(data, missing=missing, guess_missing=guess_missing, decimal=decimal, **options)
+        load = functools.partial(
+            load_dataset, data, missing=missing, guess_missing=guess_missing, decimal=decimal, **options
+        )
+        if not as_is and (groups is not None or times is not None):
+            # What is named comes first, so the other roles are found after it.
+            data = _steered(load(as_is=True, keep_duplicates_together=None), groups, times, None)
+            data = settle_roles(data, find_columns([*several(feature), *several(categorical)], list(data.X)))
+            return dataclasses.replace(with_copies(data, keep_duplicates_together), name=name)
+        data = load()
     elif isinstance(data, Dataset) and several(positive):
         raise InputError("A Dataset already has its classes; pass `positive` when loading it.")
-    elif isinstance(data, Dataset) and (options["drop"] or options["categorical"] or notation != Notation()):
+    elif isinstance(data, Dataset) and (
+        options["drop"] or options["categorical"] or options["feature"] or notation != Notation()
+    ):
         raise InputError(
-            "A Dataset has been read already; pass `drop`, `categorical`, `missing`, `guess_missing` and "
-            "`decimal` when loading it."
+            "A Dataset has been read already; pass `drop`, `feature`, `categorical`, `missing`, "
+            "`guess_missing` and `decimal` when loading it."
         )
     if isinstance(data, Dataset):
         return _steered(dataclasses.replace(data, name=name), groups, times, keep_duplicates_together)
@@ -232,18 +258,25 @@ def as_dataset(
     return assemble(name, table, notation, **options)
 
 
-def _steered(dataset: Dataset, groups: Any, times: Any, keep_duplicates_together: bool) -> Dataset:
-    steered = dataset
-    if groups is not None:
-        column = _one_per_row("groups", groups, dataset.n_samples)
-        steered = dataclasses.replace(steered, groups=read_groups("groups", column, Notation()), source=None)
-    if times is not None:
-        column = _one_per_row("times", times, dataset.n_samples)
-        steered = dataclasses.replace(steered, times=read_times("times", column, Notation()), source=None)
-    if keep_duplicates_together:
-        source = steered.source and {**steered.source, "keep_duplicates_together": True}
-        steered = dataclasses.replace(with_duplicates_grouped(steered), source=source)
-    return steered
+def _steered(dataset: Dataset, groups: Any, times: Any, keep_duplicates_together: bool | None) -> Dataset:
+    named: dict[str, Any] = {
+        role: read(role, _one_per_row(role, values, dataset.n_samples), Notation())
+        for role, values, read in (("groups", groups, read_groups), ("times", times, read_times))
+        if values is not None
+    }
+    if named:
+        # What the user names replaces what was found.
+        found: dict[str, Any] = {
+            f"{role}s": None for role in ("group", "time") if role in dataset.set_aside.values()
+        }
+        notes = Report(note for note in dataset.notes if note.code not in ("GROUP_COLUMN", "TIME_COLUMN"))
+        dataset = dataclasses.replace(dataset, **found | named, notes=notes, source=None)
+        check_groups(dataset)
+    source = dataset.source
+    if keep_duplicates_together is None or (source or {}).get("keep_duplicates_together"):
+        return dataset
+    source = source and {**source, "keep_duplicates_together": keep_duplicates_together}
+    return dataclasses.replace(with_copies(dataset, keep_duplicates_together), source=source)
 
 
 def _one_per_row(argument: str, values: Any, n_rows: int) -> pd.Series:

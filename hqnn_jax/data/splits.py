@@ -3,15 +3,18 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
+from hqnn_jax.data.columns.cells import as_argument
 from hqnn_jax.data.dataset import Dataset
 from hqnn_jax.data.imbalance import stratified_split
 from hqnn_jax.errors import InputError, check_count
+
+_FEWEST_FIT_ROWS = 6  # of a class, as SMOTE needs
 
 
 class Split(NamedTuple):
@@ -26,8 +29,8 @@ class Split(NamedTuple):
 class Folds:
     """Stratified folds, repeated; one `validation_folds`-th of each training part is its validation rows.
 
-    Without groups the test rows are those of scikit-learn's `RepeatedStratifiedKFold(random_state=seed)`.
-    A dataset's groups stay together, in the inner split too.
+    Groups and copies stay together, in the inner split too. Without them the test rows are those of
+    scikit-learn's `RepeatedStratifiedKFold(random_state=seed)`. A dataset with times gets `ForwardFolds`.
     """
 
     n_splits: int = 10
@@ -42,6 +45,8 @@ class Folds:
 
     def split(self, dataset: Dataset, seed: int = 0) -> list[Split]:
         """Every split, repeat by repeat."""
+        if dataset.times is not None:
+            return self.forward(dataset).split(dataset)
         self._check_size(dataset)
         rows = np.arange(dataset.n_samples)
         outer = _random_state(seed)
@@ -53,6 +58,15 @@ class Folds:
                 fit, validation = hold_out_fold(dataset, rows[folds != fold], self.validation_folds, inner)
                 splits.append(Split(fit, validation, rows[folds == fold]))
         return _checked(dataset, splits)
+
+    def forward(self, dataset: Dataset) -> "ForwardFolds":
+        """What stands for these folds where the rows have times."""
+        if self.repeats > 1:
+            raise InputError(
+                f"The folds of {dataset.name!r} go forward in time, so they cannot be repeated; leave out "
+                "--repeats, and use more seeds (--seeds)."
+            )
+        return ForwardFolds(self.n_splits, validation_folds=self.validation_folds)
 
     def _check_size(self, dataset: Dataset) -> None:
         count, subject = _scarcest(dataset)
@@ -75,7 +89,8 @@ class ForwardFolds:
     """Train on the past and test on what follows, by the dataset's times or else its row order.
 
     The rows form `n_splits + 1` periods, and each but the first is tested once. The validation rows are the
-    latest of each training part. Rows of one time are never parted.
+    latest of each training part. Rows of one time are never parted. The periods hold equally many rows, or,
+    where a class is too rare for that, equally many of that class.
     """
 
     n_splits: int = 5
@@ -89,11 +104,6 @@ class ForwardFolds:
 
     def split(self, dataset: Dataset, seed: int = 0) -> list[Split]:
         """Every split, earliest first. Nothing here is random."""
-        if dataset.groups is not None:
-            raise InputError(
-                "Forward folds cannot also keep groups together; use --time, or else --group and "
-                "--keep-duplicates-together."
-            )
         n_rows = dataset.n_samples
         times = np.arange(n_rows) if dataset.times is None else dataset.times
         order = np.argsort(times, kind="stable")
@@ -107,23 +117,39 @@ class ForwardFolds:
         def cut(position: int, allowed: np.ndarray) -> int:
             return int(allowed[np.abs(allowed - position).argmin()])
 
-        period, splits, end = n_rows // (self.n_splits + 1), [], n_rows
-        for remaining in range(self.n_splits, 0, -1):
-            # Each earlier split still needs a change of time for its own start.
-            allowed = changes[remaining:][changes[remaining:] < end]
-            start = cut(n_rows - (self.n_splits + 1 - remaining) * period, allowed)
-            middle = cut(start - start // self.validation_folds, changes[changes < start])
-            splits.append(Split(*(np.sort(part) for part in np.split(order[:end], [middle, start]))))
-            end = start
-        return _checked(dataset, splits[::-1])
+        def periods(places: np.ndarray, starts: np.ndarray) -> list[Split]:
+            """`places` are where the rows that count begin, and `starts` says which begin a test period."""
+            splits, end = [], n_rows
+            for index in reversed(range(self.n_splits)):
+                # Each earlier split still needs a change of time for its own start.
+                start = cut(places[starts[index]], changes[index + 1 :][changes[index + 1 :] < end])
+                before = int(np.searchsorted(places, start))
+                middle = places[min(before - before // self.validation_folds, len(places) - 1)]
+                parts = np.split(order[:end], [cut(middle, changes[changes < start]), start])
+                splits.append(Split(*map(np.sort, parts)))
+                end = start
+            return splits[::-1]
+
+        period = n_rows // (self.n_splits + 1)
+        splits = periods(np.arange(n_rows), n_rows - period * np.arange(self.n_splits, 0, -1))
+        if dataset.classes and dataset.times is not None:
+            is_rare = dataset.y == np.bincount(dataset.y).argmin()
+            rare = np.flatnonzero(is_rare[order])
+            first = max(2 * _FEWEST_FIT_ROWS, len(rare) // (self.n_splits + 1))
+            starved = any(lacking(dataset, rows) for split in splits for rows in split)
+            starved |= is_rare[splits[0].fit].sum() < _FEWEST_FIT_ROWS
+            if starved and len(rare) >= first + self.n_splits:
+                starts = np.linspace(first, len(rare), self.n_splits, endpoint=False).astype(int)
+                splits = periods((np.append(-1, rare[:-1]) + rare + 1) // 2, starts)
+        return _checked(dataset, splits)
 
 
 @dataclass(frozen=True)
 class HoldoutFolds:
     """One stratified test set for all splits; the other rows form folds of fit and validation rows.
 
-    Without groups this is scikit-learn's `train_test_split`, then a shuffled `StratifiedKFold`, both with
-    `random_state=seed`. The splits share their test rows, so no test over folds applies to their scores.
+    Without groups or copies this is scikit-learn's `train_test_split`, then a shuffled `StratifiedKFold`,
+    both with `random_state=seed`. The splits share their test rows, so no test over folds applies.
     """
 
     n_splits: int = 5
@@ -145,15 +171,13 @@ class HoldoutFolds:
                 "use fewer folds (--folds) or add rows."
             )
         rows = np.arange(dataset.n_samples)
-        if dataset.groups is None:
+        if dataset.units is None:
             strata = None if dataset.task == "regression" else dataset.y
             rest, test = train_test_split(
                 rows, test_size=self.test_size, stratify=strata, random_state=_random_state(seed)
             )
         else:
-            parts = max(2, round(1 / min(self.test_size, 1 - self.test_size)))
-            large, small = hold_out_fold(dataset, rows, parts, _random_state(seed))
-            rest, test = (large, small) if self.test_size <= 0.5 else (small, large)
+            rest, test = _hold_out_share(dataset, self.test_size, _random_state(seed))
         folds, test = _fold_of(dataset, rest, self.n_splits, _random_state(seed)), np.sort(test)
         splits = [
             Split(np.sort(rest[folds != k]), np.sort(rest[folds == k]), test) for k in range(self.n_splits)
@@ -165,21 +189,16 @@ def _random_state(seed: int | list[int]) -> np.random.RandomState:
     return np.random.RandomState(seed if isinstance(seed, list) else seed % 2**32)
 
 
-def _groups(dataset: Dataset, rows: np.ndarray, n_folds: int) -> np.ndarray | None:
-    if dataset.groups is None:
-        return None
-    if (count := len(pd.unique(dataset.groups[rows]))) < n_folds:
-        raise InputError(
-            f"{dataset.name!r} leaves only {count} groups to fill {n_folds} folds, counting the inner "
-            "ones; use fewer folds (--folds) or fewer validation_folds."
-        )
-    return dataset.groups[rows]
-
-
 def _fold_of(dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random.RandomState) -> np.ndarray:
     strata = strata_of(dataset)[rows]
-    if (groups := _groups(dataset, rows, n_folds)) is not None:
-        return deal_groups(groups, strata, n_folds, random)
+    if (units := dataset.units) is not None:
+        if (count := len(pd.unique(units[rows]))) < n_folds:
+            kind = "distinct rows" if dataset.groups is None else "groups"
+            raise InputError(
+                f"{dataset.name!r} leaves only {count} {kind} to fill {n_folds} folds; use fewer "
+                "folds (--folds)."
+            )
+        return deal_groups(units[rows], strata, n_folds, random)
     splitter = KFold if dataset.task == "regression" else StratifiedKFold
     folds = np.empty(len(rows), dtype=int)
     for fold, (_, held) in enumerate(
@@ -193,8 +212,10 @@ def hold_out_fold(
     dataset: Dataset, rows: np.ndarray, n_folds: int, random: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
     """These rows in two parts, of which the second is one fold of `n_folds`."""
-    if (groups := _groups(dataset, rows, n_folds)) is not None:
-        held = hold_out_groups(strata_of(dataset)[rows], groups, n_folds, random)
+    if (units := dataset.units) is not None:
+        strata = strata_of(dataset)[rows]
+        folds = deal_groups(units[rows], strata, n_folds, random)
+        held = folds == _most_typical_fold(folds, strata, n_folds)
     else:
         # One of scikit-learn's folds, so that users can make the same split without this package.
         held = _fold_of(dataset, rows, n_folds, random) == 0
@@ -213,36 +234,105 @@ def _scarcest(dataset: Dataset) -> tuple[int, str]:
 
 def _checked(dataset: Dataset, splits: list[Split]) -> list[Split]:
     """Groups and times can starve a part even where the class counts suffice."""
+    splits = [without_leaks(dataset, split) for split in splits]
     for number, split in enumerate(splits, start=1):
         for part, rows in split._asdict().items():
             if missing := lacking(dataset, rows):
-                cause = "too few periods" if dataset.groups is None else "too few groups"
                 raise InputError(
                     f"Split {number} of {dataset.name!r} would have {missing} among its {part} rows, as "
-                    f"they fall in {cause}; use fewer folds (--folds) or add rows."
+                    f"they fall in too few {_kept_whole(dataset)}; use fewer folds (--folds) or add rows."
                 )
     return splits
 
 
-def hold_out(
-    strata: np.ndarray, share: float, seed: int, groups: Any = None, times: Any = None
-) -> np.ndarray:
-    """A mask of about `share` of the rows: the latest ones, whole groups, or else a stratified draw."""
+def _kept_whole(dataset: Dataset) -> str:
+    if dataset.rows_are_independent or dataset.times is not None:
+        return "periods"
+    return "sets of copies" if dataset.groups is None else "groups"
+
+
+def without_leaks(dataset: Dataset, split: Split) -> Split:
+    """The split, less the rows that copy a row on which it is scored. It must keep to groups and times."""
+    fit, validation, test = split
+    groups, times = dataset.groups, dataset.times
+    if dataset.copies is not None:
+        validation = without_copies_of(dataset, validation, test)
+        fit = without_copies_of(dataset, fit, np.concatenate([validation, test]))
+    training = np.concatenate([fit, validation])
+    if groups is not None and np.isin(groups[test], groups[training]).any():
+        if times is not None:
+            raise _both_groups_and_times(dataset)
+        raise InputError(
+            f"Some groups of {dataset.name!r} have both training and test rows, which makes scores too high; "
+            f"choose a split that keeps them whole, such as Folds, or {_to_ignore(dataset, 'group')}."
+        )
+    if times is not None and len(test) and (times[training] > times[test].min()).any():
+        raise InputError(
+            f"Some training rows of {dataset.name!r} are later than test rows, which makes scores too high; "
+            f"choose a split that goes forward, such as Folds, or {_to_ignore(dataset, 'time')}."
+        )
+    return Split(fit, validation, test)
+
+
+def without_copies_of(dataset: Dataset, rows: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    return rows if dataset.copies is None else rows[~np.isin(dataset.copies[rows], dataset.copies[scored])]
+
+
+def _to_ignore(dataset: Dataset, role: str) -> str:
+    found = [f"--drop {as_argument(name)}" for name, held in dataset.set_aside.items() if held == role]
+    return f"pass {' '.join(found)}" if found else f"pass the column to --drop and not to --{role}"
+
+
+def _both_groups_and_times(dataset: Dataset) -> InputError:
+    return InputError(
+        f"The latest rows of {dataset.name!r} cannot also keep groups together; use --time to test on later "
+        "rows, or --group to test on new groups."
+    )
+
+
+def hold_out_rows(dataset: Dataset, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Fit rows, and about `share` of the rows to validate: the latest, whole groups, or a stratified draw."""
+    groups, times = dataset.groups, dataset.times
     if times is not None:
-        if groups is not None:
-            raise InputError("The latest rows cannot also keep groups whole; use --time or groups, not both.")
-        return times > np.quantile(times, 1 - share, method="lower")
-    if groups is not None:
-        return hold_out_groups(strata, groups, round(1 / share), np.random.RandomState(seed % 2**32))
-    return np.isin(np.arange(len(strata)), stratified_split(strata, share, seed)[1])
+        fit, validation = hold_out_latest(np.arange(len(times)), times, share)
+    elif dataset.units is not None:
+        fit, validation = _hold_out_share(dataset, share, _random_state(seed))
+    else:
+        fit, validation = stratified_split(strata_of(dataset), share, seed)
+    fit = without_copies_of(dataset, fit, validation)
+    if groups is not None and np.isin(groups[validation], groups[fit]).any():
+        raise _both_groups_and_times(dataset)
+    # Among several classes, one may be too rare to validate on.
+    enough = len(np.unique(dataset.y[validation])) > 1
+    for part, rows in [("fit", fit), ("validation", validation)][: 1 if enough else 2]:
+        if missing := lacking(dataset, rows):
+            more = "" if dataset.rows_are_independent else f", from more {_kept_whole(dataset)}"
+            raise InputError(f"{dataset.name!r} would have {missing} among its {part} rows; add rows{more}.")
+    return fit, validation
 
 
-def hold_out_groups(
-    strata: np.ndarray, groups: np.ndarray, n_folds: int, random: np.random.RandomState
-) -> np.ndarray:
-    """A mask of whole groups, about one row in `n_folds`."""
-    folds = deal_groups(groups, strata, n_folds, random)
-    return folds == most_typical_fold(folds, strata, n_folds)
+def hold_out_latest(rows: np.ndarray, times: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+    latest = times > np.quantile(times, 1 - share, method="lower")
+    return rows[~latest], rows[latest]
+
+
+def _hold_out_share(
+    dataset: Dataset, share: float, random: np.random.RandomState
+) -> tuple[np.ndarray, np.ndarray]:
+    n_folds = max(2, round(1 / min(share, 1 - share)))
+    large, small = hold_out_fold(dataset, np.arange(dataset.n_samples), n_folds, random)
+    return (large, small) if share <= 0.5 else (small, large)
+
+
+def fold_of_rows(dataset: Dataset, n_folds: int, seed: int) -> np.ndarray:
+    """Each row's fold for a calibration. Groups, copies and periods stay whole; a fold may be empty."""
+    rows, units = np.arange(dataset.n_samples), dataset.units
+    if dataset.times is not None:
+        periods = np.searchsorted(np.sort(dataset.times), dataset.times) * n_folds // len(rows)
+        return periods if units is None else pd.Series(periods).groupby(units).transform("min").to_numpy()
+    if units is not None:
+        return deal_groups(units, strata_of(dataset), n_folds, _random_state(seed))
+    return _fold_of(dataset, rows, n_folds, _random_state(seed))
 
 
 def shuffle_within(strata: np.ndarray, seed: int) -> np.ndarray:
@@ -273,7 +363,11 @@ def lacking(dataset: Dataset, rows: np.ndarray) -> str | None:
 
 
 def deal_groups(groups: np.ndarray, y: np.ndarray, n_folds: int, random: np.random.RandomState) -> np.ndarray:
-    """The fold of each row."""
+    """The fold of each row: the largest groups first, each to the fold that it unbalances least.
+
+    That is the rule of scikit-learn's `StratifiedGroupKFold`, whose loop over the groups takes minutes where
+    nearly every row is its own group. Here all groups with equal class counts are dealt in one step.
+    """
     groups = pd.factorize(groups)[0]
     counts = _class_counts(groups, y, groups.max() + 1)
     totals = np.maximum(counts.sum(axis=0), 1)
@@ -291,10 +385,23 @@ def deal_groups(groups: np.ndarray, y: np.ndarray, n_folds: int, random: np.rand
         folds = np.argsort(cost, axis=None, kind="stable")[: len(members)] // len(members)
         fold_of_group[shuffled[members]] = folds
         load += np.bincount(folds, minlength=n_folds)[:, None] * share
+    _fill_folds(fold_of_group, counts, n_folds)
     return random.permutation(n_folds)[fold_of_group][groups]
 
 
-def most_typical_fold(folds: np.ndarray, y: np.ndarray, n_folds: int) -> int:
+def _fill_folds(folds: np.ndarray, counts: np.ndarray, n_folds: int) -> None:
+    """Move the smallest groups that can be spared into the folds that lack a class."""
+    for label in np.argsort(counts.sum(axis=0)):
+        for empty in np.setdiff1d(np.arange(n_folds), folds[counts[:, label] > 0]):
+            holders = np.stack([np.bincount(folds, has, n_folds) for has in (counts > 0).T], axis=1)
+            spare = np.flatnonzero(
+                (counts[:, label] > 0) & ((holders[folds] > 1) | (counts == 0)).all(axis=1)
+            )
+            if len(spare):
+                folds[spare[counts[spare].sum(axis=1).argmin()]] = empty
+
+
+def _most_typical_fold(folds: np.ndarray, y: np.ndarray, n_folds: int) -> int:
     """The fold nearest to a fair share of every class; one filled by a huge group validates poorly."""
     counts = _class_counts(folds, y, n_folds)
     unfairness = np.abs(counts / np.maximum(counts.sum(axis=0), 1) - 1 / n_folds).sum(axis=1)

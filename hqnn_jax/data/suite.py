@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hqnn_jax.data.columns.cells import Notation
 from hqnn_jax.data.columns.names import listed
 from hqnn_jax.data.columns.table import RawTable
+from hqnn_jax.data.dataset import Dataset
 from hqnn_jax.data.readers.files import read_file
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.findings import Finding
+from hqnn_jax.findings import Finding, Report
 
 PREFIX = "suite:"
 
@@ -24,6 +26,7 @@ _KEEL = "Alcalá-Fdez et al. 2011, the KEEL repository"
 _UCI = "the UCI Machine Learning Repository, with the classes of Zhang, Tari and Cheriet 2017"
 _PROMISE = "NASA's Metrics Data Program, in the PROMISE repository"
 _CHALLENGE = "the challenge Agnostic Learning vs. Prior Knowledge"
+_N_BLOCKS = 20
 _SPACES, _COMMA = r"\s+", ","
 
 
@@ -35,6 +38,7 @@ class SuiteTable:
         files: Their rows follow each other. Without a `separator` there is one, in KEEL or ARFF format.
         label: For files without a header, the number of the label's column, or the file that holds it.
         group: A column whose rows are near copies of each other, and must stay in one fold.
+        scanned: The rows of each file, if each is one scan over the same image, in overlapping patches.
     """
 
     files: tuple[str, ...]
@@ -44,6 +48,7 @@ class SuiteTable:
     label: int | str = -1
     drop: tuple[str, ...] = ()
     group: str | None = None
+    scanned: tuple[int, ...] = ()
 
 
 def _keel(name: str, **options: Any) -> SuiteTable:
@@ -75,7 +80,9 @@ SUITE = {
     "kc1": SuiteTable(("kc1/kc1.arff.txt",), _PROMISE, "true"),
     "segment": _keel("segment0"),
     "page-blocks": _keel("page-blocks0"),
-    "satimage": SuiteTable(("satimage/sat.trn.txt", "satimage/sat.tst.txt"), _UCI, 4, _SPACES),
+    "satimage": SuiteTable(
+        ("satimage/sat.trn.txt", "satimage/sat.tst.txt"), _UCI, 4, _SPACES, scanned=(4435, 2000)
+    ),
     "sylva": _challenge("sylva"),
     "ada": _challenge("ada"),
 }
@@ -100,6 +107,17 @@ def read_suite_table(name: str) -> RawTable:
     message = f"Source: {entry.credit}." + (f" Left out: {listed(entry.drop)}." if entry.drop else "")
     notes = [Finding("BUILT_IN", "info", message, value=PREFIX + name), *table.notes]
     return replace(table, cells=cells, target=table.target or cells.columns[-1], notes=notes)
+
+
+def in_blocks(dataset: Dataset) -> Dataset:
+    """A table of the suite, with its neighbouring rows in groups if they overlap."""
+    sizes = SUITE[dataset.name].scanned
+    if not sizes:
+        return dataset
+    blocks = np.concatenate([np.arange(size) * _N_BLOCKS // size for size in sizes])
+    message = f"Neighbouring rows overlap, so they stay together in {_N_BLOCKS} blocks."
+    note = Finding("BLOCKS", "info", message, "Load it with as_is=True to split row by row.", _N_BLOCKS)
+    return replace(dataset, groups=blocks, notes=Report([*dataset.notes, note]))
 
 
 def _package_folder() -> Path:

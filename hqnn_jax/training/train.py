@@ -13,7 +13,7 @@ from hqnn_jax import watching
 from hqnn_jax.data import Dataset, TableEncoder
 from hqnn_jax.data.dataset import refuse_given_split
 from hqnn_jax.data.preparation import Part, apply_steps, fit_steps, prepare_targets
-from hqnn_jax.data.splits import hold_out, lacking, strata_of
+from hqnn_jax.data.splits import hold_out_rows
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.models.nnx_model import as_linen
@@ -239,14 +239,13 @@ def train_on_dataset(
     """A model that takes the dataset's raw columns and gives its labels. A fifth of the rows validate."""
     check_count("seed", seed, least=0)
     refuse_given_split(dataset, "a final model")
-    held_out = validation_mask(dataset, seed)
-    _check_parts(dataset, held_out)
+    fit, validation = hold_out_rows(dataset, _VALIDATION_SHARE, seed)
     trained = train_model(
         model.clone(n_outputs=len(dataset.classes) if dataset.task == "multiclass" else 1),
         recipe.for_task(dataset.task),
         jax.random.key(seed % 2**32),
-        (dataset.X[~held_out], dataset.y[~held_out]),
-        (dataset.X[held_out], dataset.y[held_out]),
+        (dataset.X.iloc[fit], dataset.y[fit]),
+        (dataset.X.iloc[validation], dataset.y[validation]),
         preprocess=TableEncoder(),
         oversample=oversample,
         calibration=calibration,
@@ -257,23 +256,10 @@ def train_on_dataset(
         "sha256": dataset.sha256,
         "target": dataset.target,
         "missing": (dataset.source or {}).get("missing", []),
-        "n_fit_rows": int((~held_out).sum()),
-        "n_validation_rows": int(held_out.sum()),
+        "n_fit_rows": len(fit),
+        "n_validation_rows": len(validation),
         "seed": seed,
     }
     if dataset.choices is not None:
         source["reading"] = dataset.choices.to_state()
     return dataclasses.replace(trained, classes=dataset.classes, source=source)
-
-
-def validation_mask(dataset: Dataset, seed: int) -> np.ndarray:
-    return hold_out(strata_of(dataset), _VALIDATION_SHARE, seed, groups=dataset.groups, times=dataset.times)
-
-
-def _check_parts(dataset: Dataset, held_out: np.ndarray) -> None:
-    for part, rows in (("fit", ~held_out), ("validation", held_out)):
-        if missing := lacking(dataset, rows):
-            raise InputError(
-                f"{dataset.name!r} would have {missing} among its {part} rows; add rows, from more groups "
-                "or periods if it has them."
-            )

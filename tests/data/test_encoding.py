@@ -74,3 +74,21 @@ def test_a_saved_state_takes_columns_by_name_in_any_order_and_case():
 def test_other_columns_than_at_the_fit_are_refused(X, message):
     with pytest.raises(InputError, match=message):
         TableEncoder().fit(frame()).transform(X)
+
+
+def test_an_unknown_category_is_not_taken_for_a_known_one():
+    for known in (["female"], ["female", "male"], ["AA", "Aa", "x"]):
+        encoder = TableEncoder().fit(pd.DataFrame({"x": pd.Categorical(known * 3)}))
+        rows = encoder.transform(pd.DataFrame({"x": [*known, "aa", None]})).tolist()
+        assert not any(row in rows[: len(known)] for row in rows[len(known) :])
+
+
+@pytest.mark.parametrize("scale", [True, False])
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [(np.nan, 250.0), (None, "high"), (pd.Categorical([None] * 3), "high"), ([7, np.nan, 7], 250.0)],
+)
+def test_a_column_without_variety_in_the_fit_rows_changes_nothing_later(early, late, scale):
+    table = pd.DataFrame({"a": [1.0, 2.0, 4.0], "assay": early})
+    encoder = TableEncoder(scale=scale).fit(table)
+    np.testing.assert_array_equal(encoder.transform(table.assign(assay=late)), encoder.transform(table))

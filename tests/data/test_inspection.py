@@ -4,7 +4,6 @@ import pytest
 from sklearn.metrics import roc_curve
 
 from hqnn_jax.data import as_dataset, inspect_dataset
-from hqnn_jax.data.dataset import identical_rows
 from hqnn_jax.data.inspection import single_column_scores
 
 N = 400
@@ -20,20 +19,8 @@ HONEST = pd.DataFrame(
         "time since diagnosis": RANDOM.integers(30, size=N),
     }
 )
-DAYS = pd.Timestamp("2023-01-01") + pd.to_timedelta(RANDOM.integers(700, size=N), unit="D")
 
 PLANTED = {
-    "row number": (np.arange(N), "ID_COLUMN"),
-    "shuffled": (RANDOM.permutation(N) + 1000, "ID_COLUMN"),
-    "account": (RANDOM.choice(9 * 10**7, N, replace=False) + 10**7, "ID_COLUMN"),
-    "PatientID": (RANDOM.integers(100, size=N), "ID_COLUMN"),
-    "reference": ([f"C-{k:x}" for k in RANDOM.permutation(N)], "ID_COLUMN"),
-    "seen": (DAYS, "DATE_COLUMN"),
-    "day first": (DAYS.strftime("%d.%m.%Y"), "DATE_COLUMN"),
-    "month name": (DAYS.strftime("%b %d, %Y"), "DATE_COLUMN"),
-    "digits": (DAYS.strftime("%Y%m%d"), "DATE_COLUMN"),
-    "serial": ((DAYS - pd.Timestamp("1899-12-30")).days, "DATE_COLUMN"),
-    "copy": (Y, "LABEL_LEAK"),
     "reversed and blurred": (RANDOM.normal(size=N) - 9 * Y, "LABEL_LEAK"),
     "in words": (np.where(Y, "closed", RANDOM.choice(["active", "new"], N)), "LABEL_LEAK"),
     "middle code": (np.where(Y, 2, RANDOM.choice([1, 3], N)), "LABEL_LEAK"),
@@ -52,15 +39,15 @@ def test_honest_columns_raise_no_warning():
 def test_a_planted_column_is_named(name):
     values, code = PLANTED[name]
     (finding,) = inspect_dataset(as_dataset((HONEST.assign(**{name: values}), Y)))
-    assert (finding.code, finding.severity) == (code, "warning")
+    assert (finding.code, finding.severity) == (code, "warning" if code == "LABEL_LEAK" else "info")
     assert repr(name) in finding.message
-    assert "--drop" in finding.remedy
+    assert ("--drop" in finding.remedy) == (code == "LABEL_LEAK")
 
 
 @pytest.mark.parametrize("y", [np.arange(N) % 4, np.linspace(0, 3, N)], ids=["multiclass", "regression"])
 def test_a_copy_of_the_target_is_found_in_other_tasks(y):
     y = np.random.default_rng(1).permutation(y)
-    report = inspect_dataset(as_dataset((HONEST.assign(copy=np.exp(-y)), y)))
+    report = inspect_dataset(as_dataset((HONEST.assign(copy=np.exp(-y)), y), feature="copy"))
     assert [(finding.code, finding.value["column"]) for finding in report] == [("LABEL_LEAK", "copy")]
 
 
@@ -69,19 +56,3 @@ def test_the_score_of_a_column_is_its_best_balanced_accuracy():
     assert single_column_scores(as_dataset((HONEST, Y)))["signal"] == pytest.approx(
         (1 + true - false).max() / 2
     )
-
-
-def test_duplicates_are_counted_until_they_are_kept_together():
-    rows = np.r_[np.arange(N), 3, 3, 8]
-    data = (HONEST.iloc[rows], Y[rows])
-    (finding,) = inspect_dataset(as_dataset(data))
-    assert finding.value == {"duplicates": 3, "distinct": N, "most_copies": 3}
-    assert "--keep-duplicates-together" in finding.remedy
-    assert inspect_dataset(as_dataset(data, groups=np.arange(N + 3))).codes == ("DUPLICATE_ROWS",)
-    assert not inspect_dataset(as_dataset(data, keep_duplicates_together=True))
-
-
-def test_identical_rows_equal_a_full_comparison_on_a_wide_table_of_flags():
-    X = (np.random.default_rng(0).random((5000, 130)) < 0.01).astype(float)
-    exact = pd.factorize(np.array([row.tobytes() + b"." for row in X], dtype=object))[0]
-    np.testing.assert_array_equal(identical_rows(pd.DataFrame(X)), exact)

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
-from hqnn_jax.data import AngleScaler, TableEncoder, as_dataset, inspect_dataset, load_dataset
-from hqnn_jax.data.inspection import inspect_frame
+from hqnn_jax.data import AngleScaler, TableEncoder, as_dataset, load_dataset
+from hqnn_jax.data.estimator_input import estimator_dataset
 from hqnn_jax.errors import InputError
 
 N = 200
@@ -71,10 +71,12 @@ def test_rounding_does_not_become_a_feature_in_a_later_step():
 
 @pytest.mark.parametrize(("n_shops", "severities"), [(20, []), (25, ["info"]), (50, ["warning"])])
 def test_pooled_categories_get_a_note_on_every_way_in(n_shops, severities):
-    table = pd.DataFrame({"shop": [f"s{k % n_shops}" for k in range(N)]})
+    table = pd.DataFrame(
+        {"shop": [f"s{chr(97 + k % n_shops % 25)}{'xy'[k % n_shops // 25]}" for k in range(N)]}
+    )
     encoder = TableEncoder().fit(table)
     n_pooled = int(encoder.transform(table)[:, -1].sum())
-    for notes in (as_dataset((table, Y)).notes, encoder.notes_, inspect_frame(table, Y, "binary")):
+    for notes in (as_dataset((table, Y)).notes, encoder.notes_, estimator_dataset(table, Y, "binary").notes):
         found = [note for note in notes if note.code == "CATEGORIES_POOLED"]
         assert [note.severity for note in found] == severities
         assert all(f"({n_pooled} of 200 rows)" in note.message for note in found)
@@ -117,7 +119,7 @@ ORDINARY = {
 
 @pytest.mark.parametrize("name", ORDINARY)
 def test_an_ordinary_column_is_neither_an_id_nor_a_date(name):
-    assert not inspect_dataset(as_dataset((pd.DataFrame({"x": X[:, 0], name: ORDINARY[name]}), Y)))
+    assert not as_dataset((pd.DataFrame({"x": X[:, 0], name: ORDINARY[name]}), Y)).set_aside
 
 
 def test_a_frame_takes_the_options_that_its_messages_offer():
@@ -137,7 +139,10 @@ def test_a_frame_takes_the_options_that_its_messages_offer():
     ("read", "remedy"),
     [
         (lambda: TableEncoder().fit(pd.DataFrame({"a": ["1", "2", "oops"]})), "by NaN"),
-        (lambda: inspect_frame(pd.DataFrame({"a": ["1,5", "2,5"]}), Y[:2], "binary"), "convert the column"),
+        (
+            lambda: estimator_dataset(pd.DataFrame({"a": ["1,5", "2,5"]}), Y[:2], "binary"),
+            "convert the column",
+        ),
         (lambda: as_dataset((X[:2], [1, 1])), "check y"),
         (lambda: as_dataset((X[:3], ["1", "2", "oops"]), task="regression"), "oops if that marks a gap.$"),
     ],

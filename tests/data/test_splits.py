@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
 from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
     RepeatedStratifiedKFold,
+    ShuffleSplit,
     StratifiedGroupKFold,
     StratifiedKFold,
     TimeSeriesSplit,
@@ -9,7 +13,8 @@ from sklearn.model_selection import (
 )
 
 from hqnn_jax.data import Folds, ForwardFolds, HoldoutFolds, as_dataset
-from hqnn_jax.data.splits import deal_groups
+from hqnn_jax.data.given_splits import splitter_for
+from hqnn_jax.data.splits import deal_groups, fold_of_rows, hold_out_rows
 from hqnn_jax.errors import InputError
 
 
@@ -80,7 +85,7 @@ def test_a_class_smaller_than_the_fold_count_is_told_to_use_fewer_folds():
         ),
         (ForwardFolds(3), dataset_of([0] * 50 + [1] * 20), "no row of class 1"),
         (ForwardFolds(3), dataset_of(labels(50, 20), times=np.arange(70) % 4), "4 distinct times"),
-        (ForwardFolds(3), dataset_of(labels(50, 20), groups=np.arange(70)), "cannot also keep groups"),
+        (ForwardFolds(3), dataset_of(labels(50, 20), groups=np.arange(70) % 9), "Some groups"),
     ],
 )
 def test_what_cannot_be_split_is_refused(splitter, dataset, message):
@@ -149,3 +154,93 @@ def test_holdout_folds_are_train_test_split_then_stratified_folds():
             sorted(rest[validation]),
             sorted(test),
         ]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_uneven_groups_fill_the_folds_that_they_can(seed):
+    sites = [(11, 1), (7, 4), (6, 4), (55, 0), (26, 1), (18, 70), (35, 16), (18, 1), (25, 2)]
+    groups = np.repeat(np.arange(9), np.sum(sites, axis=1))
+    y = np.concatenate([np.repeat([0, 1], counts) for counts in sites])
+    for split in Folds(5, repeats=2).split(dataset_of(y, groups=groups), seed):
+        assert [set(y[part]) for part in split] == [{0, 1}] * 3
+        assert sum(len(set(groups[part])) for part in split) == 9
+
+
+ORIGINAL = np.random.default_rng(0).integers(200, size=400)
+COPIED = np.random.default_rng(1).normal(size=(200, 3))[ORIGINAL], labels(140, 60)[ORIGINAL]
+SITES, MOMENTS = np.arange(400) % 12, np.random.default_rng(2).integers(50, size=400)
+
+
+def splits_of(splitter, dataset):
+    return splitter_for(splitter, [dataset]).split(dataset, 0)
+
+
+@pytest.mark.parametrize(
+    ("splitter", "options"),
+    [
+        (Folds(4, repeats=2), {}),
+        (Folds(4), {"groups": SITES}),
+        (Folds(3), {"times": MOMENTS}),
+        (Folds(3), {"times": MOMENTS, "keep_duplicates_together": True}),
+        (ForwardFolds(3), {}),
+        (HoldoutFolds(3), {}),
+        (StratifiedKFold(3), {}),
+        (ShuffleSplit(2, test_size=0.3), {}),
+        (GroupKFold(3), {"groups": SITES}),
+        (TimeSeriesSplit(3), {}),
+        (PredefinedSplit(np.arange(400) % 3), {}),
+    ],
+)
+def test_no_splitter_scores_a_copy_of_a_row_that_it_trains_on(splitter, options):
+    for split in splits_of(splitter, as_dataset(COPIED, **options)):
+        assert sum(len(set(ORIGINAL[part])) for part in split) == len(set(ORIGINAL[np.concatenate(split)]))
+
+
+@pytest.mark.parametrize("splitter", [KFold(4), StratifiedKFold(4, shuffle=True)], ids=repr)
+def test_a_splitter_that_knows_no_groups_keeps_them_and_tests_every_row(splitter):
+    splits = splits_of(splitter, dataset_of(labels(300, 100), groups=SITES))
+    assert all(sum(len(set(SITES[part])) for part in split) == 12 for split in splits)
+    assert sorted(np.concatenate([split.test for split in splits])) == list(range(400))
+
+
+@pytest.mark.parametrize(
+    ("splitter", "options", "message"),
+    [
+        (KFold(3), {"times": MOMENTS}, "later than test rows"),
+        (HoldoutFolds(3), {"times": MOMENTS}, "later than test rows"),
+        (Folds(3, repeats=2), {"times": MOMENTS}, "cannot be repeated"),
+        (Folds(3), {"times": MOMENTS, "groups": SITES}, "--time .* --group"),
+        (PredefinedSplit(np.arange(400) % 5), {"groups": SITES}, "both training and test rows"),
+    ],
+)
+def test_a_splitter_that_cannot_obey_groups_or_times_is_refused(splitter, options, message):
+    with pytest.raises(InputError, match=message):
+        splits_of(splitter, dataset_of(labels(300, 100), **options))
+
+
+def test_plain_folds_go_forward_on_the_datasets_that_have_times():
+    plain, dated = dataset_of(labels(300, 100)), dataset_of(labels(300, 100), times=MOMENTS)
+    assert splitter_for(Folds(4), [dated]) == ForwardFolds(4)
+    assert splitter_for(Folds(4), [plain, dated]) == Folds(4)
+    assert all(MOMENTS[split.fit].max() < MOMENTS[split.test].min() for split in Folds(4).split(dated))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rare_class_still_fills_ten_forward_folds(seed):
+    y, times = labels(370, 30), np.random.default_rng(seed + 1).permutation(400)
+    for fit, validation, test in Folds(10).split(dataset_of(y, times=times)):
+        assert y[fit].sum() >= 6 and y[validation].any() and y[test].any()
+        assert times[fit].max() < times[validation].min() and times[validation].max() < times[test].min()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"groups": ORIGINAL // 5}, {"times": MOMENTS}], ids=["copies", "groups", "times"]
+)
+def test_the_rows_of_one_model_are_held_out_by_the_same_rules(options):
+    dataset = as_dataset(COPIED, **options)
+    fit, validation = hold_out_rows(dataset, 0.2, 0)
+    assert 60 <= len(validation) <= 100 and not set(ORIGINAL[fit]) & set(ORIGINAL[validation])
+    if "times" in options:
+        assert MOMENTS[fit].max() < MOMENTS[validation].min()
+    whole = options.get("groups", ORIGINAL)
+    assert len(set(zip(whole, fold_of_rows(dataset, 5, 0), strict=True))) == len(set(whole))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split, inspect_dataset
-from hqnn_jax.data.given_splits import goes_forward, is_given, leak_findings
+from hqnn_jax.data.given_splits import goes_forward, is_given
+from hqnn_jax.data.splits import without_leaks
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.spec.experiment import Experiment, Splitter, setting_findings
@@ -81,20 +82,20 @@ def split_dataset(
     findings: Sequence[Finding] = (),
 ) -> DatasetRecord:
     """Split a dataset, and refuse it if some split cannot be trained or scored."""
-    splits = [_compact(split) for split in splitter.split(dataset, seed)]
-    if not splits:
-        raise InputError(f"{splitter!r} gave no splits of {dataset.name!r}.")
-    for split in splits:
-        _check_split(dataset, split, oversampled)
-    inner = [_inner_splits(dataset, splitter, seed, split, inner_folds) for split in splits]
-    for split in (split for folds in inner for split in folds):
-        _check_split(dataset, split, oversampled)
-    found = (*dataset.notes, *inspect_dataset(dataset), *findings)
-    if not is_given(splitter):
-        return DatasetRecord.of(dataset, Report(found), splits, inner)
-    data = DatasetRecord.of(dataset, Report([*found, *leak_findings(dataset, splits)]), splits, inner)
-    grouped = data.has_one_test_set and dataset.groups is not None
-    return replace(data, test_groups=np.asarray(dataset.groups)[splits[0].test]) if grouped else data
+    if dataset.recorded_splits is not None:
+        splits, inner = dataset.recorded_splits
+    else:
+        splits = [_usable(dataset, split, oversampled) for split in splitter.split(dataset, seed)]
+        if not splits:
+            raise InputError(f"{splitter!r} gave no splits of {dataset.name!r}.")
+        folds = (_inner_splits(dataset, splitter, seed, split, inner_folds) for split in splits)
+        inner = [[_usable(dataset, split, oversampled) for split in part] for part in folds]
+    data = DatasetRecord.of(
+        dataset, Report([*dataset.notes, *inspect_dataset(dataset), *findings]), splits, inner
+    )
+    if is_given(splitter) and data.has_one_test_set and dataset.units is not None:
+        return replace(data, test_groups=dataset.units[splits[0].test])
+    return data
 
 
 def count_fit_rows(data: DatasetRecord, split: Split, oversample: bool) -> int:
@@ -163,10 +164,6 @@ def _chunks(keys: Sequence[FitKey], size: int) -> list[Batch]:
     return [tuple(keys[start : start + size]) for start in range(0, len(keys), size)]
 
 
-def _compact(split: Split) -> Split:
-    return Split(*(np.asarray(rows, np.int32) for rows in split))
-
-
 def _inner_splits(dataset: Dataset, splitter: Splitter, seed: int, outer: Split, count: int) -> list[Split]:
     if not count:
         return []
@@ -182,7 +179,9 @@ def _inner_splits(dataset: Dataset, splitter: Splitter, seed: int, outer: Split,
     return [Split(*(training[rows] for rows in split)) for split in inner]
 
 
-def _check_split(dataset: Dataset, split: Split, oversampled: bool) -> None:
+def _usable(dataset: Dataset, split: Split, oversampled: bool) -> Split:
+    """The split as a record keeps it. A user's own splitter is held to the same rules as the others."""
+    split = Split(*(np.asarray(rows, np.int32) for rows in split))
     used = np.concatenate(split)
     in_range = min(map(len, split)) > 0 and used.min() >= 0 and used.max() < len(dataset.y)
     if not in_range or np.bincount(used).max() > 1:
@@ -190,8 +189,9 @@ def _check_split(dataset: Dataset, split: Split, oversampled: bool) -> None:
             f"A split of {dataset.name!r} needs fit, validation and test rows of that dataset, "
             "with no row in two places; fix the splitter."
         )
+    split = without_leaks(dataset, split)
     if dataset.task == "regression":
-        return
+        return split
     for part, rows in zip(Split._fields, split, strict=True):
         counts = np.bincount(dataset.y[rows], minlength=len(dataset.classes))
         needs_smote = part == "fit" and oversampled and counts.min() < counts.max()
@@ -204,3 +204,4 @@ def _check_split(dataset: Dataset, split: Split, oversampled: bool) -> None:
                 f"rows, which leaves {counts.min()} among the {part} rows of one split where "
                 f"{'SMOTE needs' if needs_smote else 'scoring needs'} {least}; add rows of it or {remedy}."
             )
+    return split

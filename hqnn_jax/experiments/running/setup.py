@@ -166,7 +166,7 @@ class RunSetup:
             if not key.seed or (condition.old_rules and not condition.old_rules.redraw):
                 return rows.prepared(condition)
             in_order = goes_forward(self.experiment.splits, dataset) or dataset.times is not None
-            fixed = in_order or dataset.groups is not None or names_validation_rows(dataset)
+            fixed = in_order or dataset.units is not None or names_validation_rows(dataset)
             own_seed = redraw_seed(self.experiment.seed, dataset.n_samples, key)
             return rows.redrawn(condition, own_seed, exchange=not fixed)
 

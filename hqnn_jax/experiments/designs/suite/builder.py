@@ -7,7 +7,7 @@ from typing import Any
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.controls import CONTROLS
 from hqnn_jax.data import Dataset, Folds, as_dataset, load_dataset
-from hqnn_jax.data.dataset import identical_rows
+from hqnn_jax.data.copies import identical_rows
 from hqnn_jax.data.suite import PREFIX, SUITE
 from hqnn_jax.experiments.designs.decide.context import classical_context
 from hqnn_jax.experiments.designs.decide.rounds import MOST_REPEATS, run_rounds
