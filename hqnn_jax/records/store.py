@@ -17,7 +17,7 @@ from hqnn_jax.records.identity import Identity, Parts
 from hqnn_jax.records.loading import FITS, INDEX, ROWS
 from hqnn_jax.records.record import FitKey, FitRecord, Record
 from hqnn_jax.settings.differences import Difference
-from hqnn_jax.storage import DamagedFileError, to_json, write_archive, write_atomically
+from hqnn_jax.storage import DRAFTS, DamagedFileError, to_json, write_archive, write_atomically
 
 _log = logging.getLogger("hqnn_jax")
 
@@ -91,7 +91,7 @@ class Store(SavedFits):
         """Write the rows and the index, unless they are there and whole."""
         self._begun = True
         (self.folder / FITS).mkdir(parents=True, exist_ok=True)
-        for draft in [*self.folder.glob(".*.part"), *self.folder.glob(f"{FITS}/.*.part")]:
+        for draft in [*self.folder.glob(DRAFTS), *self.folder.glob(f"{FITS}/{DRAFTS}")]:
             draft.unlink()
         rows = stored.pack_rows(self.record)
         try:

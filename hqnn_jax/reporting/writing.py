@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from hqnn_jax.errors import InputError
 from hqnn_jax.reporting.watched_page import watched_page
-from hqnn_jax.storage import write_atomically
+from hqnn_jax.storage import is_unedited, set_aside, write_text
 from hqnn_jax.watching import Watcher
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def write_report(source: "Source | Watcher", folder: str | os.PathLike[str]) -> 
 
     A result or a record also leaves each table beside it as CSV, Markdown and LaTeX, and paper.tex
     with the main table and the methods. The watcher that `progress` yields gives a page of its timings,
-    series and facts. An earlier report there is replaced.
+    series and facts. An earlier report there is replaced; what you edited of it moves to kept-1/.
     """
     tables: dict[str, str] = {}
     if isinstance(source, Watcher):
@@ -38,13 +38,23 @@ def write_report(source: "Source | Watcher", folder: str | os.PathLike[str]) -> 
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write a report in {folder}: {error.strerror}; choose another.") from error
-    outdated = _linked_tables(path) - tables.keys()
-    for name, text in {**tables, _PAGE: page}.items():
-        write_atomically(path.with_name(name), text.encode())
-    for name in outdated:
+    files = {path.with_name(name): text for name, text in {**tables, _PAGE: page}.items()}
+    foreign = [file for file in files if file.is_symlink() or (file.exists() and not is_unedited(file))]
+    if foreign and not _is_a_report(path):
+        raise InputError(f"{foreign[0]} is not part of a report, and is not replaced; choose another folder.")
+    outdated = {path.with_name(name) for name in _linked_tables(path)} - files.keys()
+    set_aside(foreign)
+    for file, text in files.items():
+        write_text(file, text)
+    for file in filter(is_unedited, outdated):
         with suppress(OSError):
-            path.with_name(name).unlink()
+            file.unlink()
     return path
+
+
+def _is_a_report(page: Path) -> bool:
+    """Whether the folder is one that results are written to, be it by an earlier release."""
+    return page.with_name("record.json").exists() or is_unedited(page) or bool(_linked_tables(page))
 
 
 def _linked_tables(page: Path) -> set[str]:

@@ -26,14 +26,13 @@ from hqnn_jax.models import SETTINGS_CLASSES, NNXModel
 from hqnn_jax.records.metric import Metric
 from hqnn_jax.settings import describe, rebuild
 from hqnn_jax.settings.migrations import migrated
-from hqnn_jax.storage import DamagedFileError, read_archive, write_archive
+from hqnn_jax.storage import MODEL_FORMATS, DamagedFileError, read_archive, replaceable, write_archive
 from hqnn_jax.training.model import History, TrainedModel
 from hqnn_jax.training.optimizers import SPSA, NaturalGradient
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.update import initial_variables
 
-FORMAT = "hqnn_jax.model"
-KERNEL_FORMAT = "hqnn_jax.kernel_classifier"
+FORMAT, KERNEL_FORMAT = MODEL_FORMATS
 FORMAT_VERSION = 2
 
 # The settings that a saved model may name. The catalogue of records and experiment files adds to them.
@@ -52,10 +51,11 @@ _DESCRIBED = (
 
 
 def save_model(trained: Any, path: str | os.PathLike[str]) -> None:
-    """Write a `TrainedModel`, or a fitted estimator's, as one file. It is whole or absent."""
+    """Write a `TrainedModel`, or a fitted estimator's, as one file. It replaces no file but a saved model."""
+    path = replaceable(path, is_model=True)
     if isinstance(trained, KernelClassifier) and hasattr(trained, "anchors_"):
         arrays: dict[str, np.ndarray] = {}
-        write_archive(Path(path), _opening(KERNEL_FORMAT) | describe_classifier(trained, arrays), arrays)
+        write_archive(path, _opening(KERNEL_FORMAT) | describe_classifier(trained, arrays), arrays)
         return
     trained = getattr(trained, "trained_model_", trained)
     if not isinstance(trained, TrainedModel):
@@ -74,7 +74,7 @@ def save_model(trained: Any, path: str | os.PathLike[str]) -> None:
         "params": list(leaves),
         "preprocess": [describe_step(step, arrays) for step in trained.preprocess],
     }
-    write_archive(Path(path), header, arrays)
+    write_archive(path, header, arrays)
 
 
 def load_model(path: str | os.PathLike[str], *, custom: Iterable[Any] = ()) -> Any:

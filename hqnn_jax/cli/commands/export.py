@@ -41,7 +41,7 @@ def export(
         check_output(out, model, data, circuit=circuit)
     from hqnn_jax.data.new_rows import read_new_rows
     from hqnn_jax.export import circuit_angles, to_openqasm
-    from hqnn_jax.storage import write_atomically
+    from hqnn_jax.storage import write_text
 
     trained = open_model(model, circuit)
     if data is None:
@@ -60,5 +60,5 @@ def export(
     if out is None:
         sys.stdout.write(text)
     else:
-        write_atomically(out, text.encode())
+        write_text(out, text)
         say(f"Wrote {out}.", file=sys.stderr)

@@ -55,7 +55,7 @@ def fit(
     """Train one hybrid model on a table, and save it with its preprocessing and threshold."""
     if calibration is not None:
         check_choice("calibration", calibration, ("platt", "temperature", "none"))
-    check_output(out, Path(data), table.local_copy, circuit=hybrid.circuit)
+    check_output(out, Path(data), table.local_copy, circuit=hybrid.circuit, is_model=True)
     dataset = table.load(data, task="auto")
     from hqnn_jax.data import inspect_dataset
     from hqnn_jax.training import save_model
@@ -96,14 +96,14 @@ def predict(
     if out is not None:
         check_output(out, model, data, circuit=circuit)
     from hqnn_jax.data.new_rows import read_new_rows
-    from hqnn_jax.storage import write_atomically
+    from hqnn_jax.storage import write_text
 
     trained = open_model(model, circuit)
     rows = read_new_rows(data, trained.choices, keep=keep or (), **table.keywords())
     print_findings(rows.notes)
     predictions = _predictions(trained, model_input(trained, rows), rows.kept)
     if out is not None:
-        write_atomically(out, _as_csv(predictions).encode())
+        write_text(out, _as_csv(predictions))
         say(f"Wrote {len(predictions):,} predictions to {out}.", file=sys.stderr)
     if json:
         print_json({"classes": trained.classes, "rows": predictions.to_dict("records")})
@@ -129,8 +129,11 @@ def open_model(path: Path, circuit: str | None) -> "TrainedModel":
     return trained
 
 
-def check_output(out: Path, *inputs: Path | None, circuit: str | None) -> None:
-    """Raise unless `out` can be written without losing an input."""
+def check_output(out: Path, *inputs: Path | None, circuit: str | None, is_model: bool = False) -> None:
+    """Raise unless `out` can be written without losing an input, or any file of the user's."""
+    from hqnn_jax.storage import replaceable
+
+    out = out.expanduser()
     if circuit is not None:
         inputs = (*inputs, Path(circuit.rpartition(":")[0]).expanduser())
     if out.is_dir():
@@ -139,6 +142,7 @@ def check_output(out: Path, *inputs: Path | None, circuit: str | None) -> None:
         raise InputError(f"--out {out} is in a folder that does not exist; create it first.")
     if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"--out {out} is an input of this command; name another file.")
+    replaceable(out, is_model=is_model)
 
 
 def _facts(trained: "TrainedModel") -> dict[str, Any]:

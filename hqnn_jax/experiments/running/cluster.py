@@ -1,16 +1,23 @@
 """Running batches of fits on a Dask cluster."""
 
+import io
 import os
+import pickle
+import pkgutil
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from pennylane.transforms.core import Transform
+
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
 from hqnn_jax.records.record import FitKey
+from hqnn_jax.settings.origin import is_library_name
 
 try:
+    import cloudpickle
     import distributed
 except ImportError as error:
     raise InputError("A cluster needs Dask; install hqnn_jax with its `cluster` extra.") from error
@@ -18,15 +25,36 @@ except ImportError as error:
 _CONNECT_SECONDS = 10
 
 
+class _Packer(cloudpickle.Pickler):
+    """Dask's own way to send objects, but for PennyLane's transforms, which only travel by name.
+
+    Every function that `qml.noise.partial_wires` makes refers to one.
+    """
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, Transform) and is_library_name(item):
+            return pkgutil.resolve_name, (f"{item.__module__}:{item.__name__}",)
+        return super().reducer_override(item)
+
+
 class _Carrier(distributed.WorkerPlugin):
     """Brings the experiment to each worker once. The scheduler keeps it, so it outlives any worker."""
 
     def __init__(self, worker: Worker) -> None:
-        self.worker = worker
+        packed = io.BytesIO()
+        try:
+            _Packer(packed).dump(worker)
+        except (TypeError, pickle.PicklingError) as error:
+            raise InputError(
+                f"The experiment cannot be sent to a cluster ({error}); take locks, open files and "
+                "connections out of your objects, or run it without a cluster."
+            ) from error
+        self._packed = packed.getvalue()
 
     def setup(self, worker: Any) -> None:
         # JAX would reserve 75% of a GPU for each worker of the machine. It reads this when first used.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        self.worker: Worker = cloudpickle.loads(self._packed)
 
     def teardown(self, worker: Any) -> None:
         self.worker.stop()

@@ -1,11 +1,16 @@
 import os
 import signal
 import socket
+import threading
 
 import distributed
+import pennylane as qml
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import FunctionTransformer
 
-from hqnn_jax import Condition, InputError, load_record, run
+from hqnn_jax import Condition, Folds, InputError, load_record, run
+from hqnn_jax.circuits import Backend
 from hqnn_jax.experiments.running import cluster as on_dask
 from hqnn_jax.experiments.running.worker import Worker
 from tests.experiments.toys import HYBRID, RECIPE, assert_same_fits, experiment
@@ -59,6 +64,20 @@ def test_killing_a_worker_in_mid_run_loses_nothing(cluster, work, tmp_path, monk
         run(work[0], tmp_path, cluster=client)
     assert killed
     assert_same_fits(work[1], load_record(tmp_path))
+
+
+def test_a_noise_model_with_partial_wires_gives_the_local_scores(cluster):
+    rule = qml.noise.partial_wires(qml.DepolarizingChannel, 0.1)
+    noisy = HYBRID.clone(backend=Backend(noise=qml.NoiseModel({qml.noise.op_eq(qml.RX): rule})))
+    work = experiment(conditions={"noisy": Condition(noisy, recipe=RECIPE)}, splits=Folds(2))
+    assert_same_fits(run(work), run(work, cluster=cluster.scheduler_address))
+
+
+def test_what_cannot_be_sent_is_refused(cluster):
+    lock = threading.Lock()
+    locking = Condition(LogisticRegression(), preprocess=FunctionTransformer(lambda x: lock and x))
+    with pytest.raises(InputError, match=r"cannot be sent to a cluster.*lock"):
+        run(experiment(conditions={"locking": locking}), cluster=cluster.scheduler_address)
 
 
 def test_an_address_with_no_scheduler_gets_a_clear_message(monkeypatch):
