@@ -22,8 +22,7 @@ from hqnn_jax.cli.commands import (
     studies,
 )
 from hqnn_jax.cli.options import with_option_groups
-from hqnn_jax.cli.output import logging_to_stderr, say
-from hqnn_jax.cli.streams import GuardedStream
+from hqnn_jax.cli.output import GuardedStream, logging_to_stderr, say
 from hqnn_jax.errors import InputError
 
 _COMMANDS: dict[str, Callable[..., Any]] = {

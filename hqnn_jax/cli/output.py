@@ -1,11 +1,14 @@
 """What commands print. Results go to standard output; notes, warnings and progress to standard error."""
 
+import io
 import logging
+import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hqnn_jax.errors import printable
@@ -16,6 +19,15 @@ if TYPE_CHECKING:
     from hqnn_jax.experiments import Result
     from hqnn_jax.experiments.analysis.contrasts import OutcomeGrid
 
+# For a stream that cannot hold them. Any other such character is written as its escape, like \u0142.
+_PLAIN_SIGNS = dict(
+    zip(
+        "−–×·⟨⟩≥≤±…πⁿ√",
+        ["-", "-", "x", "*", "<", ">", ">=", "<=", "+-", "...", "pi", "^n", "sqrt"],
+        strict=True,
+    )
+)
+
 
 def say(text: object = "", *, file: TextIO | None = None) -> None:
     """Print text that may hold users' names. It is never read as markup, and wraps only in a terminal."""
@@ -24,8 +36,16 @@ def say(text: object = "", *, file: TextIO | None = None) -> None:
     if stream.isatty():
         width = shutil.get_terminal_size().columns
         lines = [textwrap.fill(line, width, break_on_hyphens=False, break_long_words=False) for line in lines]
-    encoding = stream.encoding or "utf-8"
-    print("\n".join(lines).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+    print("\n".join(lines), file=stream, flush=True)
+
+
+def print_file(text: str) -> None:
+    """Text that --out would save, such as a CSV. A pipe gets the same UTF-8, so no label or ID changes."""
+    if sys.stdout.isatty():
+        text = printable(text)
+    elif hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.stdout.write(text)
 
 
 def print_json(value: Any) -> None:
@@ -89,3 +109,42 @@ def logging_to_stderr() -> Iterator[None]:
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagate
+
+
+class GuardedStream:
+    """Passes text on in any encoding until a write fails. It then keeps the `failure`, and drops the rest."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        # Python has None for a stream that was closed from the start.
+        self._stream = stream or io.StringIO()
+        self.failure: OSError | None = None
+
+    def write(self, text: str) -> int:
+        if self.failure is None:
+            encoding = self._stream.encoding or "utf-8"
+            lacking = {
+                ord(sign): plain
+                for sign, plain in _PLAIN_SIGNS.items()
+                if not sign.encode(encoding, "ignore")
+            }
+            fitting = text.translate(lacking).encode(encoding, "backslashreplace").decode(encoding)
+            try:
+                # Unbuffered, Python hides a write that was cut short. Only the next one fails.
+                self._stream.write(fitting[:-1])
+                self._stream.write(fitting[-1:])
+                self._stream.flush()
+            except OSError as error:
+                self.failure = error
+                self._discard_buffer()
+        return len(text)
+
+    def flush(self) -> None:
+        """Every write is flushed already."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def _discard_buffer(self) -> None:
+        """Python would try the unwritten text again on leaving, and print a traceback."""
+        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), self._stream.fileno())

@@ -246,7 +246,7 @@ def train_on_dataset(
         jax.random.key(seed % 2**32),
         (dataset.X.iloc[fit], dataset.y[fit]),
         (dataset.X.iloc[validation], dataset.y[validation]),
-        preprocess=TableEncoder(),
+        preprocess=TableEncoder(guess_missing=False),
         oversample=oversample,
         calibration=calibration,
         scale_target=True,

@@ -1,5 +1,6 @@
 """Pipes close, disks fill up and cached files get cut short."""
 
+import io
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 from hqnn_jax.cli import compiled_code, main
+from hqnn_jax.cli.output import GuardedStream, print_file, say
 from tests.experiments.toys import table
 
 BASELINE = "baseline toy.csv --target a --task regression --no-hybrid --include linear --folds 3 --out run"
@@ -57,7 +59,7 @@ def test_python_adds_nothing_on_leaving(closed_pipe):
 def test_an_unbuffered_write_that_is_cut_short_is_noticed():
     code = """
 import resource, sys
-from hqnn_jax.cli.streams import GuardedStream
+from hqnn_jax.cli.output import GuardedStream
 resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
 stream = GuardedStream(sys.stdout)
 stream.write("x" * 100)
@@ -66,6 +68,24 @@ sys.exit(stream.failure.strerror)
     with Path("small").open("w") as small:
         done = subprocess.run([sys.executable, "-uBc", code], stdout=small, stderr=subprocess.PIPE, text=True)
     assert done.stderr.strip() == "File too large"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.parametrize("command", ["compare --help", "inspect łódź.csv", "inspect łódź.csv --target ż"])
+def test_a_pipe_may_have_any_encoding(command, encoding):
+    Path("łódź.csv").write_text("miasto ł,y\n1,żółw\n2,kot\n", encoding="utf-8")
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding)
+    with redirect_stdout(pipe), redirect_stderr(pipe):
+        assert main(command.split()) == (2 if "--target" in command else 0)
+    assert (b"<Z>" if "--help" in command else rb"miasto \u0142") in pipe.buffer.getvalue()
+
+
+def test_a_narrow_encoding_loses_no_minus_sign_and_no_cell():
+    pipe = io.TextIOWrapper(io.BytesIO(), "cp1252", newline="\n")
+    with redirect_stdout(GuardedStream(pipe)):
+        say("−0.5 ± 1")
+        print_file("Łódź")
+    assert pipe.buffer.getvalue() == "-0.5 ± 1\n".encode("cp1252") + "Łódź".encode()
 
 
 def test_a_command_runs_with_no_standard_output():

@@ -69,6 +69,8 @@ def test_a_file_gives_the_experiment_that_it_describes(tmp_path, text):
         ("n_splits = 4", 'n_splits = "four"', "In splits"),
         ("toy.csv", "absent.csv", "absent.csv"),
         ("[datasets.toy]", "[datasets.toy", "not valid TOML"),
+        pytest.param("n_splits = 4", "n_splits = " + "[" * 5000 + "]" * 5000, "30 deep", id="deep lists"),
+        pytest.param("n_splits = 4", "n_splits" + ".a" * 1500 + " = 4", "30 deep", id="deep keys"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message):

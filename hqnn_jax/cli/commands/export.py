@@ -8,7 +8,7 @@ import typer
 
 from hqnn_jax.cli.commands.saved_models import Model, check_output, model_input, open_model
 from hqnn_jax.cli.options import FileOptions, OwnCircuit, option
-from hqnn_jax.cli.output import print_findings, say
+from hqnn_jax.cli.output import print_file, print_findings, say
 from hqnn_jax.errors import InputError, check_count
 
 
@@ -58,7 +58,7 @@ def export(
             check_count("--row", number := 1 if row is None else row, most=len(X))
             text = to_openqasm(trained, X[number - 1 : number], readout_group=readout_group)
     if out is None:
-        sys.stdout.write(text)
+        print_file(text)
     else:
         write_text(out, text)
         say(f"Wrote {out}.", file=sys.stderr)

@@ -19,10 +19,10 @@ from hqnn_jax.cli.options import (
     Seed,
     option,
 )
-from hqnn_jax.cli.output import print_findings, print_json, say
+from hqnn_jax.cli.output import print_file, print_findings, print_json, say
 from hqnn_jax.cli.own_circuits import load_circuit
 from hqnn_jax.cli.running import keep_compiled_code
-from hqnn_jax.errors import InputError, check_choice, printable
+from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.reporting.escaping import for_spreadsheet
 from hqnn_jax.watching import progress
 
@@ -108,8 +108,7 @@ def predict(
     if json:
         print_json({"classes": trained.classes, "rows": predictions.to_dict("records")})
     elif out is None:
-        text = _as_csv(predictions)
-        sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+        print_file(_as_csv(predictions))
 
 
 def open_model(path: Path, circuit: str | None) -> "TrainedModel":

@@ -26,6 +26,7 @@ from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.findings import Finding
 
 _ROWS_TO_CHECK = 200
+_CELL = re.compile(rb"<(?:\w+:)?(?:c|si)[ />]")
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 _TO_BE_CALCULATED = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
@@ -37,7 +38,7 @@ def read_excel(path: Path, file: str, layout: Layout, notation: Notation, as_tex
     try:
         # openpyxl warns of styles and extensions that it drops, which no value depends on.
         with warnings.catch_warnings(action="ignore", category=UserWarning), zipfile.ZipFile(path) as archive:
-            check_size(file, n_bytes=sum(part.file_size for part in archive.infolist()))
+            _check_archive(archive, file)
             title, part, rows = _sheet(path, file, layout)
             uncalculated = (
                 _uncalculated(path, title, rows, archive) if _found(_FORMULA, archive, part) else []
@@ -58,6 +59,8 @@ def read_excel(path: Path, file: str, layout: Layout, notation: Notation, as_tex
     check_size(file, rows=len(rows) - 1, columns=width)
     rows = [row[:width] + [None] * (width - len(row)) for row in rows]
     _fill_merged(rows, merged, file)
+    # A text that repeats is stored once.
+    check_size(file, n_bytes=sum(len(cell) for row in rows for cell in row if isinstance(cell, str)))
     as_typed = layout.fitted is not None
     lines = (",".join(_field(cell, notation, as_typed) for cell in row) + "\n" for row in rows)
     try:
@@ -111,14 +114,26 @@ def _sheet(path: Path, file: str, layout: Layout) -> tuple[str, str, list[list[A
         return sheets[0].title, sheets[0]._worksheet_path, rows
 
 
+def _check_archive(archive: zipfile.ZipFile, file: str) -> None:
+    """Counting cells is far quicker than reading them."""
+    check_size(file, n_bytes=sum(part.file_size for part in archive.infolist()))
+    for part in archive.infolist():
+        if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or part.flag_bits & 1:
+            raise zipfile.BadZipFile
+        for count in itertools.accumulate(len(_CELL.findall(xml)) for xml in _pieces(archive, part.filename)):
+            check_size(file, cells=count)
+
+
+def _pieces(archive: zipfile.ZipFile, part: str) -> Iterator[bytes]:
+    """A part of the archive, cut only after a tag."""
+    with archive.open(part) as xml:
+        while piece := xml.read(1 << 20):
+            yield piece + xml.read(xml.peek(512).find(b">") + 1)
+
+
 def _found(pattern: re.Pattern[bytes], archive: zipfile.ZipFile, part: str) -> set[bytes]:
     """What openpyxl does not tell unless it holds the whole workbook in memory."""
-    found, last = set(), b""
-    with archive.open(part) as xml:
-        while chunk := xml.read(1 << 20):
-            found.update(pattern.findall(last[-100:] + chunk))
-            last = chunk
-    return found
+    return {match for xml in _pieces(archive, part) for match in pattern.findall(xml)}
 
 
 def _fill_merged(rows: list[list[Any]], merged: list[tuple[int, int, int, int]], file: str) -> None:

@@ -23,6 +23,7 @@ from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.models import published_shnn
 from hqnn_jax.training import Recipe
 
+_DEEPEST = 30
 _SECTIONS = ("datasets", "conditions", "splits", "recipe", "tuning", "analysis", "metric", "n_seeds", "seed")
 # A table under one of these keys needs no `type`.
 _USUAL_TYPE = {"circuit": "Circuit", "backend": "Backend", "noise": "Noise", "optimizer": "SPSA"}
@@ -37,6 +38,9 @@ def load_experiment(path: str | os.PathLike[str], *, circuits: Mapping[str, Any]
     path = Path(path).expanduser()
     try:
         file = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _check_depth(file)
+    except RecursionError:
+        raise InputError(f"{path} nests its lists or tables more than {_DEEPEST} deep; flatten it.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
@@ -57,6 +61,14 @@ def load_experiment(path: str | os.PathLike[str], *, circuits: Mapping[str, Any]
         name: _dataset(name, table, path.parent) for name, table in _section(file, "datasets").items()
     }
     return Experiment(datasets, conditions, **options)
+
+
+def _check_depth(value: Any, depth: int = 0) -> None:
+    """Dotted keys nest without the parser noticing."""
+    if depth > _DEEPEST:
+        raise RecursionError
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _check_depth(inner, depth + 1)
 
 
 def _analysis_table(file: Mapping[str, Any]) -> dict[str, Any]:

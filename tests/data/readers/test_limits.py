@@ -11,7 +11,7 @@ import duckdb
 import openpyxl
 import pytest
 
-from hqnn_jax.data import load_dataset
+from hqnn_jax.data import read_table
 from hqnn_jax.data.columns.table import LIMITS
 from hqnn_jax.errors import InputError
 
@@ -59,12 +59,12 @@ SMALL = {
 @pytest.mark.parametrize("name", SMALL)
 def test_every_format_obeys_every_limit(tmp_path, monkeypatch, name):
     SMALL[name](tmp_path / name)
-    assert load_dataset(tmp_path / name).X.shape == (100, 2)
+    assert read_table(tmp_path / name).shape == (100, 3)
     for unit, limit in {"bytes": 500, "rows": 90, "columns": 2, "cells": 250}.items():
         with monkeypatch.context() as patch:
             patch.setitem(LIMITS, unit, limit)
             with pytest.raises(InputError, match=f"more than {limit} {unit}"):
-                load_dataset(tmp_path / name)
+                read_table(tmp_path / name)
 
 
 def repeated(path, piece, times):
