@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,29 +43,38 @@ class Table:
 
     def to_text(self, width: int | None = None) -> str:
         """The title and the rows, folded to fit in `width` columns."""
-        return self._grid(
-            width or 200,
-            title=Text(printable(self.title)),
-            title_justify="left",
-            min_width=min(len(self.title), 80),
-            box=rich.box.SIMPLE_HEAD,
-            collapse_padding=True,
-        )
+        return self._grid(width or 200, **self._titled())
+
+    def for_terminal(self, style_of: Callable[[str], str]) -> rich.table.Table:
+        """For a Rich console. `style_of` gives the style of a cell, from its text."""
+        return self._rich(style_of, **self._titled())
 
     def _repr_html_(self) -> str:
         sides = [self._side(key) for key in self.columns]
         table = notebook_html.table(list(self.columns.values()), self.cells(), sides)
         return notebook_html.block(notebook_html.heading(self.title), table)
 
+    def _titled(self) -> dict[str, Any]:
+        title = {"title": Text(printable(self.title)), "title_justify": "left"}
+        return title | {
+            "min_width": min(len(self.title), 80),
+            "box": rich.box.SIMPLE_HEAD,
+            "collapse_padding": True,
+        }
+
     def _grid(self, width: int, **style: Any) -> str:
+        text = io.StringIO()
+        console = rich.console.Console(file=text, width=width, color_system=None, force_jupyter=False)
+        console.print(self._rich(lambda cell: "", **style))
+        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+    def _rich(self, style_of: Callable[[str], str], **style: Any) -> rich.table.Table:
         table = rich.table.Table(pad_edge=False, show_edge=False, **style)
         for key, heading in self.columns.items():
             table.add_column(Text(printable(heading)), justify=self._side(key), overflow="fold")
         for row in self.cells():
-            table.add_row(*(Text(printable(cell)) for cell in row))
-        text = io.StringIO()
-        rich.console.Console(file=text, width=width, color_system=None, force_jupyter=False).print(table)
-        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+            table.add_row(*(Text(printable(cell), style_of(cell)) for cell in row))
+        return table
 
     def _side(self, key: str) -> Any:
         return "left" if self.is_text(key) else "right"

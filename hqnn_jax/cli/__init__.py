@@ -10,15 +10,13 @@ import typer
 
 import hqnn_jax
 from hqnn_jax.cli.commands import (
-    baseline,
     circuit_checks,
-    compare,
-    decide,
+    comparisons,
     export,
     inspect,
+    rankings,
     records,
     saved_models,
-    search,
     studies,
 )
 from hqnn_jax.cli.options import with_option_groups
@@ -26,11 +24,11 @@ from hqnn_jax.cli.output import GuardedStream, logging_to_stderr, say
 from hqnn_jax.errors import InputError
 
 _COMMANDS: dict[str, Callable[..., Any]] = {
-    "decide": decide.decide,
-    "compare": compare.compare,
+    "decide": comparisons.decide,
+    "compare": comparisons.compare,
     "inspect": inspect.inspect,
-    "baseline": baseline.baseline,
-    "search": search.search,
+    "baseline": rankings.baseline,
+    "search": rankings.search,
     "run": records.run,
     "rerun": records.rerun,
     "report": records.report,

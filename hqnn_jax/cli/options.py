@@ -39,15 +39,15 @@ Data = Annotated[str, typer.Argument(metavar="DATA", help="A table's file, or a 
 Json = Annotated[bool, option("Print one JSON object and nothing else.", "--json")]
 Sentences = Annotated[bool, option("In a terminal, also say each outcome of a grid in words.", "--sentences")]
 Seed = Annotated[int, option("The root of every random choice.", metavar="N")]
-DecidingMetric = Annotated[
+Metric = Annotated[
     str | None,
-    option(
-        "The score that decides, such as pr_auc, brier, recall@0.01 or cost:fp=1,fn=10; by default mcc.",
-        panel="Comparison",
+    _in_recipe(
+        "The score that judges, stops training and sets the threshold, such as mcc, pr_auc, brier, "
+        "recall@0.01 or cost:fp=1,fn=10.",
         metavar="NAME",
     ),
 ]
-Oversample = Annotated[bool, _in_recipe("Run SMOTE on the fit rows.")]
+Oversample = Annotated[bool | None, _in_recipe("Run SMOTE on the fit rows.", "--oversample/--no-oversample")]
 _OWN_CIRCUIT = "Run this Python file, and take the circuit of that name from it."
 OwnCircuit = Annotated[str | None, _in_model(_OWN_CIRCUIT, metavar="FILE.py:NAME")]
 OwnCircuits = Annotated[list[str] | None, _in_model(_OWN_CIRCUIT, "--circuit", metavar="FILE.py:NAME")]
@@ -145,16 +145,6 @@ class DataOptions(FileOptions):
                 _check_some_have(datasets, role, column)
         return datasets
 
-    def splitter(self, folds: int, repeats: int = 1) -> Any:
-        """Stratified folds, or forward folds where a time column is named."""
-        from hqnn_jax.data import Folds, ForwardFolds
-
-        if self.time is not None and repeats != 1:
-            raise InputError(
-                "Folds that go forward in time cannot be repeated; leave out --repeats or --time."
-            )
-        return Folds(folds, repeats=repeats) if self.time is None else ForwardFolds(folds)
-
 
 @dataclasses.dataclass(frozen=True)
 class SplitDataOptions(DataOptions):
@@ -164,14 +154,6 @@ class SplitDataOptions(DataOptions):
     split_column: Annotated[
         str | None, _in_data("The column that says train or test, or gives the fold.", metavar="COL")
     ] = None
-
-    def splitter(self, folds: int, repeats: int = 1) -> Any:
-        """As for any data; under a given split, folds that the data's own test rows will replace."""
-        from hqnn_jax.data import Folds
-
-        if self.test_file is None and self.split_column is None:
-            return super().splitter(folds, repeats)
-        return Folds(folds, repeats=repeats)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -246,34 +228,33 @@ class ModelOptions:
 
 
 @dataclasses.dataclass(frozen=True)
-class RecipeChanges:
-    """Where every model should train otherwise than the command's own recipe says."""
+class RecipeOptions:
+    """How every model trains. What is not given comes from the default recipe, or a study's own."""
 
+    metric: Metric = None
     epochs: Annotated[int | None, _in_recipe("The most epochs of a fit.", metavar="N")] = None
     patience: Annotated[int | None, _in_recipe("Epochs to wait for a better score.", metavar="N")] = None
     lr: Annotated[float | None, _in_recipe("Adam's learning rate.", metavar="RATE")] = None
     batch_size: Annotated[int | None, _in_recipe("Rows per step.", metavar="N")] = None
-
-    def settings(self) -> dict[str, Any]:
-        """Those of a `Recipe` that were given."""
-        return given(max_epochs=self.epochs, patience=self.patience, lr=self.lr, batch_size=self.batch_size)
-
-
-@dataclasses.dataclass(frozen=True)
-class RecipeOptions(RecipeChanges):
-    """How every model trains."""
-
+    weight_decay: Annotated[float | None, _in_recipe("The strength of the L2 penalty.", metavar="X")] = None
+    loss: Annotated[str | None, _in_recipe("cross_entropy, focal or squared_error.", metavar="NAME")] = None
     class_weight: Annotated[str | None, _in_recipe("balanced, inverse or none.", metavar="NAME")] = None
-    oversample: Oversample = False
+    oversample: Oversample = None
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | given(class_weight=self.class_weight)
+        """Those of a `Recipe` that were given, but for the metric."""
+        same = ("patience", "lr", "batch_size", "weight_decay", "loss", "class_weight")
+        return given(max_epochs=self.epochs, **{name: getattr(self, name) for name in same})
+
+    def keywords(self) -> dict[str, Any]:
+        """As `decide` and the other designs take them."""
+        return given(recipe=self.settings(), metric=self.metric, oversample=self.oversample)
 
     def build(self) -> Any:
         """The recipe. `oversample` is not part of it."""
         from hqnn_jax.training import Recipe
 
-        return Recipe(**self.settings())
+        return Recipe(**self.settings(), metric=self.metric)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -27,6 +27,7 @@ _PLAIN_SIGNS = dict(
         strict=True,
     )
 )
+_COLOURS = {"better": "bold blue", "worse": "bold red", "equivalent": "green"}
 
 
 def say(text: object = "", *, file: TextIO | None = None) -> None:
@@ -67,20 +68,24 @@ def print_result(result: "Result", running: "RunOptions", **more: Any) -> None:
         print_json(result.to_dict() | more)
     elif not sys.stdout.isatty():
         say(result.to_text())
-    elif grids := result._leading_grids():
+    elif grids := result.leading_grids():
         _print_from_grid(result, grids, all_sentences=running.sentences)
     else:
         say(result.to_text(shutil.get_terminal_size().columns))
 
 
 def _print_from_grid(result: "Result", grids: Sequence["OutcomeGrid"], *, all_sentences: bool) -> None:
-    from hqnn_jax.cli.terminal_view import print_outcomes
-    from hqnn_jax.experiments.analysis.contrasts import apart_from_grid
+    from rich.console import Console
 
-    contrasts, sentences = result.contrasts(), result.sentences() + result._fit_notes()
-    print_outcomes(grids, contrasts)
-    for table in result.tables():
-        say(table.to_text(shutil.get_terminal_size().columns) + "\n")
+    from hqnn_jax.experiments.analysis.contrasts import TONES, apart_from_grid, interval_bars
+
+    def colour(cell: str) -> str:
+        return _COLOURS.get(TONES.get(cell.partition(" ")[0], ""), "")
+
+    contrasts, sentences = result.contrasts(), result.sentences() + result.fit_notes()
+    console = Console(file=sys.stdout, highlight=False)
+    for table in [*(grid.as_table() for grid in grids), *interval_bars(contrasts), *result.tables()]:
+        console.print(table.for_terminal(colour), "")
     shown, further = (sentences, []) if all_sentences else apart_from_grid(sentences, contrasts)
     say(
         "\n".join(

@@ -10,6 +10,7 @@ from hqnn_jax.evaluation.calibration import (
     top_label_ece,
 )
 from hqnn_jax.evaluation.labels import confusion_matrix
+from hqnn_jax.evaluation.lead import Lead, estimate_lead
 from hqnn_jax.evaluation.metrics import (
     METRICS,
     average_precision,
@@ -73,6 +74,7 @@ __all__ = [
     "CorrectedTTestResult",
     "EquivalenceResult",
     "FriedmanResult",
+    "Lead",
     "MulticlassTemperatureScaler",
     "PairwiseResult",
     "PlattScaler",
@@ -94,6 +96,7 @@ __all__ = [
     "corrected_resampled_ttest",
     "detectable_difference",
     "equivalence_test",
+    "estimate_lead",
     "expected_calibration_error",
     "f1_score",
     "find_optimal_threshold",

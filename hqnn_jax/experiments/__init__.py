@@ -1,27 +1,22 @@
 """Experiments, their one runner, its records, and the builders over them."""
 
 from hqnn_jax.experiments.analysis.comparison import Comparison
-from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
+from hqnn_jax.experiments.analysis.comparison_result import ComparisonResult
 from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
 from hqnn_jax.experiments.analysis.result import Analysis, Result
-from hqnn_jax.experiments.designs.baselines.analysis import BaselineResult
-from hqnn_jax.experiments.designs.baselines.builder import baseline
-from hqnn_jax.experiments.designs.baselines.registry import get_baseline, list_baselines, register_baseline
-from hqnn_jax.experiments.designs.benchmark import run_benchmark
-from hqnn_jax.experiments.designs.decide.builder import decide
-from hqnn_jax.experiments.designs.decide.result import DecisionResult
-from hqnn_jax.experiments.designs.fraud.builder import fraud_study
-from hqnn_jax.experiments.designs.fraud.result import FraudResult
-from hqnn_jax.experiments.designs.reducers.builder import reducer_study
-from hqnn_jax.experiments.designs.reducers.result import ReducerResult
-from hqnn_jax.experiments.designs.search.builder import search
-from hqnn_jax.experiments.designs.search.result import SearchResult
-from hqnn_jax.experiments.designs.suite.builder import suite_study
-from hqnn_jax.experiments.designs.suite.result import SuiteResult
+from hqnn_jax.experiments.designs.baseline_models import get_baseline, list_baselines, register_baseline
+from hqnn_jax.experiments.designs.baselines import BaselineResult, baseline
+from hqnn_jax.experiments.designs.comparison import decide, run_benchmark
+from hqnn_jax.experiments.designs.fraud import FraudResult, fraud_study
+from hqnn_jax.experiments.designs.reducer_result import ReducerResult
+from hqnn_jax.experiments.designs.reducers import reducer_study
+from hqnn_jax.experiments.designs.search import search
+from hqnn_jax.experiments.designs.search_result import SearchResult
+from hqnn_jax.experiments.designs.suite import suite_study
+from hqnn_jax.experiments.experiment_file import load_experiment
 from hqnn_jax.experiments.rerun import read_result, rerun_benchmark
 from hqnn_jax.experiments.running.runner import run
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl
-from hqnn_jax.experiments.spec.experiment_file import load_experiment
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.records.loading import load_record
@@ -29,11 +24,15 @@ from hqnn_jax.records.metric import Metric
 from hqnn_jax.records.record import FitKey, FitRecord, Record
 from hqnn_jax.tables import Table
 
+# The result of each of the three ways to compare.
+BenchmarkResult = DecisionResult = SuiteResult = ComparisonResult
+
 __all__ = [
     "Analysis",
     "BaselineResult",
     "BenchmarkResult",
     "Comparison",
+    "ComparisonResult",
     "Condition",
     "Contrast",
     "DecisionResult",

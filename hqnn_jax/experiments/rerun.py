@@ -12,9 +12,9 @@ import numpy as np
 from hqnn_jax.data import Dataset, as_dataset, load_dataset
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.result import Result
+from hqnn_jax.experiments.catalog import loadable_classes
 from hqnn_jax.experiments.running.runner import run
 from hqnn_jax.experiments.spec.boosters import boosters_in
-from hqnn_jax.experiments.spec.catalog import loadable_classes
 from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.records.identity import SETTINGS, Identity, Parts, describe_experiment, refuse_or_warn
 from hqnn_jax.records.loading import changed_packages, describe_changes, load_record
@@ -24,12 +24,14 @@ from hqnn_jax.settings import rebuild
 _log = logging.getLogger("hqnn_jax")
 
 
-def read_result(record: Record, *, custom: Iterable[Any] = ()) -> Result:
+def read_result(record: Record, *, metric: str | None = None, custom: Iterable[Any] = ()) -> Result:
     """The tables and verdicts of a record, computed afresh from its stored predictions.
 
+    `metric` reads it by another score; its fits keep the epochs and thresholds that their own score chose.
     Pass an analysis class of your own again in `custom`, as nothing that a record names is imported.
     """
-    result: Result = _rebuilt("analysis", record.settings["analysis"], loadable_classes(custom)).read(record)
+    analysis = _rebuilt("analysis", record.settings["analysis"], loadable_classes(custom))
+    result: Result = (analysis if metric is None else analysis.by_metric(metric)).read(record)
     return result
 
 

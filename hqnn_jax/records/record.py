@@ -63,6 +63,7 @@ class FitRecord:
     `compile_seconds` comes on top, for the first fit of a module that needed a program.
     `sizes` are the fit rows of a module, and the batch size, most epochs, patience and decay that they got.
     Where calibration added `class_offsets` to the logits of several classes, labels go by the rest.
+    Where it moved the threshold of two classes, `uncalibrated_threshold` is the one that was chosen.
     """
 
     status: str
@@ -88,6 +89,7 @@ class FitRecord:
     compile_seconds: float = 0.0
     sizes: Mapping[str, Any] = field(default_factory=dict)
     class_offsets: Sequence[float] = ()
+    uncalibrated_threshold: float | None = None
 
     @property
     def label_rule(self) -> Any:

@@ -7,7 +7,7 @@ import importlib
 from typing import Any
 
 _HOMES = {
-    "export_tables": "tables",
+    "export_tables": "selection",
     "plot_confusion_matrix": "plots.predictions",
     "plot_critical_difference": "plots.ranks",
     "plot_differences": "plots.differences",

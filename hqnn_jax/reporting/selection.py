@@ -1,4 +1,4 @@
-"""Which dataset, conditions and metric of a result are shown, where the caller does not say."""
+"""Which tables, dataset, conditions and metric of a result are shown, where the caller does not say."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.experiments import FitKey, FitRecord, Record, Result, read_result
+from hqnn_jax.experiments import FitKey, FitRecord, Record, Result, Table, read_result
+from hqnn_jax.experiments.analysis.summaries import fold_scores
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord
 from hqnn_jax.records.scores import get_metric
-from hqnn_jax.records.summaries import fold_scores
+from hqnn_jax.reporting.formats import FORMATS
 
 Source = Result | Record
 
@@ -100,3 +101,24 @@ def select(
 
 def metric_label(metric: MetricLike) -> str:
     return get_metric(None, metric).label
+
+
+def export_tables(source: Source, *, format: str = "csv") -> dict[str, str]:
+    """{name: text} for each table of a result or a record, as "csv", "markdown" or "latex".
+
+    CSV has every column at full precision. The other two have the columns that a report shows.
+    """
+    check_choice("format", format, FORMATS)
+    return {table.name: FORMATS[format].write(table) for table in evidence_tables(as_result(source))}
+
+
+def evidence_tables(result: Result) -> list[Table]:
+    """The result's own tables, and what tuning chose."""
+    tables = list(result.report_tables())
+    if choices := result.record.tuning_choices():
+        columns = {"dataset": "dataset"} if len(result.record.datasets) > 1 else {}
+        columns |= {"model": "model", "split": "split", "n_trials": "trials", "chosen": "chosen"}
+        tables.append(Table("tuning", "What tuning chose", choices, columns))
+    if len(set(names := [table.name for table in tables])) < len(names):
+        raise InputError(f"Each table of a result needs a name of its own, and these are {names}.")
+    return tables

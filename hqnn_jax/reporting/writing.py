@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.reporting.watched_page import watched_page
+from hqnn_jax.reporting.page import watched_page
 from hqnn_jax.storage import is_unedited, set_aside, write_text
 from hqnn_jax.watching import Watcher
 

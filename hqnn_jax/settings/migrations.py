@@ -8,9 +8,12 @@ _LEFT_OUT: dict[str, dict[str, Any]] = {
     "Recipe": {"metric": None, "smooth_threshold": False, "averaging": None},
     "Condition": {"max_seeds": None},
     "Noise": {"two_qubit_p": None, "two_qubit_channel": "depolarizing", "model": None},
-    "Comparison": {"metric": None},
+    "Comparison": {"metric": None, "pairs": None, "context": False, "share_alpha": True, "passes": None},
+    "FraudAnalysis": {"metric": "mcc"},
+    "ReducerAnalysis": {"metric": "mcc"},
     "Overview": {"metric": None},
 }
+_SUITE_PAIRS = {"hybrid": "control", "reuploading": "control", "kernel": "rbf"}
 _OLD_RULES = {"share_compiled_code": False, "redraw": False, "recipe_by_dataset": None}
 
 
@@ -29,6 +32,8 @@ def _from_format_1(node: Any) -> Any:
         return [_from_format_1(item) for item in node]
     if not isinstance(node, dict):
         return node
+    if node.keys() >= {"analysis", "conditions"}:
+        node = node | {"analysis": _as_comparison(node["analysis"], node["conditions"])}
     node = {key: _from_format_1(item) for key, item in node.items()}
     # A user's class may have one of our names. The first release named no package.
     if (
@@ -38,6 +43,18 @@ def _from_format_1(node: Any) -> Any:
     ):
         node["arguments"] = _arguments(node["class"], node["arguments"])
     return node
+
+
+def _as_comparison(analysis: dict[str, Any], conditions: Any) -> dict[str, Any]:
+    """`decide` and the suite each had an analysis of their own."""
+    if analysis.get("class") not in ("Decision", "SuiteAnalysis") or analysis.get("package") != _PACKAGE:
+        return analysis
+    arguments = dict(analysis["arguments"], test="corrected-t", context=True)
+    arguments["passes"] = arguments.pop("repeats")
+    if analysis["class"] == "SuiteAnalysis":
+        pairs = [list(pair) for pair in _SUITE_PAIRS.items() if pair[0] in conditions]
+        arguments |= {"pairs": {"mapping": pairs}, "share_alpha": False}
+    return analysis | {"class": "Comparison", "arguments": arguments}
 
 
 def _arguments(name: str, given: dict[str, Any]) -> dict[str, Any]:

@@ -7,13 +7,13 @@ many seeds, and each trial then draws a new test set and new seeds from those.
 from dataclasses import replace
 
 import numpy as np
+from hqnn_jax.experiments.analysis.fixed_test import bootstrap_lead
 from scipy.special import expit
 from sklearn.linear_model import SGDClassifier
 
 from hqnn_jax.data import Split
 from hqnn_jax.evaluation import find_optimal_threshold
 from hqnn_jax.evaluation.significance.corrected_t import t_test_of
-from hqnn_jax.experiments.analysis.fixed_test import bootstrap_lead
 from hqnn_jax.findings import Report
 from hqnn_jax.records.record import DatasetRecord, FitKey, FitRecord, Record
 from hqnn_jax.records.scores import score

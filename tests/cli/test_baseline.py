@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from hqnn_jax.cli import main
-from tests.experiments.designs.baselines.tables import blobs, line
+from tests.experiments.designs.tables import blobs, line
 
 
 def saved(tmp_path, X, y):

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from hqnn_jax.cli import main
-from hqnn_jax.experiments.designs.search.grid import AXES
+from hqnn_jax.experiments.designs.search_grid import AXES
 from tests.cli.test_baseline import saved
-from tests.experiments.designs.baselines.tables import blobs
+from tests.experiments.designs.tables import blobs
 
 
 def test_every_axis_has_a_flag(tmp_path, capsys):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from hqnn_jax.cli import main
-from tests.experiments.designs.studies.samples import card_table, wide_table
+from tests.experiments.designs.samples import card_table, wide_table
 
 SMALL_REDUCERS = [
     *("--learners", "logistic", "--qubits", "2", "--sweep", "1,2", "--exploratory", "3"),

@@ -97,7 +97,7 @@ def test_a_command_runs_with_no_standard_output():
 def test_a_damaged_compilation_cache_heals(tmp_path):
     code = """
 import jax, numpy
-from hqnn_jax.cli.compiled_code import keep_compiled_code
+from hqnn_jax.cli.running import keep_compiled_code
 keep_compiled_code()
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 for n in range(1, 6):

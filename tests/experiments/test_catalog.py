@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression
 
 from hqnn_jax import InputError, run_benchmark
 from hqnn_jax.experiments import MatchedControl, designs
-from hqnn_jax.experiments.designs import benchmark
-from hqnn_jax.experiments.spec.catalog import loadable_classes
+from hqnn_jax.experiments.catalog import loadable_classes
+from hqnn_jax.experiments.designs import comparison as benchmark
 from hqnn_jax.models import MLP, SerialHybrid, frozen_control, separable_control
 from hqnn_jax.settings import describe, rebuild
 

@@ -14,8 +14,8 @@ import hqnn_jax as hq
 from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset
 from hqnn_jax.experiments import Comparison, Metric, read_result
+from hqnn_jax.experiments.analysis.scored import chance_level
 from hqnn_jax.experiments.rerun import differing_fits
-from hqnn_jax.records.chance import chance_level
 from hqnn_jax.reporting import plot_learning_curves, write_report
 from tests.experiments.toys import NETWORK, RECIPE, experiment, table, watch_training
 

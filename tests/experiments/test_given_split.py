@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hqnn_jax.experiments.analysis.fixed_test import bootstrap_lead
 from sklearn import model_selection as selection
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
@@ -15,7 +16,6 @@ from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset, load_dataset
 from hqnn_jax.evaluation import matthews_corrcoef, roc_auc
 from hqnn_jax.experiments import Comparison, load_experiment, read_result
-from hqnn_jax.experiments.analysis.fixed_test import bootstrap_lead
 from hqnn_jax.experiments.running.schedule import split_datasets
 from hqnn_jax.records.scores import predictions
 from tests.experiments.toys import assert_same_fits, table, watch_training

@@ -13,7 +13,7 @@ from hqnn_jax.cli import main
 from hqnn_jax.errors import InputError
 from hqnn_jax.estimators import QuantumKernelClassifier
 from hqnn_jax.experiments import read_result, rerun_benchmark
-from hqnn_jax.experiments.designs import kernel_trials
+from hqnn_jax.experiments.spec import controls as kernel_trials
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe
 from tests.kernels.controls import labelled_tables

@@ -5,7 +5,7 @@ from scipy import stats
 
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.errors import InputError
-from hqnn_jax.experiments.spec.catalog import loadable_classes
+from hqnn_jax.experiments.catalog import loadable_classes
 from hqnn_jax.models import (
     VQC,
     ParallelHybrid,

@@ -4,14 +4,14 @@ import re
 import sys
 
 import pytest
+from hqnn_jax.cli.terminal_view import bar
 
 import hqnn_jax as hq
 from hqnn_jax.cli.options import RunOptions
 from hqnn_jax.cli.output import print_result
-from hqnn_jax.cli.terminal_view import bar
 from hqnn_jax.experiments import Comparison, Contrast, read_result
 from hqnn_jax.reporting import write_report
-from tests.experiments.designs.decide.learners import NoisyColumn, table
+from tests.experiments.designs.learners import NoisyColumn, table
 from tests.reporting.samples import Page, comparison
 
 NAMES = ["<b>first", "[bold]second", "third"]

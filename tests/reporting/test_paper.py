@@ -11,10 +11,9 @@ from sklearn.naive_bayes import GaussianNB
 import hqnn_jax as hq
 from hqnn_jax.experiments import Comparison, read_result
 from hqnn_jax.reporting.paper import main_table
-from hqnn_jax.reporting.paper.document import paper
+from hqnn_jax.reporting.paper.document import REFERENCES, paper
 from hqnn_jax.reporting.paper.methods import methods
-from hqnn_jax.reporting.paper.references import REFERENCES
-from tests.experiments.designs.decide.learners import decide
+from tests.experiments.designs.learners import decide
 from tests.experiments.toys import table
 from tests.reporting.samples import NAMES, comparison, fold_mcc, several_datasets, with_a_diverged_fit
 

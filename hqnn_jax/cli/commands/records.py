@@ -1,12 +1,13 @@
 """`hqnn-jax run`, `rerun` and `report`: experiments from a file, and from a record."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from hqnn_jax.cli.options import Json, OwnCircuits, RunOptions, Sentences, option
+from hqnn_jax.cli.options import Json, OwnCircuits, RecipeOptions, RunOptions, Sentences, option
 from hqnn_jax.cli.output import print_result, say
 from hqnn_jax.cli.own_circuits import load_circuits
 from hqnn_jax.cli.running import leave_report, run_and_print, training
@@ -19,12 +20,13 @@ def run(
     file: Annotated[Path, typer.Argument(metavar="EXPERIMENT.toml", help="The experiment.")],
     *,
     circuits: OwnCircuits = None,
+    recipe: RecipeOptions,
     running: RunOptions,
 ) -> None:
-    """Run an experiment written as TOML."""
+    """Run an experiment written as TOML. A training flag replaces the file's value in every condition."""
     from hqnn_jax import experiments
 
-    experiment = experiments.load_experiment(file, circuits=load_circuits(circuits))
+    experiment = experiments.load_experiment(file, circuits=load_circuits(circuits), **recipe.keywords())
 
     def run_and_read(record_path: Path | None, **where: Any) -> experiments.Result:
         return experiment.analysis.read(experiments.run(experiment, record_path, **where))
@@ -65,10 +67,20 @@ def rerun(
     leave_report(result, running.out)
 
 
-def report(folder: Folder, *, json: Json = False, sentences: Sentences = False) -> None:
+def report(
+    folder: Folder,
+    *,
+    metric: Annotated[
+        str | None, option("Read it by this score, into a folder of its own under DIR.", metavar="NAME")
+    ] = None,
+    json: Json = False,
+    sentences: Sentences = False,
+) -> None:
     """Compute the verdict, report.html, paper.tex and the tables again, from the record alone."""
     from hqnn_jax.experiments import load_record, read_result
 
-    result = read_result(load_record(folder))
+    result = read_result(load_record(folder), metric=metric)
     print_result(result, RunOptions(json=json, sentences=sentences))
-    leave_report(result, folder.parent if folder.is_file() else folder)
+    # The run's own report stays, since it has the score that was chosen before the results were seen.
+    part = "" if metric is None else "by-" + re.sub(r"[^\w.]+", "-", metric)
+    leave_report(result, folder.parent if folder.is_file() else folder, part)

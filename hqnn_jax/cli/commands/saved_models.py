@@ -23,7 +23,7 @@ from hqnn_jax.cli.output import print_file, print_findings, print_json, say
 from hqnn_jax.cli.own_circuits import load_circuit
 from hqnn_jax.cli.running import keep_compiled_code
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.reporting.escaping import for_spreadsheet
+from hqnn_jax.reporting.formats import for_spreadsheet
 from hqnn_jax.watching import progress
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def fit(
         trained = train_on_dataset(
             *(hybrid.build(), recipe.build(), dataset),
             seed=seed,
-            oversample=recipe.oversample,
+            oversample=bool(recipe.oversample),
             calibration=None if method == "none" else method,
         )
     for warning in caught:

@@ -6,11 +6,11 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from hqnn_jax.cli.options import Data, DataOptions, RecipeChanges, RunOptions, Seed, numbers, option
+from hqnn_jax.cli.commands.comparisons import Margin
+from hqnn_jax.cli.options import Data, DataOptions, RecipeOptions, RunOptions, Seed, numbers, option
 from hqnn_jax.cli.running import run_and_print
 
 _in_design = functools.partial(option, panel="Design")
-_in_recipe = functools.partial(option, panel="Training")
 
 
 def suite(
@@ -24,8 +24,9 @@ def suite(
     max_fits: Annotated[
         int, _in_design("The most fits of a model and its control on a table.", metavar="N")
     ] = 80,
-    margin: Annotated[float, _in_design("The smallest gain in MCC that matters.", metavar="X")] = 0.02,
+    margin: Margin = None,
     alpha: Annotated[float, _in_design("The level of the bounds and the tests.", metavar="P")] = 0.05,
+    recipe: RecipeOptions,
     seed: Seed = 0,
     running: RunOptions,
 ) -> None:
@@ -40,6 +41,7 @@ def suite(
         margin=margin,
         alpha=alpha,
         seed=seed,
+        **recipe.keywords(),
     )
     run_and_print(study, running)
 
@@ -56,13 +58,15 @@ def fraud(
     folds: Annotated[int, _in_design("Folds of fit and validation rows.", metavar="N")] = 5,
     seeds: Annotated[int, _in_design("Initialisations per fold.", metavar="N")] = 1,
     alpha: Annotated[float, _in_design("Intervals have the confidence 1 − alpha.", metavar="P")] = 0.05,
-    recipe: RecipeChanges,
+    recipe: RecipeOptions,
     seed: Seed = 42,
     running: RunOptions,
 ) -> None:
     """Repeat the published SHNN experiment on credit-card fraud, beside a control of equal size."""
-    dataset = table.load(file)
-    from hqnn_jax.experiments.designs.fraud.builder import PUBLISHED_RECIPE, fraud_study
+    from hqnn_jax.data.columns.names import IfPresent
+
+    dataset = table.load(file, keep_duplicates_together=False, drop=IfPresent(["Time"]))
+    from hqnn_jax.experiments import fraud_study
     from hqnn_jax.models import published_shnn
 
     study = functools.partial(
@@ -74,9 +78,9 @@ def fraud(
         n_components=qubits,
         n_splits=folds,
         n_seeds=seeds,
-        recipe=dataclasses.replace(PUBLISHED_RECIPE, **recipe.settings()),
         alpha=alpha,
         seed=seed,
+        **recipe.keywords(),
     )
     run_and_print(study, running)
 
@@ -98,17 +102,14 @@ def reducers(
     trees: Annotated[int, _in_design("Trees of each split's forest.", metavar="N")] = 100,
     layers: Annotated[int, _in_design("Layers of the circuit.", metavar="N")] = 2,
     alpha: Annotated[float, _in_design("The level of the tests.", metavar="P")] = 0.05,
-    recipe: RecipeChanges,
-    oversample: Annotated[bool, _in_recipe("Run SMOTE on the reduced fit rows.")] = False,
+    recipe: RecipeOptions,
     seed: Seed = 0,
     running: RunOptions,
 ) -> None:
     """Compare PCA with two forest reducers before a VQC, its matched MLP and logistic regression."""
     sweep_qubits, exploratory_qubits = _counts("--sweep", sweep), _counts("--exploratory", exploratory)
-    dataset = table.load(data)
-    # Folds that go forward in time have one order only.
-    splits = table.splitter(folds, (1 if table.time else 5) if repeats is None else repeats)
-    from hqnn_jax.experiments.designs.reducers.builder import STUDY_VQC, reducer_study, study_recipe
+    dataset = table.load(data, keep_duplicates_together=False)
+    from hqnn_jax.experiments.designs.reducers import STUDY_VQC, reducer_study
 
     study = functools.partial(
         reducer_study,
@@ -119,13 +120,13 @@ def reducers(
         sweep_qubits=sweep_qubits,
         exploratory_qubits=exploratory_qubits,
         exploratory_splits=exploratory_splits,
-        splits=splits,
+        n_splits=folds,
+        n_repeats=repeats,
         n_trees=trees,
         vqc=STUDY_VQC.clone(circuit=dataclasses.replace(cast(Any, STUDY_VQC.circuit), n_layers=layers)),
-        recipe=dataclasses.replace(study_recipe(dataset.n_samples), **recipe.settings()),
-        oversample=oversample,
         alpha=alpha,
         seed=seed,
+        **recipe.keywords(),
     )
     run_and_print(study, running)
 

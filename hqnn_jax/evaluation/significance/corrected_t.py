@@ -1,5 +1,6 @@
 """The corrected resampled t-test (Nadeau and Bengio 2003), for folds that share training rows."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +9,12 @@ from scipy import special
 
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.evaluation.checks import check_between
+from hqnn_jax.evaluation.lead import Lead
 from hqnn_jax.evaluation.significance.corrections import rejects
 from hqnn_jax.evaluation.significance.ties import paired_differences
 from hqnn_jax.evaluation.significance.wilcoxon import ALTERNATIVES
 
 _HUGE_CRITICAL_VALUE = 1000
-
-
-class Estimate(NamedTuple):
-    """A mean whose error follows Student's t distribution."""
-
-    mean: float
-    standard_error: float
-    degrees_of_freedom: int
 
 
 class CorrectedTTestResult(NamedTuple):
@@ -79,22 +73,14 @@ def corrected_resampled_ttest(
     """
     check_choice("alternative", alternative, ALTERNATIVES)
     check_between("confidence", confidence, 0, 1, example=0.95)
-    return t_test_of(_estimate(a, b, test_train_ratio), alternative=alternative, confidence=confidence)
-
-
-def t_test_of(
-    estimate: Estimate, *, alternative: str = "two-sided", confidence: float = 0.95
-) -> CorrectedTTestResult:
-    """The test of an estimate against 0, and its interval."""
-    mean, error, degrees = estimate
-    statistic = mean / error
-    sides = 2 if alternative == "two-sided" else 1
-    tail = {"two-sided": -abs(statistic), "greater": -statistic, "less": statistic}[alternative]
-    reach = error * _critical_value(degrees, (1 - confidence) / sides)
+    lead = _estimate(a, b, test_train_ratio)
+    mean, error = lead.mean, lead.standard_error
+    reach = lead.reach((1 - confidence) / (2 if alternative == "two-sided" else 1))
     low = -np.inf if alternative == "less" else mean - reach
     high = np.inf if alternative == "greater" else mean + reach
-    p_value = sides * float(special.stdtr(degrees, tail))
-    return CorrectedTTestResult(mean, error, statistic, p_value, low, high, degrees)
+    one_sided = {"less": lead, "greater": replace(lead, mean=-mean)}
+    p_value = one_sided[alternative].chance_above(0) if alternative in one_sided else lead.p_value
+    return CorrectedTTestResult(mean, error, mean / error, p_value, low, high, lead.degrees_of_freedom)
 
 
 def equivalence_test(
@@ -112,18 +98,10 @@ def equivalence_test(
     """
     check_between("margin", margin, 0, np.inf, example=0.02)
     check_between("alpha", alpha, 0, 0.5, example=0.05)
-    return equivalence_of(_estimate(a, b, test_train_ratio), margin, alpha)
-
-
-def equivalence_of(estimate: Estimate, margin: float, alpha: float) -> EquivalenceResult:
-    """The two one-sided tests of an estimate against ±`margin`."""
-    mean, error, degrees = estimate
-    better, worse = (float(special.stdtr(degrees, (side - margin) / error)) for side in (mean, -mean))
-    reach = error * _critical_value(degrees, alpha)
-    p_value, within = max(better, worse), max(0.0, 1 - better - worse)
-    return EquivalenceResult(
-        rejects(p_value, alpha), p_value, mean - reach, mean + reach, better, within, worse
-    )
+    lead = _estimate(a, b, test_train_ratio)
+    better, worse = lead.chance_above(margin), replace(lead, mean=-lead.mean).chance_above(margin)
+    p_value, within, (low, high) = max(better, worse), max(0.0, 1 - better - worse), lead.interval(2 * alpha)
+    return EquivalenceResult(rejects(p_value, alpha), p_value, low, high, better, within, worse)
 
 
 def detectable_difference(
@@ -138,7 +116,7 @@ def detectable_difference(
     check_between("degrees_of_freedom", degrees_of_freedom, 0, np.inf, example=9)
     check_between("alpha", alpha, 0, 1, example=0.05)
     check_between("power", power, alpha, 1, example=0.8)
-    critical = _critical_value(degrees_of_freedom, alpha / 2)
+    critical = -float(special.stdtrit(degrees_of_freedom, alpha / 2))
     if critical > _HUGE_CRITICAL_VALUE:
         # SciPy's inverse takes minutes out here, where only the noise of the estimated spread matters.
         spread = np.sqrt(special.chdtri(degrees_of_freedom, 1 - power) / degrees_of_freedom)
@@ -149,26 +127,16 @@ def detectable_difference(
     return float(standard_error * shift * (1 + 0.002 * (1 - power - missed) / (above - below)))
 
 
-def has_spread(a: ArrayLike, b: ArrayLike) -> bool:
-    """Whether `a - b` varies by more than round-off, without which the t-tests are undefined."""
-    differences, tolerance = paired_differences(a, b)
-    return bool(np.ptp(differences) > tolerance.max())
-
-
-def _critical_value(degrees: float, tail: float) -> float:
-    return -float(special.stdtrit(degrees, tail))
-
-
-def _estimate(a: ArrayLike, b: ArrayLike, test_train_ratio: float) -> Estimate:
-    """The mean difference, its corrected standard error, and the degrees of freedom."""
+def _estimate(a: ArrayLike, b: ArrayLike, test_train_ratio: float) -> Lead:
+    """The published test corrects all of the variance once, as a `Lead` does with the part of the seeds."""
     check_between("test_train_ratio", test_train_ratio, 0, np.inf, example=0.25)
-    differences, _ = paired_differences(a, b)
+    differences, tolerance = paired_differences(a, b)
     if differences.size < 2:
         raise InputError("One pair of scores has no spread to test against; pass at least two folds.")
-    if not has_spread(a, b):
+    if np.ptp(differences) <= tolerance.max():
         raise InputError(
             f"The differences have no spread (each is {differences[0]:.6g}), so the t-test is undefined; "
             "report the p-value as missing, and check whether both models predict a single class."
         )
-    variance = (1 / differences.size + float(test_train_ratio)) * differences.var(ddof=1)
-    return Estimate(float(differences.mean()), float(np.sqrt(variance)), differences.size - 1)
+    mean, variance = float(differences.mean()), float(differences.var(ddof=1))
+    return Lead(mean, 0.0, variance, differences.size, 1, float(test_train_ratio))

@@ -1,5 +1,7 @@
 """P-values adjusted for the size of their family, and the rule by which they reject."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -34,6 +36,18 @@ def bonferroni_correction(p_values: ArrayLike) -> np.ndarray:
     """
     values = _as_p_values(p_values)
     return np.minimum(values * values.size, 1.0)
+
+
+CORRECTIONS = {"holm": holm_correction, "bonferroni": bonferroni_correction}
+
+
+def adjusted(p_values: Iterable[float], correction: str = "holm") -> list[float]:
+    """The p-values of a family, adjusted. An undefined test keeps its place as p = 1, and stays missing."""
+    given = np.fromiter(p_values, np.float64)
+    if not given.size:
+        return []
+    missing = np.isnan(given)
+    return np.where(missing, np.nan, CORRECTIONS[correction](np.where(missing, 1.0, given))).tolist()
 
 
 def _as_p_values(p_values: ArrayLike) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Several models on several datasets, compared by rank as in Demšar (2006)."""
 
+import itertools
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -13,7 +15,6 @@ from scipy import special
 from hqnn_jax.errors import InputError, check_count, unknown_name
 from hqnn_jax.evaluation.checks import as_numbers, check_between, check_same_length
 from hqnn_jax.evaluation.significance.corrections import holm_correction, rejects
-from hqnn_jax.evaluation.significance.rank_permutations import LEAST_SAMPLED_P, permutation_p_value
 from hqnn_jax.evaluation.significance.ties import ROUND_OFF, midranks, round_off
 
 # A (datasets, models) array or DataFrame, or each model's scores under its name.
@@ -21,19 +22,14 @@ ScoreTable = ArrayLike | Mapping[Any, ArrayLike]
 
 # Papers print ranks to two decimals or more.
 _PRINTED_RANK_ERROR = 0.005
+N_SHUFFLES = 9_999
+LEAST_SAMPLED_P = 1 / (N_SHUFFLES + 1)
+# Counting stops where it would take longer than sampling.
+_MOST_COUNTED_SUMS = 300_000
 
 
-class _FriedmanFields(NamedTuple):
-    statistic: float
-    p_value: float
-    iman_davenport: float
-    iman_davenport_p_value: float
-    average_ranks: np.ndarray
-    n_datasets: int
-    n_models: int
-
-
-class FriedmanResult(_FriedmanFields):
+@dataclass(frozen=True)
+class FriedmanResult:
     """Friedman's χ² and Iman and Davenport's F, each with its approximate p-value. Go by `decisive_p_value`.
 
     >>> result = friedman_test([[0.9, 0.8, 0.7], [0.9, 0.7, 0.8]])
@@ -43,8 +39,15 @@ class FriedmanResult(_FriedmanFields):
     0.5
     """
 
+    statistic: float
+    p_value: float
+    iman_davenport: float
+    iman_davenport_p_value: float
+    average_ranks: np.ndarray
+    n_datasets: int
+    n_models: int
     # Each dataset's ranks, where they are known.
-    _ranks: np.ndarray | None = None
+    _ranks: np.ndarray | None = field(default=None, repr=False)
 
     @cached_property
     def decisive_p_value(self) -> float:
@@ -122,9 +125,7 @@ def friedman_test(scores: ScoreTable, *, higher_is_better: bool = True) -> Fried
     (6.5, 0.0388, 0.0417)
     """
     ranks = _ranks(scores, higher_is_better)
-    result = friedman_from_ranks(ranks.mean(axis=0), len(ranks))
-    result._ranks = ranks
-    return result
+    return replace(friedman_from_ranks(ranks.mean(axis=0), len(ranks)), _ranks=ranks)
 
 
 def friedman_from_ranks(average_ranks: ArrayLike, n_datasets: int) -> FriedmanResult:
@@ -210,3 +211,49 @@ def compare_to_control(
 
 def _rank_standard_error(n_models: int, n_datasets: int) -> float:
     return math.sqrt(n_models * (n_models + 1) / (6 * n_datasets))
+
+
+def permutation_p_value(ranks: np.ndarray, rank_sums: np.ndarray) -> float:
+    """The chance that shuffling each row of `ranks` spreads the columns' sums as widely as `rank_sums`."""
+    n, k = ranks.shape
+    # Doubled and centred, ranks are whole numbers, so equal spreads compare as equal.
+    observed = np.sum((np.rint(2 * rank_sums) - n * (k + 1)) ** 2)
+    rows = np.sort(np.rint(2 * ranks).astype(np.int64) - (k + 1), axis=1)
+    # In one order, so that the draws owe nothing to the table's. A row that ties throughout adds nothing.
+    rows = rows[np.lexsort(rows.T)]
+    rows = rows[rows.any(axis=1)]
+    if not observed or not len(rows):
+        return 1.0
+    if counted := _every_shuffle(rows):
+        sums, chances = counted
+        return min(1.0, float(chances[np.sum(sums**2, axis=1) >= observed].sum()))
+    # The table itself counts as one shuffle, which keeps the level (Phipson and Smyth 2010).
+    as_wide = np.count_nonzero(np.sum(_sampled_shuffles(rows) ** 2, axis=1) >= observed)
+    return (1 + int(as_wide)) / (N_SHUFFLES + 1)
+
+
+def _every_shuffle(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each possible set of column sums and its chance, or None if there are too many.
+
+    The models are interchangeable, so sums are kept sorted, and the first row needs no shuffling.
+    """
+    sums, chances, work = rows[:1], np.ones(1), 0
+    k = rows.shape[1]
+    for row in rows[1:]:
+        work += len(sums) * math.factorial(k)
+        if work > _MOST_COUNTED_SUMS:
+            return None
+        orders = np.array(list(itertools.permutations(row.tolist())))
+        grown = np.sort((sums[:, None] + orders).reshape(-1, k), axis=1)
+        order = np.lexsort(grown.T)
+        grown, shares = grown[order], np.repeat(chances / len(orders), len(orders))[order]
+        starts = np.flatnonzero(np.r_[True, np.diff(grown, axis=0).any(axis=1)])
+        sums, chances = grown[starts], np.add.reduceat(shares, starts)
+    return sums, chances
+
+
+def _sampled_shuffles(rows: np.ndarray) -> np.ndarray:
+    rng, sums = np.random.default_rng(0), np.zeros((N_SHUFFLES, rows.shape[1]))
+    for row in rows:
+        sums += rng.permuted(np.tile(row, (N_SHUFFLES, 1)), axis=1)
+    return sums

@@ -5,10 +5,12 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.evaluation.checks import check_between
 from hqnn_jax.evaluation.printout import Printout
-from hqnn_jax.evaluation.significance.corrections import rejects
+from hqnn_jax.evaluation.significance.corrections import CORRECTIONS, adjusted, rejects
 from hqnn_jax.evaluation.significance.friedman import (
     FriedmanResult,
     ScoreTable,
@@ -16,7 +18,7 @@ from hqnn_jax.evaluation.significance.friedman import (
     friedman_test,
     score_table,
 )
-from hqnn_jax.evaluation.significance.paired import CORRECTIONS, adjusted, paired_tests
+from hqnn_jax.evaluation.significance.wilcoxon import SignedRanks
 
 _SHOWN = ("a", "b", "mean_difference", "rank_biserial", "p_value", "p_adjusted", "significant")
 
@@ -84,15 +86,17 @@ def pairwise_wilcoxon(
     friedman = friedman_test(table, higher_is_better=higher_is_better)
     if gate and not friedman.rejects(alpha):
         return PairwiseResult(friedman, [], correction, alpha)
-    tests = [paired_tests(table[:, i], table[:, j]) for i, j in family]
-    p_values = adjusted((test.wilcoxon.p_value for test in tests), correction)
+    tests = [SignedRanks.of(table[:, i], table[:, j]) for i, j in family]
+    p_values = adjusted((test.wilcoxon_p for test in tests), correction)
     rows = []
     for (i, j), test, p_adjusted in zip(family, tests, p_values, strict=True):
-        winner = names[i if (test.rank_biserial > 0) == higher_is_better else j]
+        winner, n = names[i if (test.rank_biserial > 0) == higher_is_better else j], test.n_pairs
+        difference = float(np.mean(table[:, i].astype(np.float64) - table[:, j]))
+        # The ranks sum to n(n + 1)/2, and W⁺ is a whole or a half number.
+        statistic = round((1 + test.rank_biserial) * n * (n + 1) / 2) / 2 if n else np.nan
         rows.append(
-            {"a": names[i], "b": names[j]}
-            | {"mean_difference": test.mean_difference, "rank_biserial": test.rank_biserial}
-            | {name: getattr(test.wilcoxon, name) for name in ("statistic", "n", "p_value", "min_p_value")}
+            {"a": names[i], "b": names[j], "mean_difference": difference, "rank_biserial": test.rank_biserial}
+            | {"statistic": statistic, "n": n, "p_value": test.wilcoxon_p, "min_p_value": test.wilcoxon_min_p}
             | {"p_adjusted": p_adjusted, "significant": rejects(p_adjusted, alpha)}
             | {"better": winner if rejects(p_adjusted, alpha) else None}
         )

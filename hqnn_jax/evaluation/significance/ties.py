@@ -11,10 +11,14 @@ ROUND_OFF = 1e-12
 
 
 def round_off(values: Any) -> np.ndarray:
-    """How far each value may be from an equal one: 1e-12, and more for large or single-precision values."""
+    """How far each value may be from an equal one: 1e-12 of the largest, up to 1, or of its own size.
+
+    In single precision it is that precision. No unit is assumed, so tiny scores do not all tie.
+    """
     given = np.asarray(values)
     precision = 2 * float(np.finfo(given.dtype).eps) if given.dtype.kind == "f" else 0.0
-    return np.maximum(ROUND_OFF, max(ROUND_OFF, precision) * np.abs(given.astype(np.float64)))
+    sizes = np.abs(given.astype(np.float64))
+    return np.maximum(ROUND_OFF * min(sizes.max(initial=0), 1), max(ROUND_OFF, precision) * sizes)
 
 
 def paired_differences(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

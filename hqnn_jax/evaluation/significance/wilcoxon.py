@@ -69,6 +69,24 @@ def rank_biserial_correlation(a: ArrayLike, b: ArrayLike) -> float:
     return float(signed.sum() / np.abs(signed).sum()) if signed.size else 0.0
 
 
+class SignedRanks(NamedTuple):
+    """The test and its effect size, under the keys of a result. An undefined test has NaN for p, never 1."""
+
+    wilcoxon_p: float = math.nan
+    wilcoxon_min_p: float = math.nan
+    rank_biserial: float = math.nan
+    n_pairs: int = 0
+
+    @classmethod
+    def of(cls, a: np.ndarray, b: np.ndarray, alternative: str = "two-sided") -> "SignedRanks":
+        if not len(a) or np.isnan(a + b).any():
+            return cls()
+        if not signed_ranks(a, b).size:
+            return cls(rank_biserial=0.0)
+        test = wilcoxon_signed_rank(a, b, alternative)
+        return cls(test.p_value, test.min_p_value, rank_biserial_correlation(a, b), test.n)
+
+
 def signed_ranks(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     """The rank of each non-zero difference by size, with the sign of the difference."""
     differences, tolerance = paired_differences(a, b)

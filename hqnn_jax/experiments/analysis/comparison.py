@@ -1,52 +1,81 @@
-"""Reading a record as a comparison: its first condition against each of the others."""
+"""The one comparison: models against their controls, on one table or many, in a fixed or a growing design."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from hqnn_jax import evaluation as ev
-from hqnn_jax.errors import InputError
+from hqnn_jax.data import HoldoutFolds
+from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.evaluation.decisions import RecallAt
-from hqnn_jax.evaluation.significance.paired import adjusted, paired_tests
-from hqnn_jax.experiments.analysis.comparison_result import BenchmarkResult
-from hqnn_jax.experiments.analysis.pairs import pair_of
-from hqnn_jax.experiments.analysis.ranking import check_folds
+from hqnn_jax.evaluation.significance.corrections import adjusted
+from hqnn_jax.experiments.analysis.comparison_result import ComparisonResult, Trial
+from hqnn_jax.experiments.analysis.pooling import pool, ranks_over_tables
 from hqnn_jax.experiments.analysis.result import Analysis
-from hqnn_jax.experiments.analysis.verdict import DEFAULT_MARGIN, Pair, Rule, judge
+from hqnn_jax.experiments.analysis.scored import repeats_test_rows
+from hqnn_jax.experiments.analysis.sizing import Plan
+from hqnn_jax.experiments.analysis.summaries import (
+    Row,
+    fold_scores,
+    further_scores,
+    score_columns,
+    score_row,
+    scores_that_ran,
+)
+from hqnn_jax.experiments.analysis.verdict import (
+    Question,
+    Rule,
+    Verdict,
+    judge,
+    paired_scores,
+    signed_ranks_of,
+)
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.records.scores import FALSE_ALARM_RATE, METRICS, get_metric, primary_metric
-from hqnn_jax.records.summaries import fit_facts, fold_scores, mean, spread
 
-_TEST_COLUMNS = ("wilcoxon_p", "wilcoxon_min_p", "wilcoxon_p_holm", "rank_biserial", "corrected_p")
-
-# {dataset: {control: verdict}}
-Verdicts = dict[str, dict[str, dict[str, Any]]]
+_FURTHER_METRICS = ("pr_auc", "brier", "ece")
+_TEST_COLUMNS = ("wilcoxon_p", "wilcoxon_min_p", "rank_biserial", "corrected_p")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Rule, Analysis):
-    """The analysis of `run_benchmark`. The first condition is on trial, and the second is its control.
+    """The analysis of `decide`, `run_benchmark` and the suite. It takes the settings of a `Rule`, and these.
 
-    `metric` is the score that decides; by default MCC, or r2 for regression.
+    Args:
+        pairs: {model on trial: its control}; by default the first condition and the second. Every other
+            condition is a further rival of each model.
+        context: Judge the further rivals apart, so that they take no power from the test against the control.
+        share_alpha: Give each dataset an equal share of alpha, which then bounds the chance of any wrong
+            answer among them. Otherwise each is judged as if it were alone.
+        passes: For a design that grows in rounds, the passes that its splits form. None for a fixed design.
     """
 
-    metric: MetricLike | None = None
+    pairs: Mapping[str, str] | None = None
+    context: bool = False
+    share_alpha: bool = True
+    passes: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.metric is not None:
-            get_metric(None, self.metric)
-            if self.margin is DEFAULT_MARGIN:
-                object.__setattr__(self, "margin", None)
+        if self.passes is not None:
+            check_count("passes", self.passes)
 
     def deciding_metric(self) -> MetricLike | None:
         return self.metric
 
+    def controls_of(self, conditions: Any) -> Mapping[str, str]:
+        """`pairs`, or what stands for it among these conditions."""
+        model, control, *_ = conditions
+        return self.pairs or {model: control}
+
     def check(self, experiment: Any) -> None:
         if len(experiment.conditions) < 2:
             raise InputError("A comparison needs at least one control beside the hybrid.")
+        for name in (*(self.pairs or {}), *(self.pairs or {}).values()):
+            check_choice("condition in pairs", name, experiment.conditions)
         if self.test == "wilcoxon" and getattr(experiment.splits, "repeats", 1) > 1:
             raise InputError(
                 "The Wilcoxon test treats repeated folds as new data, so it rejects far too often; "
@@ -59,8 +88,7 @@ class Comparison(Rule, Analysis):
             )
 
     def check_given_split(self, name: str, data: DatasetRecord, n_seeds: int) -> None:
-        tested = np.concatenate([split.test for split in data.splits])
-        if self.test == "wilcoxon" and (data.has_one_test_set or np.bincount(tested).max() > 1):
+        if self.test == "wilcoxon" and (data.has_one_test_set or repeats_test_rows(data)):
             raise InputError(
                 f"The Wilcoxon test needs several folds that share no test row, and {name!r} is not split "
                 "like that; use the default test."
@@ -71,152 +99,118 @@ class Comparison(Rule, Analysis):
                 "use more seeds, such as --seeds 10 (n_seeds=10)."
             )
 
-    def read(self, record: Record) -> BenchmarkResult:
-        hybrid, control, *further = record.conditions
-        verdicts = self._verdicts(record, record.conditions[1:])
+    def read(self, record: Record) -> ComparisonResult:
+        controls, metric = self.controls_of(record.conditions), self.metric_of(record)
+        trials = [self.trial(record, dataset, model) for model in controls for dataset in record.datasets]
         rows = [
-            _row(record, dataset, model, self._metric(record))
-            | {name: verdicts[dataset][control if model == hybrid else model][name] for name in _TEST_COLUMNS}
-            for dataset in record.datasets
-            for model in record.conditions
+            _row(record, dataset, name, metric) for dataset in record.datasets for name in record.conditions
         ]
-        main = {
-            dataset: against[control] | {"further_controls": {name: against[name] for name in further}}
-            for dataset, against in verdicts.items()
-        }
-        return BenchmarkResult(
-            record, rows, main, self._cross_dataset(record), self._sweeps(record, verdicts), self.metric
-        )
+        _add_tests(rows, trials, with_rivals=len(controls) == 1)
+        pooled = pool([verdict for trial in trials for verdict in trial.verdicts], self.alpha)
+        sign, first_control = get_metric(None, metric).sign, next(iter(controls.values()))
+        ranks = ranks_over_tables(rows, first_control, sign, self.alpha)
+        return ComparisonResult(record, rows, metric, trials, pooled, ranks, by_model=self.pairs is not None)
 
-    def _metric(self, record: Record) -> MetricLike:
-        return self.metric or primary_metric(next(iter(record.datasets.values())).task)
+    def trial(self, record: Record, dataset: str, model: str) -> Trial:
+        """All that the record says of one model on one dataset."""
+        (main, *further), context = self._judged(record, dataset, model)
+        plan = self._plan(record, main) if self.passes else None
+        if plan and main.answer == "unknown" and not main.obstacle:
+            main = replace(main, advice=plan.advice(main.lead))
+        return Trial(main, further, context, plan, self._sweeps(record, main))
 
-    def _pair(self, record: Record, dataset: str, control: str, swept: str | None) -> Pair:
-        hybrid = record.conditions[0]
-        return pair_of(record, dataset, hybrid, control, self.metric, margin=self.margin, swept=swept)
+    def so_far(self, record: Record, question: Question) -> tuple[Verdict, Plan]:
+        """After a round: the verdict against the control, and the plan of the rounds."""
+        [verdict] = judge(record, [question], self, n_tables=self._n_sharing(record))
+        return verdict, self._plan(record, verdict)
 
-    def _verdicts(self, record: Record, controls: tuple[str, ...], swept: str | None = None) -> Verdicts:
-        places = [(dataset, control) for dataset in record.datasets for control in controls]
-        judged = judge([self._pair(record, *place, swept) for place in places], self)
-        verdicts: Verdicts = {dataset: {} for dataset in record.datasets}
-        for (dataset, control), found in zip(places, judged, strict=True):
-            verdicts[dataset][control] = found.to_dict()
-        for control in controls:
-            family = [against[control] for against in verdicts.values()]
-            for verdict, p in zip(family, adjusted(v["wilcoxon_p"] for v in family), strict=True):
-                verdict["wilcoxon_p_holm"] = p
-        return verdicts
+    def _plan(self, record: Record, verdict: Verdict) -> Plan:
+        n_splits = len(record.datasets[verdict.question.dataset].splits)
+        return Plan(n_splits // (self.passes or 1), n_splits, verdict.margin, verdict.alpha)
 
-    def _cross_dataset(self, record: Record) -> dict[str, Any] | None:
-        if len(record.datasets) < 2:
-            return None
-        metric = self._metric(record)
-        means = get_metric(None, metric).sign * np.array(
-            [[mean(_folds(record, d, c, metric)) for c in record.conditions] for d in record.datasets]
-        )
-        # A mean over the fits that happened to survive is no fair score for a dataset.
-        whole = [
-            not any(fit_facts(record, dataset, name)["n_failed"] for name in record.conditions)
-            for dataset in record.datasets
-        ]
-        means = means[np.array(whole) & ~np.isnan(means).any(axis=1)]
+    def _n_sharing(self, record: Record) -> int:
+        return len(record.datasets) if self.share_alpha else 1
+
+    def _judged(
+        self, record: Record, dataset: str, model: str, swept: str | None = None
+    ) -> tuple[list[Verdict], list[Verdict]]:
+        """The verdicts against the controls, and those against the context."""
+        controls = self.controls_of(record.conditions)
+        further = [name for name in record.conditions if name not in (*controls, *controls.values())]
+        main, *others = (Question(dataset, model, rival) for rival in (controls[model], *further))
+        n_tables = self._n_sharing(record)
+        families = ([main], others) if self.context else ([main, *others], [])
+        first, second = (judge(record, each, self, n_tables=n_tables, swept=swept) for each in families)
+        return first, second
+
+    def _sweeps(self, record: Record, exact: Verdict) -> dict[str, Row]:
+        (dataset, model, _), metric = exact.question, self.metric_of(record)
+        levels: dict[str, list[Row]] = {}
+        for label, kind, level in record.sweep_levels(model):
+            # The family is that of the exact verdict, so a level of 0 repeats it.
+            verdict = self._judged(record, dataset, model, label)[0][0]
+            one_sided = signed_ranks_of(*paired_scores(record, exact.question, metric, label), "greater")
+            scores = score_columns(exact.metric.name, scores_that_ran(record, dataset, model, metric, label))
+            row = {"level": level, **scores, **verdict.to_dict(), "wilcoxon_p_greater": one_sided.wilcoxon_p}
+            levels.setdefault(kind, []).append(row)
+        better = exact.outcome == "better"
         return {
-            "n_datasets": len(means),
-            "n_left_out": len(record.datasets) - len(means),
-            **paired_tests(means[:, 0], means[:, 1]).wilcoxon_columns(),
-            "friedman": self._friedman(record.conditions, means) if min(means.shape) > 1 else None,
-        }
-
-    def _friedman(self, models: tuple[str, ...], means: np.ndarray) -> dict[str, Any] | None:
-        if len(models) < 3:
-            return None
-        test = ev.friedman_test(means)
-        return {
-            "statistic": test.statistic,
-            "p_value": test.p_value,
-            "iman_davenport": test.iman_davenport,
-            "iman_davenport_p_value": test.iman_davenport_p_value,
-            "decisive_p_value": test.decisive_p_value,
-            "average_ranks": dict(zip(models, map(float, test.average_ranks), strict=True)),
-            "critical_difference": ev.nemenyi_critical_difference(len(models), len(means), alpha=self.alpha),
-            "against_control": [
-                {"model": models[c.model], "rank_difference": c.rank_difference, "p_holm": c.p_adjusted}
-                for c in (ev.compare_to_control(means, 1) if test.rejects(self.alpha) else ())
-            ],
-        }
-
-    def _sweeps(self, record: Record, noiseless: Verdicts) -> dict[str, dict[str, Any]]:
-        hybrid, control = record.conditions[:2]
-        levels: dict[str, dict[str, list[dict[str, Any]]]] = {}
-        for label, kind, level in record.sweep_levels(hybrid):
-            # The family is that of the noiseless verdict, so a level of 0 repeats it exactly.
-            for dataset, against in self._verdicts(record, record.conditions[1:], label).items():
-                pair = self._pair(record, dataset, control, label)
-                metric, folds = get_metric(None, self._metric(record)).name, pair.sign * pair.scores
-                levels.setdefault(dataset, {}).setdefault(kind, []).append(
-                    {
-                        "level": level,
-                        f"{metric}_mean": mean(folds),
-                        f"{metric}_std": spread(folds),
-                        f"fold_{metric}": folds.tolist(),
-                        **against[control],
-                        "wilcoxon_p_greater": paired_tests(
-                            *pair.paired, alternative="greater"
-                        ).wilcoxon.p_value,
-                    }
-                )
-        return {
-            dataset: {kind: _survival(rows, noiseless[dataset][control]) for kind, rows in kinds.items()}
-            for dataset, kinds in levels.items()
+            kind: {
+                "better_noiseless": better,
+                "lost_at": next(
+                    (row["level"] for row in rows if better and row["outcome"] != "better"), None
+                ),
+                "rows": rows,
+            }
+            for kind, rows in levels.items()
         }
 
 
-def _survival(rows: list[dict[str, Any]], noiseless: dict[str, Any]) -> dict[str, Any]:
-    better = noiseless["outcome"] == "better"
-    lost_at = next((row["level"] for row in rows if row["outcome"] != "better"), None) if better else None
-    return {"better_noiseless": better, "lost_at": lost_at, "rows": rows}
+def check_folds(splits: Any) -> None:
+    if isinstance(splits, HoldoutFolds):
+        raise InputError("HoldoutFolds share their test rows, so no test over folds holds; use Folds.")
 
 
-def _folds(record: Record, dataset: str, condition: str, metric: MetricLike) -> np.ndarray:
-    return fold_scores(record.condition_scores(dataset, condition, metric))
-
-
-def _row(record: Record, dataset: str, model: str, deciding: MetricLike) -> dict[str, Any]:
-    data = record.datasets[dataset]
-    found = get_metric(data.task, deciding)
-    metric, scores = found.name, record.condition_scores(dataset, model, deciding)
-    folds, facts = fold_scores(scores), fit_facts(record, dataset, model)
-    others = {
-        name: _folds(record, dataset, model, name)
-        if name in METRICS[data.task]
-        else np.full(len(folds), np.nan)
-        for name in ("pr_auc", "brier", "ece")
-    }
-    if isinstance(found.function, RecallAt):
-        others["false_alarm_rate"] = _folds(record, dataset, model, FALSE_ALARM_RATE)
-    others[metric] = folds
-    per_fit = np.full((2, *scores.shape), np.nan)
+def _row(record: Record, dataset: str, model: str, metric: MetricLike) -> Row:
+    row, task = score_row(record, dataset, model, metric), record.datasets[dataset].task
+    found, per_fit = get_metric(task, metric), np.full((3, row["n_splits"], row["n_seeds"]), np.nan)
     for key, fit in record.fits_of(dataset, model).items():
-        per_fit[:, key.split, key.seed] = fit.threshold, np.nan if fit.epochs is None else fit.epochs
-    sized = facts["n_parameters"] and found.higher_is_better and not np.isnan(mean(folds))
-    return {
-        "dataset": dataset,
-        "model": model,
-        "n_samples": len(data.y),
-        "n_positives": int(data.y.sum()) if data.task == "binary" else None,
-        "n_folds": len(data.splits),
-        "n_seeds": record.n_seeds,
-        **facts,
-        f"{metric}_mean": mean(folds),
-        f"{metric}_std": spread(folds),
-        f"{metric}_seed_std": mean([spread(seeds) for seeds in scores]),
-        f"{metric}_per_kparam": ev.parameter_efficiency(facts["n_parameters"], mean(folds))
-        if sized
+        per_fit[:2, key.split, key.seed] = fit.threshold, np.nan if fit.epochs is None else fit.epochs
+    thresholds, epochs, missing = per_fit
+    further: list[MetricLike] = [name for name in _FURTHER_METRICS if name in METRICS[task]]
+    further += [FALSE_ALARM_RATE] * isinstance(found.function, RecallAt)
+    columns = {key: value for name in _FURTHER_METRICS for key, value in score_columns(name, missing).items()}
+    columns |= further_scores(record, dataset, model, further)
+    is_sized = row["n_parameters"] and found.higher_is_better and not np.isnan(row["mean"])
+    return (row | columns | row) | {
+        f"{found.name}_per_kparam": ev.parameter_efficiency(row["n_parameters"], row["mean"])
+        if is_sized
         else np.nan,
-        **{f"{name}_mean": mean(values) for name, values in others.items()},
-        f"fold_{metric}": folds.tolist(),
-        "fold_brier": others["brier"].tolist(),
-        "fold_ece": others["ece"].tolist(),
-        "fold_threshold": fold_scores(per_fit[0]).tolist(),
-        "fold_epochs": fold_scores(per_fit[1]).tolist(),
+        "fold_threshold": fold_scores(thresholds).tolist(),
+        "fold_epochs": fold_scores(epochs).tolist(),
     }
+
+
+def _add_tests(rows: list[Row], trials: list[Trial], *, with_rivals: bool) -> None:
+    """A model's row gets the tests against its control, and the rivals of a single model get theirs."""
+    by_place = {(row["dataset"], row["model"]): row for row in rows}
+    for row in rows:
+        row |= dict.fromkeys((*_TEST_COLUMNS, "wilcoxon_p_holm"), np.nan) | {
+            "hybrid_lead": None,
+            "interval": None,
+        }
+    for trial in trials:
+        for verdict in trial.verdicts:
+            (dataset, model, rival), facts = verdict.question, verdict.to_dict()
+            tests = {name: facts[name] for name in _TEST_COLUMNS}
+            if verdict is trial.verdict:
+                by_place[dataset, model] |= tests
+            if with_rivals:
+                by_place[dataset, rival] |= tests | {
+                    "hybrid_lead": verdict.lead.mean,
+                    "interval": facts["interval"],
+                }
+    for name in dict.fromkeys(row["model"] for row in rows):
+        family = [row for row in rows if row["model"] == name]
+        for row, p_value in zip(family, adjusted(row["wilcoxon_p"] for row in family), strict=True):
+            row["wilcoxon_p_holm"] = p_value

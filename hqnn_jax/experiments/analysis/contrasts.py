@@ -1,15 +1,21 @@
 """What a result has judged: each lead over a rival, and all their outcomes as one grid."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from hqnn_jax.tables import Table
 
-_TONES = {"better": "better", "yes": "better", "worse": "worse", "no": "worse", "equivalent": "equivalent"}
+TONES = {"better": "better", "yes": "better", "worse": "worse", "no": "worse", "equivalent": "equivalent"}
 # So many sentences can still be read one by one.
 _FEW_SENTENCES = 4
+_MOST_BARS, _BAR_WIDTH = 24, 33
+
+
+def decimals(size: float) -> int:
+    """Three, or more where a number of this size needs them to show two digits."""
+    return max(3, 1 - math.floor(math.log10(abs(size)))) if math.isfinite(size) and size else 3
 
 
 class Outcome(NamedTuple):
@@ -21,6 +27,11 @@ class Outcome(NamedTuple):
     word: str
     about: str
     like: str | None = None
+
+    @classmethod
+    def of(cls, answer: str, about: str) -> "Outcome":
+        """For "yes", "no" or "unknown"."""
+        return cls(answer, about, TONES.get(answer))
 
 
 @dataclass(frozen=True)
@@ -44,22 +55,28 @@ class Contrast:
     sentence: str | None = None
     is_context: bool = False
 
-    @classmethod
-    def from_dict(cls, facts: Mapping[str, Any], **names: str) -> Self:
-        """From a verdict's dict, and the `dataset`, `model` and `rival` that it does not name."""
-        known = {**facts, **names}
-        return cls(**{field.name: known[field.name] for field in fields(cls) if field.name in known})
-
     @property
     def tone(self) -> str:
         """The outcome whose colour this one takes: "better", "worse", "equivalent" or "open"."""
-        return _TONES.get(self.outcome or "", "open")
+        return TONES.get(self.outcome or "", "open")
 
     @property
     def lead_as_text(self) -> str:
         """The mean difference as text, with the decimals that show one of the margin's size."""
-        digits = max(3, 1 - math.floor(math.log10(self.margin or 1)))
-        return f"{self.mean_difference:+.{digits}f}" if math.isfinite(self.mean_difference) else ""
+        lead = self.mean_difference
+        return f"{lead:+.{decimals(self.margin or 1)}f}" if math.isfinite(lead) else ""
+
+    def as_bar(self, low: float, high: float) -> str:
+        """The interval on an axis from `low` to `high`, with its mean and with zero."""
+
+        def place(value: float) -> int:
+            return round((value - low) / (high - low or 1) * (_BAR_WIDTH - 1))
+
+        first, last = map(place, self.interval)
+        marks = [" "] * first + ["-"] * (last - first + 1) + [" "] * (_BAR_WIDTH - last - 1)
+        marks[place(0)] = "+" if first <= place(0) <= last else "|"
+        marks[place(self.mean_difference)] = "o"
+        return "".join(marks)
 
     def as_cell(self) -> str:
         return f"{self.outcome} {self.lead_as_text}".strip()
@@ -114,3 +131,17 @@ def apart_from_grid(sentences: Sequence[str], contrasts: Sequence[Contrast]) -> 
     if len(spelled_out) <= _FEW_SENTENCES:
         return list(sentences), []
     return [text for text in sentences if text not in spelled_out], list(spelled_out)
+
+
+def interval_bars(contrasts: Sequence[Contrast]) -> list[Table]:
+    """The forest plot as text, if the leads are few enough, with their context or without it."""
+    drawn = [each for each in contrasts if all(map(math.isfinite, each.interval))]
+    drawn = drawn if len(drawn) <= _MOST_BARS else [each for each in drawn if not each.is_context]
+    if not 0 < len(drawn) <= _MOST_BARS:
+        return []
+    ends = [0, *(value for each in drawn for value in (*each.interval, each.mean_difference))]
+    low, high = min(ends), max(ends)
+    axis = f"{low:<+{_BAR_WIDTH // 2}.2g}{high:>+{_BAR_WIDTH - _BAR_WIDTH // 2}.2g}"
+    rows = [vars(each) | {"bar": each.as_bar(low, high)} for each in drawn]
+    columns = {"dataset": "dataset", "rival": "against", "bar": axis}
+    return [Table("bars", "Leads and their intervals; | marks zero", rows, columns)]

@@ -1,18 +1,18 @@
 """What every analysis of a record returns. The command line and the report know a result by this alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import pandas as pd
 
 from hqnn_jax import notebook_html
-from hqnn_jax.errors import printable
+from hqnn_jax.errors import InputError, printable
 from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome, OutcomeGrid, outcome_grids
+from hqnn_jax.experiments.analysis.summaries import failure_sentence, fit_findings, score_row
 from hqnn_jax.findings import Finding
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.records.scores import primary_metric
-from hqnn_jax.records.summaries import fit_findings
 from hqnn_jax.tables import Table
 
 
@@ -83,16 +83,16 @@ class Result:
     def to_text(self, width: int | None = None) -> str:
         """The grid of outcomes and the tables, folded to fit in `width` columns, and then the sentences."""
         tables = [table.to_text(width) + "\n" for table in self._all_tables()]
-        return "\n".join([*tables, *map(printable, self.sentences() + self._fit_notes())]).rstrip()
+        return "\n".join([*tables, *map(printable, self.sentences() + self.fit_notes())]).rstrip()
 
-    def _leading_grids(self) -> list[OutcomeGrid]:
+    def leading_grids(self) -> list[OutcomeGrid]:
         """Where no one answer stands for the whole result, the text opens with the grid."""
         return [] if self.outcomes() else outcome_grids(self.contrasts())
 
     def _all_tables(self) -> list[Table]:
-        return [*(grid.as_table() for grid in self._leading_grids()), *self.tables()]
+        return [*(grid.as_table() for grid in self.leading_grids()), *self.tables()]
 
-    def _fit_notes(self) -> list[str]:
+    def fit_notes(self) -> list[str]:
         """What the fits noticed. Unlike the findings on the data, it cannot be said before the run."""
         several = len(self.record.datasets) > 1
         return [
@@ -104,8 +104,8 @@ class Result:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        sentences = map(notebook_html.paragraph, self.sentences() + self._fit_notes())
-        grids = (grid.as_table()._repr_html_() for grid in self._leading_grids())
+        sentences = map(notebook_html.paragraph, self.sentences() + self.fit_notes())
+        grids = (grid.as_table()._repr_html_() for grid in self.leading_grids())
         return notebook_html.block(*grids, *sentences, *(table._repr_html_() for table in self.tables()))
 
 
@@ -122,5 +122,49 @@ class Analysis:
     def check_given_split(self, name: str, data: DatasetRecord, n_seeds: int) -> None:
         """As `check`, once the rows of a test file, a split column or a scikit-learn splitter are known."""
 
+    def by_metric(self, metric: str) -> "Analysis":
+        """This analysis, going by another score. A margin is in the units of the old one, so it is reset."""
+        if "metric" not in vars(self):
+            raise InputError(f"{type(self).__name__} has no metric to change; give its class that field.")
+        analysis: Any = self
+        changes = {"margin": None} if "margin" in vars(self) and analysis.metric != metric else {}
+        return replace(analysis, metric=metric, **changes)
+
     def read(self, record: Record) -> Result:
         raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OverviewResult(Result):
+    """One row per dataset and condition."""
+
+    deciding_metric: MetricLike | None = None
+
+    def metric_for(self, dataset: str) -> MetricLike:
+        return self.deciding_metric or super().metric_for(dataset)
+
+    def tables(self) -> list[Table]:
+        columns = {key: key for key in ("dataset", "model", "metric", "mean")}
+        columns |= {"std": "sd", "n_parameters": "parameters", "n_failed": "failed"}
+        return [Table("scores", "Test scores over folds", self.rows, columns)]
+
+    def sentences(self) -> list[str]:
+        return [f"[{row['dataset']}] {failure_sentence(row)}" for row in self.rows if row["n_failed"]]
+
+
+@dataclass(frozen=True)
+class Overview(Analysis):
+    """The default reading: each condition's mean `metric`, by default MCC or r2, and no claim about leads."""
+
+    metric: MetricLike | None = None
+
+    def deciding_metric(self) -> MetricLike | None:
+        return self.metric
+
+    def read(self, record: Record) -> OverviewResult:
+        rows = [
+            score_row(record, dataset, condition, self.metric or primary_metric(data.task))
+            for dataset, data in record.datasets.items()
+            for condition in record.conditions
+        ]
+        return OverviewResult(record, rows, self.metric)

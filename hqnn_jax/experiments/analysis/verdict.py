@@ -1,38 +1,60 @@
-"""From paired fold scores to an outcome and one plain sentence."""
+"""The one rule: from a lead to yes, no or unknown, and the sentence that says it."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 from hqnn_jax import evaluation as ev
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.evaluation.significance.corrected_t import Estimate, equivalence_of, t_test_of
-from hqnn_jax.evaluation.significance.corrections import rejects
-from hqnn_jax.evaluation.significance.paired import PairedTests, adjusted, paired_tests
+from hqnn_jax.evaluation.lead import DEFAULT_MARGIN, Answer, Lead
+from hqnn_jax.evaluation.significance.corrections import adjusted, rejects
 from hqnn_jax.evaluation.significance.ties import ROUND_OFF
-from hqnn_jax.experiments.analysis.fixed_test import Bootstrap
-from hqnn_jax.records.summaries import mean
+from hqnn_jax.evaluation.significance.wilcoxon import SignedRanks
+from hqnn_jax.experiments.analysis.contrasts import Contrast, decimals
+from hqnn_jax.experiments.analysis.scored import Scored, chance_level, repeats_test_rows
+from hqnn_jax.experiments.analysis.summaries import fit_facts
+from hqnn_jax.records.metric import Metric, MetricLike
+from hqnn_jax.records.record import Extent, Record
+from hqnn_jax.records.scores import get_metric, primary_metric
 
-TESTS = {"corrected-t": "corrected t-test", "wilcoxon": "Wilcoxon test"}
+TESTS = ("corrected-t", "wilcoxon")
+
+# What a sentence calls a condition, by its name or by its name and class. A user's own goes by its name.
+_PHRASES: dict[Any, str] = {
+    "hybrid": "the hybrid",
+    "control": "its control",
+    "separable": "the separable control",
+    "frozen": "the frozen control",
+    "fourier": "the Fourier control",
+    ("hybrid", "QuantumKernelClassifier"): "the quantum kernel",
+    ("control", "RBFKernelClassifier"): "its RBF control",
+}
 
 
-class _Unset(float):
-    """A default that equals its number, yet can be told from the same number written by the user."""
+class Question(NamedTuple):
+    """Whether one condition gains on another, on one dataset."""
 
-
-DEFAULT_MARGIN: float = _Unset(0.02)
+    dataset: str
+    model: str
+    rival: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """How a difference is judged. With a `margin` of None, each pair has its own."""
+    """How a lead is judged.
+
+    Args:
+        alpha: The level of the tests and the bounds.
+        margin: The smallest gain that matters; by default 0.02, or for an error or a cost 2% of a guess's.
+        test: "corrected-t" or "wilcoxon": the test that says whether a lead differs from zero.
+        metric: The score that decides; by default MCC, or r2 for regression.
+    """
 
     alpha: float = 0.05
-    margin: float | None = DEFAULT_MARGIN
+    margin: float | None = None
     test: str = "corrected-t"
+    metric: MetricLike | None = None
 
     def __post_init__(self) -> None:
         check_choice("test", self.test, TESTS)
@@ -42,184 +64,277 @@ class Rule:
             raise InputError(
                 f"margin must be a positive score difference, such as 0.02, not {self.margin!r}."
             )
+        if self.metric is not None:
+            get_metric(None, self.metric)
+
+    def metric_of(self, record: Record) -> MetricLike:
+        return self.metric or primary_metric(next(iter(record.datasets.values())).task)
 
 
-@dataclass(frozen=True, eq=False)
-class Pair:
-    """The fold scores of a model and of its rival, higher being better. NaN marks a fold with no score.
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """What a record says to one question.
 
-    A `sign` of −1 says that the scores and `chance` are an error or a cost, negated. On one test set the
-    `bootstrap` takes the place of the tests over folds.
+    Attributes:
+        alpha: The level on this dataset: its share, where `n_tables` datasets share one.
+        adjusted_p: Of the deciding `test`, Holm-adjusted for the `n_rivals` on this dataset.
+        scale: What a guess's error is, for an error or a cost; else 1.
+        obstacle: Why no test can be trusted here, if so.
+        advice: What to do about an unknown answer, in place of the size that this design could detect.
     """
 
-    scores: np.ndarray
-    rival_scores: np.ndarray
-    test_train_ratio: float
+    question: Question
+    names: tuple[str, str]
+    metric: Metric
+    lead: Lead
+    ranks: SignedRanks
+    test: str
+    margin: float
+    scale: float
+    alpha: float
+    adjusted_p: float
+    n_tables: int = 1
+    n_rivals: int = 1
     n_failed: int = 0
-    name: str = "the hybrid"
-    rival_name: str = "its control"
-    metric: str = "MCC"
-    chance: float | None = 0.0
-    sign: int = 1
-    margin: float = DEFAULT_MARGIN
-    bootstrap: Bootstrap | None = None
-    paired: tuple[np.ndarray, np.ndarray] = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        both = ~np.isnan(self.scores + self.rival_scores)
-        object.__setattr__(self, "paired", (self.scores[both], self.rival_scores[both]))
-
-    def tests(self, alpha: float) -> PairedTests:
-        """The tests of the lead. A bootstrap's test and interval stand where the corrected t-test's would."""
-        if self.bootstrap is None:
-            return paired_tests(*self.paired, self.test_train_ratio, alpha=alpha)
-        lead = self.bootstrap.lead.estimate
-        if not lead.degrees_of_freedom:
-            return PairedTests(mean(self.scores - self.rival_scores))
-        return PairedTests(lead.mean, corrected=t_test_of(lead, confidence=1 - alpha))
+    obstacle: str | None = None
+    advice: str = ""
 
     @property
-    def rows(self) -> str:
-        """What the scores are of, for a sentence."""
-        return "these folds" if self.bootstrap is None else "these test rows"
+    def outcome(self) -> Literal["better", "worse", "equivalent", "inconclusive"]:
+        """Where the lead lies."""
+        if self.obstacle:
+            return "inconclusive"
+        if rejects(self.adjusted_p, self.alpha):
+            side = self.ranks.rank_biserial if self.test == "wilcoxon" else self.lead.mean
+            return "better" if side > 0 else "worse"
+        is_near = max(map(abs, self.lead.interval(2 * self.alpha))) <= self.margin
+        return "equivalent" if is_near else "inconclusive"
 
     @property
-    def digits(self) -> int:
-        """The decimals that show a difference of the margin's size."""
-        return max(3, 1 - math.floor(math.log10(self.margin)))
+    def answer(self) -> Answer:
+        """Whether the model gains on its rival. No comes first: a gain surely below the margin is none."""
+        if self.obstacle:
+            return "unknown"
+        if self.outcome == "worse" or self.lead.answer(self.margin, self.alpha) == "no":
+            return "no"
+        return "yes" if self.outcome == "better" else "unknown"
 
     @property
-    def unit(self) -> str:
-        """What follows a lead in a sentence."""
-        return self.metric if self.sign > 0 else f"saved in {self.metric}"
+    def p_value(self) -> float:
+        """Adjusted for the rivals and the datasets."""
+        return min(self.adjusted_p * self.n_tables, 1.0)
 
+    @property
+    def detectable_difference(self) -> float:
+        error, degrees = self.lead.standard_error, self.lead.degrees_of_freedom
+        return ev.detectable_difference(error, degrees, alpha=self.alpha) if degrees else math.nan
 
-@dataclass(frozen=True)
-class Verdict:
-    """An outcome, the reason for it as a clause, and the `evidence` that its public dict lists."""
+    @property
+    def sentence(self) -> str:
+        return f"{self.answer.capitalize()}: {self.reason}."
 
-    outcome: Literal["better", "worse", "equivalent", "inconclusive"]
-    reason: str
-    evidence: dict[str, Any]
+    @property
+    def reason(self) -> str:
+        if self.obstacle:
+            return self.obstacle
+        (name, rival), margin, numbers = self.names, f"{self.margin:g}", self.numbers
+        if self.answer == "yes":
+            return f"{name} is better than {rival} ({numbers})"
+        if self.answer == "unknown":
+            size = self._written(self.detectable_difference, sign="")
+            advice = self.advice or f"The smallest difference that this design could detect is about {size}"
+            return f"{name} may or may not gain {margin} over {rival} ({numbers}). {advice}"
+        claim = {
+            "worse": f"is worse than {rival}",
+            "better": f"is better than {rival}, but by less than {margin}",
+            "equivalent": f"is equivalent to {rival}, within {margin}",
+            "inconclusive": f"does not gain {margin} over {rival}",
+        }[self.outcome]
+        bound = self._written(self.lead.upper_bound(self.alpha))
+        return f"{name} {claim} ({numbers}). Its lead is at most {bound}"
+
+    @property
+    def numbers(self) -> str:
+        """The lead and its interval, with the p-value where the interval alone does not decide."""
+        low, high = map(self._written, self.lead.interval(self.alpha))
+        text = f"{self._written(self.lead.mean)} {unit_of(self.metric)}"
+        text += f", {(1 - self.alpha) * 100:.4g}% interval {low} to {high}"
+        kinds = ["Holm-adjusted"] * (self.n_rivals > 1) + ["Wilcoxon"] * (self.test == "wilcoxon")
+        return f"{text}, {' '.join(kinds)} p = {self.p_value:.2g}" if kinds else text
 
     def to_dict(self) -> dict[str, Any]:
-        sentence = f"{self.outcome.capitalize()}: {self.reason}."
-        return {"outcome": self.outcome, "sentence": sentence, **self.evidence}
+        lead, alpha = self.lead, self.alpha
+        return {
+            "answer": self.answer,
+            "outcome": self.outcome,
+            "sentence": self.sentence,
+            "mean_difference": lead.mean,
+            "interval": lead.interval(alpha),
+            "equivalence_interval": lead.interval(2 * alpha),
+            "upper_bound": lead.upper_bound(alpha),
+            "standard_error": lead.standard_error if lead.degrees_of_freedom else math.nan,
+            "confidence": 1 - alpha,
+            "margin": self.margin,
+            "smallest_margin": lead.smallest_margin(alpha),
+            "detectable_difference": self.detectable_difference,
+            "test": self.test,
+            "p_value": self.p_value,
+            "n_comparisons": self.n_tables * self.n_rivals,
+            "corrected_p": math.nan if self.test == "bootstrap" else lead.p_value,
+            **self.ranks._asdict(),
+            "n_splits": lead.n_splits,
+            "n_seeds": lead.n_seeds,
+            "n_fits": 2 * lead.n_splits * lead.n_seeds,
+            "n_failed": self.n_failed,
+        }
 
-
-def judge(pairs: Sequence[Pair], rule: Rule) -> list[Verdict]:
-    """One verdict per pair. The pairs are one family, so the deciding p-values are Holm-adjusted."""
-    family = [pair.tests(rule.alpha) for pair in pairs]
-    p_values = adjusted((t.wilcoxon if rule.test == "wilcoxon" else t.corrected).p_value for t in family)
-    return [_verdict(*each, len(pairs), rule) for each in zip(pairs, family, p_values, strict=True)]
-
-
-def _verdict(pair: Pair, tests: PairedTests, p_value: float, n_comparisons: int, rule: Rule) -> Verdict:
-    t_test, near, detectable = tests.corrected, None, math.nan
-    margin, digits = rule.margin or pair.margin, pair.digits
-    if t_test.degrees_of_freedom:
-        lead = Estimate(t_test.mean_difference, t_test.standard_error, t_test.degrees_of_freedom)
-        near = equivalence_of(lead, margin, rule.alpha)
-        detectable = ev.detectable_difference(
-            t_test.standard_error, t_test.degrees_of_freedom, alpha=rule.alpha
+    def contrast(self, *, is_context: bool = False) -> Contrast:
+        return Contrast(
+            *self.question,
+            mean_difference=self.lead.mean,
+            interval=self.lead.interval(self.alpha),
+            confidence=1 - self.alpha,
+            outcome=self.answer,
+            margin=self.margin,
+            equivalence_interval=self.lead.interval(2 * self.alpha),
+            n_failed=self.n_failed,
+            sentence=self.sentence,
+            is_context=is_context,
         )
-    evidence = {
-        "test": rule.test,
-        "p_value": p_value,
-        "n_comparisons": n_comparisons,
-        **tests.columns(),
-        "confidence": 1 - rule.alpha,
-        "equivalence_interval": [near.low, near.high] if near else [math.nan, math.nan],
-        "margin": float(margin),
-        "detectable_difference": detectable,
-        "n_failed": pair.n_failed,
-    }
-    if pair.bootstrap is not None:
-        evidence |= {"test": "bootstrap", "corrected_p": math.nan}
-    if obstacle := find_obstacle(pair, tests, rule):
-        return Verdict("inconclusive", obstacle, evidence)
-    test = TESTS[rule.test] if pair.bootstrap is None else "paired bootstrap"
-    holm = "Holm-adjusted " if n_comparisons > 1 else ""
-    numbers = (
-        f"{tests.mean_difference:+.{digits}f} {pair.unit}, {(1 - rule.alpha) * 100:g}% interval "
-        f"{t_test.low:+.{digits}f} to {t_test.high:+.{digits}f}, {test} {holm}p = {p_value:.2g}"
-    )
-    if rejects(p_value, rule.alpha):
-        ahead = (tests.rank_biserial if rule.test == "wilcoxon" else tests.mean_difference) > 0
-        side = "above" if ahead == (pair.sign > 0) else "below"
-        reason = f"{pair.name} scores {side} {pair.rival_name} ({numbers})"
-        return Verdict("better" if ahead else "worse", reason, evidence)
-    if near and near.equivalent:
-        reason = f"{pair.name} and {pair.rival_name} differ by less than {margin:g} ({numbers})"
-        return Verdict("equivalent", reason, evidence)
-    reason = (
-        f"{pair.rows} neither separate {pair.name} from {pair.rival_name} nor put them within "
-        f"{margin:g} of each other ({numbers}); the smallest difference that this design "
-        f"could detect is about {detectable:.{digits}f}"
-    )
-    return Verdict("inconclusive", reason, evidence)
+
+    def methods(self) -> list[str]:
+        """How it came about, for a paper."""
+        level = f"{(1 - self.alpha) * 100:.4g}%"
+        differs = f"the two-sided {level} interval lies above zero"
+        if self.test == "wilcoxon":
+            differs = "the signed-rank test (Wilcoxon 1945) over the splits finds a positive lead"
+        holm = f"On each table, the tests against {self.n_rivals} rivals were adjusted together (Holm 1979)."
+        return [
+            describe_bounds(self.lead),
+            f"The answer is no if the one-sided {level} upper bound lies below the margin ({self.margin:g}), "
+            f"otherwise yes if {differs}, and otherwise unknown.",
+            *[holm] * (self.n_rivals > 1),
+            *[f"The {self.n_tables} tables share the level of the tests equally."] * (self.n_tables > 1),
+        ]
+
+    def _written(self, value: float, sign: str = "+") -> str:
+        return f"{value:{sign}.{decimals(self.margin)}f}"
 
 
-def describe_test(verdict: Mapping[str, Any]) -> list[str]:
-    """How a verdict came about, for a paper."""
-    test = {
-        "corrected-t": "the corrected resampled t-test (Nadeau and Bengio 2003) over the splits",
-        "wilcoxon": "the signed-rank test (Wilcoxon 1945) over the splits, with the intervals of the "
-        "corrected resampled t-test (Nadeau and Bengio 2003)",
-        "bootstrap": "a paired bootstrap of the test rows (Efron and Tibshirani 1993), with the variance "
-        "between seeds added",
-    }[verdict["test"]]
-    sentences = [f"Differences were judged at the level {1 - verdict['confidence']:.4g} by {test}."]
-    if (count := verdict["n_comparisons"]) > 1:
-        sentences.append(
-            f"The p-values of all {count} comparisons were adjusted (Holm 1979), and the intervals were not."
-        )
+def judge(
+    record: Record, questions: Sequence[Question], rule: Rule, *, n_tables: int = 1, swept: str | None = None
+) -> list[Verdict]:
+    """The verdicts on one family of questions, on a dataset that shares alpha with `n_tables` in all.
+
+    `swept` names a level of each model's sweep.
+    """
+    verdicts = [_alone(record, question, rule, n_tables, swept) for question in questions]
+    p_values = adjusted(verdict.adjusted_p for verdict in verdicts)
     return [
-        *sentences,
-        "Two models that the test does not separate count as equivalent if two one-sided tests "
-        f"(Schuirmann 1987) put their difference within ±{verdict['margin']:g}.",
+        replace(verdict, adjusted_p=p_value, n_rivals=len(verdicts))
+        for verdict, p_value in zip(verdicts, p_values, strict=True)
     ]
 
 
-def find_obstacle(pair: Pair, tests: PairedTests, rule: Rule) -> str | None:
-    """Why no test can be trusted on this pair, if so."""
-    if pair.n_failed:
-        fits = "1 fit" if pair.n_failed == 1 else f"{pair.n_failed} fits"
-        return f"{fits} failed, and the scores of the others alone could mislead"
-    if n_undefined := len(pair.scores) - len(pair.paired[0]):
-        return f"{pair.metric} is undefined on {n_undefined} of the folds"
-    if pair.bootstrap is not None and pair.bootstrap.lead.n_seeds < 2:
-        return "one test set needs two seeds or more, to show how much of a lead is luck"
-    if not any(_beats_chance(side, pair, rule) for side in (0, 1)):
-        means = " and ".join(f"{pair.sign * mean(scores):.{pair.digits}f}" for scores in pair.paired)
-        return f"neither model learned enough to beat chance on {pair.rows} (mean {pair.metric} {means})"
-    if not tests.corrected.degrees_of_freedom:
+def paired_scores(
+    record: Record, question: Question, metric: MetricLike, swept: str | None = None
+) -> tuple[Scored, Scored]:
+    """The model's and the rival's, on the splits and seeds that both have."""
+    dataset, model, rival = question
+    size = Extent(*map(min, record.extent(dataset, model), record.extent(dataset, rival)))
+    return Scored.of(record, dataset, model, metric, size, swept), Scored.of(
+        record, dataset, rival, metric, size
+    )
+
+
+def signed_ranks_of(ours: Scored, theirs: Scored, alternative: str = "two-sided") -> SignedRanks:
+    """Where splits repeat test rows, the test rejects far too often, so only its effect size is kept."""
+    ranks = SignedRanks.of(ours.folds, theirs.folds, alternative)
+    holds = not (repeats_test_rows(ours.data) or ours.data.has_one_test_set)
+    return ranks if holds else SignedRanks(rank_biserial=ranks.rank_biserial)
+
+
+def unit_of(metric: Metric) -> str:
+    """What follows a lead in a sentence."""
+    return metric.label if metric.higher_is_better else f"saved in {metric.label}"
+
+
+def phrase_for(record: Record, condition: str) -> str:
+    match record.settings["conditions"].get(condition):
+        case {"arguments": {"learner": {"class": str(kind)}}} if (condition, kind) in _PHRASES:
+            return _PHRASES[condition, kind]
+    return _PHRASES.get(condition, condition)
+
+
+def describe_bounds(lead: Lead) -> str:
+    """Where the bounds on a lead come from, for a paper."""
+    if lead.row_degrees is not None:
         return (
-            f"{pair.name} differs from {pair.rival_name} by {tests.mean_difference:+.{pair.digits}f} "
-            f"{pair.unit} on {'every resample' if pair.bootstrap else 'every fold'}, "
-            "which leaves no spread to test it against"
+            "The bounds on a lead come from a paired bootstrap of the test rows (Efron and Tibshirani 1993), "
+            "with the variance between fits added."
         )
-    if rule.test == "wilcoxon" and not rejects(tests.wilcoxon.min_p_value, rule.alpha):
+    return (
+        "The bounds on a lead are those of the corrected resampled t-test (Nadeau and Bengio 2003) on each "
+        "split's mean over seeds, with the correction doubled for the part of the variance that lies between "
+        "splits."
+    )
+
+
+def _alone(record: Record, question: Question, rule: Rule, n_tables: int, swept: str | None) -> Verdict:
+    dataset, model, rival = question
+    metric = rule.metric_of(record)
+    ours, theirs = paired_scores(record, question, metric, swept)
+    found, chance = get_metric(ours.data.task, metric), chance_level(metric, ours.data)
+    lead, ranks = ours.lead_over(theirs), signed_ranks_of(ours, theirs)
+    # An error or a cost has a unit of its own, which must not change an answer.
+    scale = abs(chance) if chance and not found.higher_is_better else 1.0
+    verdict = Verdict(
+        question=question,
+        names=(phrase_for(record, model) if model == "hybrid" else model, phrase_for(record, rival)),
+        metric=found,
+        lead=lead,
+        ranks=ranks,
+        test="bootstrap" if record.datasets[dataset].has_one_test_set else rule.test,
+        margin=float(rule.margin or f"{DEFAULT_MARGIN * scale:.2g}"),
+        scale=scale,
+        alpha=rule.alpha / n_tables,
+        adjusted_p=ranks.wilcoxon_p if rule.test == "wilcoxon" else lead.p_value,
+        n_tables=n_tables,
+        n_failed=sum(fit_facts(record, dataset, name)["n_failed"] for name in (model, rival)),
+    )
+    learned = chance is None or any(
+        _is_above(side.lead_over(found.sign * chance), scale, rule.alpha) for side in (ours, theirs)
+    )
+    return replace(verdict, obstacle=_obstacle(verdict, ours, theirs, learned))
+
+
+def _is_above(lead: Lead, scale: float, alpha: float) -> bool:
+    return lead.mean - lead.reach(alpha) > 0 if lead.degrees_of_freedom else lead.mean > ROUND_OFF * scale
+
+
+def _obstacle(verdict: Verdict, ours: Scored, theirs: Scored, learned: bool) -> str | None:
+    metric, lead, digits = verdict.metric, verdict.lead, decimals(verdict.margin)
+    rows, part = ("test rows", "resample") if verdict.test == "bootstrap" else ("folds", "fold")
+    if verdict.n_failed:
+        fits = "1 fit" if verdict.n_failed == 1 else f"{verdict.n_failed} fits"
+        return f"{fits} failed, and the scores of the others alone could mislead"
+    if n_undefined := sum(map(math.isnan, ours.folds + theirs.folds)):
+        return f"{metric.label} is undefined on {n_undefined} of the folds"
+    if verdict.test == "bootstrap" and ours.scores.size < 2:
+        return "one test set needs two seeds or more, to show how much of a lead is luck"
+    if not learned:
+        means = " and ".join(f"{metric.sign * side.scores.mean():.{digits}f}" for side in (ours, theirs))
+        return f"neither model learned enough to beat chance on these {rows} (mean {metric.label} {means})"
+    if not lead.degrees_of_freedom:
         return (
-            f"with {tests.wilcoxon.n} untied folds the Wilcoxon test cannot go below "
-            f"p = {tests.wilcoxon.min_p_value:.3g}, so use more folds"
+            f"{verdict.names[0]} differs from {verdict.names[1]} by {lead.mean:+.{digits}f} "
+            f"{unit_of(metric)} on every {part}, which leaves no spread to test it against"
+        )
+    if verdict.test == "wilcoxon" and repeats_test_rows(ours.data):
+        return "the Wilcoxon test would treat repeated folds as new data, so use the default test"
+    if verdict.test == "wilcoxon" and not rejects(verdict.ranks.wilcoxon_min_p, verdict.alpha):
+        return (
+            f"with {verdict.ranks.n_pairs} untied folds the Wilcoxon test cannot go below "
+            f"p = {verdict.ranks.wilcoxon_min_p:.3g}, so use more folds"
         )
     return None
-
-
-def _beats_chance(side: int, pair: Pair, rule: Rule) -> bool:
-    if pair.chance is None:
-        return True
-    if pair.bootstrap is not None:
-        own = pair.bootstrap.scores[side].estimate
-        above = own._replace(mean=own.mean - pair.chance)
-        if not above.degrees_of_freedom:
-            return above.mean > ROUND_OFF
-        return rejects(t_test_of(above, alternative="greater").p_value, rule.alpha)
-    scores = pair.paired[side]
-    lead = paired_tests(
-        scores, np.full(len(scores), pair.chance), pair.test_train_ratio, alternative="greater"
-    )
-    if not lead.corrected.degrees_of_freedom:
-        return lead.mean_difference > ROUND_OFF
-    return rejects(lead.corrected.p_value, rule.alpha)

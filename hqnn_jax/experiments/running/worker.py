@@ -119,7 +119,9 @@ def _concluded(record: FitRecord, fit: FitSetup, condition: Condition, task: str
         return replace(_with_outputs(record, scaler.logits), class_offsets=list(scaler.offsets))
     every = np.concatenate([logits, record.test_logits, *record.swept_logits.values()])
     threshold = mapped_threshold(scaler, record.threshold, every[np.isfinite(every)])
-    return replace(_with_outputs(record, scaler.logits), threshold=threshold)
+    return replace(
+        _with_outputs(record, scaler.logits), threshold=threshold, uncalibrated_threshold=record.threshold
+    )
 
 
 def _with_outputs(record: FitRecord, change: Callable[[np.ndarray], np.ndarray]) -> FitRecord:

@@ -11,8 +11,7 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from hqnn_jax.data import Dataset, Folds, Split, as_dataset
 from hqnn_jax.data.given_splits import splitter_for
 from hqnn_jax.errors import InputError, check_choice, check_count
-from hqnn_jax.experiments.analysis.overview import Overview
-from hqnn_jax.experiments.analysis.result import Analysis
+from hqnn_jax.experiments.analysis.result import Analysis, Overview
 from hqnn_jax.experiments.spec.boosters import rebalances
 from hqnn_jax.experiments.spec.sweeps import Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning, check_lr_can_vary

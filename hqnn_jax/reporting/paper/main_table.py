@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hqnn_jax.experiments import Contrast, Result
-from hqnn_jax.records.summaries import fit_facts, mean, spread
-from hqnn_jax.reporting.escaping import for_latex
+from hqnn_jax.experiments.analysis.contrasts import decimals
+from hqnn_jax.experiments.analysis.summaries import fit_facts, mean, spread
+from hqnn_jax.reporting.formats import for_latex
 from hqnn_jax.reporting.selection import Selection, metric_label, select
 
 _ROWS_PER_PAGE, _MOST_COLUMNS = 40, 10
@@ -50,7 +51,7 @@ def _opening(parts: Sequence[Selection]) -> str:
 
 def _by_model(part: Selection) -> _Layout:
     record, contrasts = part.result.record, part.result.contrasts()
-    against = {contrast.rival: contrast for contrast in contrasts}
+    against = {each.rival: each for each in contrasts if each.model == contrasts[0].model}
     heading, caption = ["Model", "Parameters", for_latex(metric_label(part.metric))], ""
     if contrasts:
         heading += ["Lead", "Interval", "Verdict"]
@@ -98,7 +99,7 @@ def _scores(part: Selection) -> list[str]:
         value for value, n_failed in zip(means, failed, strict=True) if math.isfinite(value) and not n_failed
     ]
     best = max(ranked, key=lambda value: part.sign * value, default=math.nan)
-    digits = _digits(best)
+    digits = decimals(best)
     cells = []
     for value, scores, n_failed in zip(means, folds, failed, strict=True):
         text = _number(value, digits)
@@ -111,16 +112,11 @@ def _scores(part: Selection) -> list[str]:
 
 
 def _verdict(contrast: Contrast) -> list[str]:
-    digits = _digits(contrast.margin or 1)
+    digits = decimals(contrast.margin or 1)
     lead, low, high = (
         _number(value, digits, "+") for value in (contrast.mean_difference, *contrast.interval)
     )
     return [lead, "--" if low == "--" else f"{low} to {high}", for_latex(contrast.outcome or "")]
-
-
-def _digits(size: float) -> int:
-    """Three decimals, or more where a small error needs them to show two digits."""
-    return max(3, 1 - math.floor(math.log10(abs(size)))) if math.isfinite(size) and size else 3
 
 
 def _number(value: float, digits: int, sign: str = "") -> str:

@@ -5,13 +5,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from hqnn_jax.experiments import Record, Result
-from hqnn_jax.records.summaries import fit_facts
+from hqnn_jax.experiments.analysis.summaries import fit_facts
+from hqnn_jax.records.record import DatasetRecord
 from hqnn_jax.reporting.selection import metric_label
 
 Settings = Mapping[str, Any]
 
 _MOST_NAMED = 8
-_LOSSES = {"focal": "the focal loss (Lin et al. 2017)", "cross_entropy": "cross-entropy"}
+# The findings that say how rows were kept together.
+_GROUPING = {"COPIES", "GROUP_COLUMN", "BLOCKS"}
+_LOSSES = {
+    "focal": "the focal loss (Lin et al. 2017)",
+    "cross_entropy": "cross-entropy",
+    "auto": "cross-entropy",
+}
 _ENCODINGS = {
     "reuploading": "data re-uploading (Pérez-Salinas et al. 2020)",
     "iqp": "the IQP encoding (Havlíček et al. 2019)",
@@ -70,7 +77,7 @@ def _splits(record: Record) -> Iterator[str]:
         "split's score is its mean over seeds."
     )
     if n_grouped := sum(
-        data.test_groups is not None or _has_groups(data.source) for data in record.datasets.values()
+        data.test_groups is not None or _has_groups(data) for data in record.datasets.values()
     ):
         where = f"In {n_grouped} of the tables, groups" if len(record.datasets) > 1 else "Groups"
         yield f"{where} of related or equal rows stayed on one side of every split."
@@ -138,13 +145,17 @@ def _training(record: Record) -> Iterator[str]:
 
 def _recipe(record: Record, name: str) -> str:
     condition = _condition(record, name)
-    shared, by_dataset = _arguments(condition["recipe"]), _mapping(condition.get("recipe_by_dataset"))
-    recipes = [{**shared, **_mapping(by_dataset.get(dataset))} for dataset in record.datasets]
-    tried = [{**recipe, **trial} for recipe in recipes for trial in record.trials.get(name) or [{}]]
+    shared = _arguments(condition["recipe"])
+    # Records of format 1 hold the sizes by dataset, and later ones by fit.
+    by_dataset = _mapping(_arguments(condition.get("old_rules")).get("recipe_by_dataset"))
+    tried = [
+        {**shared, **_mapping(by_dataset.get(key.dataset)), **tuned, **record.fits[key].sizes}
+        for key, tuned in record.tuned_settings(key for key in record.fits if key.condition == name).items()
+    ]
 
     def span(setting: str) -> str:
-        values = [recipe[setting] for recipe in tried if recipe[setting] is not None]
-        return _span(values) if values and all(isinstance(value, int | float) for value in values) else ""
+        values = [each[setting] for each in tried if isinstance(each[setting], int | float)]
+        return _span(float(f"{v:.2g}") if setting == "weight_decay" else v for v in values) if values else ""
 
     loss, optimiser = shared["loss"], shared["optimizer"]
     loss = _LOSSES.get(loss, "squared error") if isinstance(loss, str) else "a custom loss"
@@ -152,7 +163,7 @@ def _recipe(record: Record, name: str) -> str:
         shared["loss"], str
     ):
         loss = "squared error"
-    details = [f"batches of {span('batch_size')} rows", f"at most {span('max_epochs')} epochs"]
+    details = [f"batches of up to {span('batch_size')} rows", f"at most {span('max_epochs')} epochs"]
     if optimiser is None:
         details.insert(0, f"a learning rate of {span('lr')}" if span("lr") else "a learning-rate schedule")
     details += [f"a weight decay of {span('weight_decay')}"] * any(each["weight_decay"] for each in tried)
@@ -226,8 +237,9 @@ def _items(described: Any) -> Sequence[Any]:
     return described["tuple"] if isinstance(described, Mapping) else described
 
 
-def _has_groups(source: Settings | None) -> bool:
-    return bool(source and (source.get("group") or source.get("keep_duplicates_together")))
+def _has_groups(data: DatasetRecord) -> bool:
+    source, found = data.source or {}, {finding.code for finding in data.findings}
+    return bool(found & _GROUPING or source.get("group") or source.get("keep_duplicates_together"))
 
 
 def _span(values: Iterable[float]) -> str:

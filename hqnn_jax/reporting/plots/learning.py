@@ -78,9 +78,9 @@ def _monitor(chosen: Selection, condition: str) -> str:
     """The label of what early stopping watched. A loss must not pass for a score."""
     recipe = chosen.result.record.settings["conditions"][condition]["arguments"]["recipe"]["arguments"]
     monitor, metric = recipe["monitor"], recipe.get("metric")
-    if monitor == "metric" and isinstance(metric, dict):
+    if monitor in ("metric", "auto") and isinstance(metric, dict):
         return "loss" if chosen.data.task == "regression" else metric_label(chosen.metric)
-    watched = Recipe(monitor=monitor, metric=metric if monitor == "metric" else None)
+    watched = Recipe(monitor=monitor, metric=metric if isinstance(metric, str) else None)
     return "loss" if (name := watched.for_task(chosen.data.task).watched) == "loss" else metric_label(name)
 
 

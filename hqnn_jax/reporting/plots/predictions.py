@@ -9,8 +9,8 @@ from sklearn.metrics import precision_recall_curve
 
 from hqnn_jax import evaluation as ev
 from hqnn_jax.experiments import FitRecord
+from hqnn_jax.experiments.analysis.summaries import mean
 from hqnn_jax.records.scores import predictions, probabilities
-from hqnn_jax.records.summaries import mean
 from hqnn_jax.reporting.plots import canvas as drawing
 from hqnn_jax.reporting.plots.canvas import FAINT, GREY, INK, add_legend, canvas, label, look, name_axes
 from hqnn_jax.reporting.selection import NothingToPlotError, Selection, Source, select

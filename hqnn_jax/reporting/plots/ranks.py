@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hqnn_jax import evaluation as ev
-from hqnn_jax.records.summaries import mean
+from hqnn_jax.experiments.analysis.summaries import mean
 from hqnn_jax.reporting.plots.canvas import GREY, INK, add_legend, canvas, look, name_axes, name_rows
 from hqnn_jax.reporting.selection import NothingToPlotError, Source, as_result, metric_label, select
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.records.summaries import fit_facts, mean, spread
+from hqnn_jax.experiments.analysis.summaries import fit_facts, mean, spread
 from hqnn_jax.reporting.plots import canvas as drawing
 from hqnn_jax.reporting.plots.canvas import FAINT, GREY, INK, add_legend, canvas, label, look, name_axes
 from hqnn_jax.reporting.selection import NothingToPlotError, Selection, Source, metric_label, select
@@ -62,7 +62,7 @@ def plot_fold_scores(
     scores = [folds[~np.isnan(folds)] for folds in map(chosen.folds, chosen.conditions)]
     if not any(map(len, scores)):
         raise NothingToPlotError(f"No fit has a {chosen.metric} score.")
-    figure, [axes] = canvas(f"{chosen.dataset}: scores of {len(chosen.data.splits)} folds")
+    figure, [axes] = canvas(f"{chosen.dataset}: scores of {max(map(len, scores))} folds")
     for row, folds in enumerate(scores):
         if not len(folds):
             continue

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hqnn_jax.errors import check_choice
-from hqnn_jax.records.summaries import mean, spread
+from hqnn_jax.experiments.analysis.summaries import mean, spread
 from hqnn_jax.reporting.plots.canvas import FAINT, MOST_CURVES, Look, add_legend, canvas, look, name_axes
 from hqnn_jax.reporting.selection import NothingToPlotError, Source, as_result, select
 

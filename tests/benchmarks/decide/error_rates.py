@@ -13,6 +13,10 @@ import functools
 from collections import Counter
 
 import numpy as np
+from hqnn_jax.experiments.designs.decide.answer import answer_for
+from hqnn_jax.experiments.designs.decide.lead import Lead
+from hqnn_jax.experiments.designs.decide.planning import Plan, Round, first_size
+from hqnn_jax.experiments.designs.decide.rounds import MOST_REPEATS
 from scipy import special, stats
 from sklearn.base import BaseEstimator, ClassifierMixin
 
@@ -21,10 +25,6 @@ from hqnn_jax.data import as_dataset, stratified_split
 from hqnn_jax.data.splits import shuffle_within
 from hqnn_jax.evaluation import corrected_resampled_ttest, matthews_corrcoef
 from hqnn_jax.experiments import FitKey
-from hqnn_jax.experiments.designs.decide.answer import answer_for
-from hqnn_jax.experiments.designs.decide.lead import Lead
-from hqnn_jax.experiments.designs.decide.planning import Plan, Round, first_size
-from hqnn_jax.experiments.designs.decide.rounds import MOST_REPEATS
 from hqnn_jax.experiments.running.setup import fit_seed, redraw_seed
 from hqnn_jax.training import Recipe, best_threshold
 

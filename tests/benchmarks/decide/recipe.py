@@ -7,10 +7,10 @@ import argparse
 from dataclasses import replace
 
 import numpy as np
+from hqnn_jax.experiments.designs.decide.recipe import LEARNING_RATE, sized_settings, with_recipe
 
 import hqnn_jax as hq
 from hqnn_jax.experiments import MatchedControl
-from hqnn_jax.experiments.designs.decide.recipe import LEARNING_RATE, sized_settings, with_recipe
 from hqnn_jax.models import SerialHybrid
 from tests.benchmarks.decide.tables import FOR_CHECKING, load
 

@@ -19,10 +19,9 @@ from hqnn_jax.circuits import Backend
 from hqnn_jax.cli import main
 from hqnn_jax.data import ForwardFolds, as_dataset
 from hqnn_jax.experiments import load_experiment, register_baseline
-from hqnn_jax.experiments.designs import benchmark
-from hqnn_jax.experiments.designs.baselines import registry
-from hqnn_jax.experiments.designs.fraud import builder as fraud
-from hqnn_jax.experiments.designs.reducers import builder as reducers
+from hqnn_jax.experiments.designs import baseline_models as registry
+from hqnn_jax.experiments.designs import comparison as benchmark
+from hqnn_jax.experiments.designs import fraud, reducers
 from hqnn_jax.training import SPSA, Recipe, train
 from tests.experiments.toys import HYBRID, NETWORK, experiment, table, without_fits
 

@@ -9,7 +9,7 @@ from hqnn_jax import Condition, Folds, InputError, run
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.cli import main
 from hqnn_jax.experiments import MatchedControl
-from hqnn_jax.experiments.designs import benchmark
+from hqnn_jax.experiments.designs import comparison as benchmark
 from hqnn_jax.experiments.running.batching import Batcher
 from hqnn_jax.experiments.running.padding import PoolShape, as_trained, shared_shape
 from hqnn_jax.experiments.running.schedule import Capacity
