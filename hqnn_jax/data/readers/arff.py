@@ -184,7 +184,7 @@ def read_arff(
     if not columns[0].parts:
         raise InputError(f"{file} has column names but no rows of data.")
     named = dict(zip(names, columns, strict=True))
-    target, left_out = header.outputs[-1] if header.outputs else None, _not_inputs(header, names)
+    target, left_out = header.outputs[-1] if header.outputs else None, _not_inputs(header, names, file)
     notes = [
         Finding(
             "NOT_AN_INPUT",
@@ -353,8 +353,12 @@ def _omitted(attribute: Attribute) -> str:
     return "0" if attribute.kind == "numeric" else _GAP
 
 
-def _not_inputs(header: Header, names: list[str]) -> list[str]:
+def _not_inputs(header: Header, names: list[str], file: str) -> list[str]:
     """The columns that KEEL's header rules out as features."""
     inputs, outputs = ({folded(name) for name in role} for role in (header.inputs, header.outputs))
+    if unknown := sorted((inputs | outputs).difference(map(folded, names))):
+        raise InputError(
+            f"{file} lists {listed(unknown)} under @inputs or @outputs, but has no such attribute."
+        )
     ruled_out = outputs | (set(map(folded, names)) - inputs if inputs and outputs else set())
     return [name for name in names if folded(name) in ruled_out]

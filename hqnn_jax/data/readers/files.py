@@ -188,7 +188,8 @@ def _text(path: Path, file: str, encoding: str | None) -> Iterator[tuple[io.Text
         parts, _ = webencodings.iter_decode(
             _chunks(stream), webencodings.Encoding(codec.name, codec), "strict"
         )
-        text.buffer.writelines(part.encode() for part in parts)
+        line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+        text.buffer.writelines(line_ends.decode(part).encode() for part in parts)
         text.seek(0)
         n_filled, most_rows, longest = 0, LIMITS["rows"] + 1, LIMITS["characters in a line"]
         for number, line in enumerate(iter(lambda: text.readline(longest + 1), "")):

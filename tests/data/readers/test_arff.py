@@ -128,6 +128,11 @@ def test_a_second_output_of_keel_is_no_feature(arff):
     assert list(load_dataset(path).X) == list(load_dataset(path, target="b").X) == ["a"]
 
 
+def test_a_misspelled_input_of_keel_is_not_left_out(arff):
+    with pytest.raises(InputError, match="'aa' under @inputs"):
+        read_table(arff(AB, ["1,x"], more=["@inputs aa", "@outputs b"]))
+
+
 @pytest.mark.parametrize(
     ("java", "python"),
     [

@@ -162,7 +162,8 @@ def test_libsvm_with_a_test_file_that_ends_at_an_earlier_index(tmp_path, zero_ba
     np.testing.assert_array_equal(dataset.y, y == 1)
 
 
-def test_a_broken_libsvm_file_is_named(saved):
+def test_a_libsvm_file_may_have_any_line_ends_and_is_named_if_broken(saved):
+    assert read_table(saved("1 1:2\r0 2:1\r")).to_numpy().tolist() == [[1, 2, 0], [0, 0, 1]]
     with pytest.raises(InputError, match="LIBSVM"):
         load_dataset(saved("1 1:2\n" * 9 + "0 2:1 1:3\n"))
 
