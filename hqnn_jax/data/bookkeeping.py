@@ -161,7 +161,7 @@ def _unites_similar_rows(name: str, X: pd.DataFrame) -> bool:
     if same.sum() < _MANY_VALUES:
         return False
     alike = []
-    for _, other in X.select_dtypes("number").drop(columns=name, errors="ignore").iloc[:, :30].items():
+    for _, other in X.iloc[:, :30].select_dtypes("number").drop(columns=name, errors="ignore").items():
         steps = np.nan_to_num(np.abs(np.diff(other.to_numpy()[order])))
         if steps.any():
             alike.append(steps[same].mean() < 0.5 * steps[~same].mean())

@@ -199,7 +199,9 @@ def with_copies(dataset: Dataset, together: bool | None, *, has_options: bool = 
 
 def check_groups(dataset: Dataset) -> None:
     """Groups of one row each were meant to keep something together, and do not."""
-    if dataset.groups is not None and FEWEST_ROWS <= dataset.n_samples == len(pd.unique(dataset.groups)):
+    if dataset.groups is None or dataset.test_fold is not None:
+        return
+    if FEWEST_ROWS <= dataset.n_samples == len(pd.unique(dataset.groups)):
         raise InputError(
             f"Each row of {dataset.name!r} has a group of its own, so the groups keep nothing together; give "
             "what the rows of one case share, such as the patient's number, or leave out --group."

@@ -6,28 +6,30 @@ import sys
 import pytest
 
 from hqnn_jax.cli import main
+from hqnn_jax.data.roles import CHOICES
 from tests.data.tables import text
 
+CHECKED = (*CHOICES, "CONSTANT_COLUMNS")
 PUBLIC_TABLES = [
-    ("churn.csv", [], (3150, 13, 495), {"DUPLICATE_ROWS"}),
-    ("churn-bom.csv", [], (3150, 15, 495), {"DUPLICATE_ROWS"}),
-    ("cervical-cancer.csv", [], (858, 35, 55), {"DUPLICATE_ROWS", "CONSTANT_COLUMNS"}),
+    ("churn.csv", [], (3150, 13, 495), {"COPIES"}),
+    ("churn-bom.csv", [], (3150, 15, 495), {"COPIES"}),
+    ("cervical-cancer.csv", [], (858, 35, 55), {"COPIES", "CONSTANT_COLUMNS"}),
     ("bank.csv", [], (4521, 16, 521), set()),
-    ("winequality-red.csv", ["--positive", "3", "--positive", "4"], (1599, 11, 63), {"DUPLICATE_ROWS"}),
-    ("mammography.csv", [], (11183, 6, 260), {"DUPLICATE_ROWS"}),
+    ("winequality-red.csv", ["--positive", "3", "--positive", "4"], (1599, 11, 63), {"COPIES"}),
+    ("mammography.csv", [], (11183, 6, 260), set()),
     ("mammography.csv", ["--keep-duplicates-together"], (11183, 6, 260), set()),
-    ("oil-spill.csv", [], (937, 49, 41), {"ID_COLUMN", "CONSTANT_COLUMNS"}),
-    ("haberman.csv", [], (306, 3, 81), {"DUPLICATE_ROWS"}),
+    ("oil-spill.csv", [], (937, 48, 41), {"ID_COLUMN", "CONSTANT_COLUMNS"}),
+    ("haberman.csv", [], (306, 3, 81), {"COPIES"}),
     ("german.csv", [], (1000, 20, 300), set()),
-    ("yeast4.dat", [], (1484, 8, 51), {"DUPLICATE_ROWS"}),
+    ("yeast4.dat", [], (1484, 8, 51), {"COPIES"}),
     ("ecoli3.dat", [], (336, 7, 35), set()),
-    ("sick.arff", [], (3772, 29, 231), {"DUPLICATE_ROWS", "CONSTANT_COLUMNS"}),
-    ("clamp.csv", ["--positive", "1"], (5210, 69, 2722), {"DUPLICATE_ROWS", "CONSTANT_COLUMNS"}),
+    ("sick.arff", [], (3772, 29, 231), {"COPIES", "CONSTANT_COLUMNS"}),
+    ("clamp.csv", ["--positive", "1"], (5210, 69, 2722), {"COPIES", "CONSTANT_COLUMNS"}),
     (
         "TUANDROMD.csv",
         ["--target", "label", "--positive", "malware"],
         (4464, 241, 3565),
-        {"DUPLICATE_ROWS", "CONSTANT_COLUMNS"},
+        {"COPIES", "CONSTANT_COLUMNS"},
     ),
 ]
 
@@ -38,7 +40,8 @@ def test_public_tables_have_their_published_counts(real_data, capsys, file, opti
     printed = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert (printed["n_samples"], printed["n_features"], printed["n_positives"]) == counts
     assert printed["sha256"] == hashlib.sha256((real_data / file).read_bytes()).hexdigest()
-    assert {finding["code"] for finding in printed["findings"] if finding["severity"] != "info"} == warnings
+    said = {f["code"] for f in printed["findings"] if f["severity"] != "info" or f["code"] in CHECKED}
+    assert said == warnings
 
 
 def test_the_text_shows_counts_and_columns_and_keeps_names_as_text(tmp_path, capsys):

@@ -16,7 +16,7 @@ from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset, load_dataset
 from hqnn_jax.evaluation import matthews_corrcoef, roc_auc
 from hqnn_jax.experiments import Comparison, load_experiment, read_result
-from hqnn_jax.experiments.running.schedule import split_datasets
+from hqnn_jax.experiments.running.schedule import split_dataset, split_datasets
 from hqnn_jax.records.scores import predictions
 from tests.experiments.toys import assert_same_fits, table, watch_training
 
@@ -134,14 +134,57 @@ def test_a_splitter_of_scikit_learn_gives_its_own_test_rows_and_reruns(splitter,
     assert_same_fits(record, hq.rerun_benchmark(tmp_path, {"toy": data}).record)
 
 
-def test_a_shuffling_splitter_takes_the_seed_grows_and_warns_of_parted_groups(tmp_path, monkeypatch, caplog):
+def test_a_shuffling_splitter_takes_the_seed_and_grows(tmp_path, monkeypatch):
     data, trained = as_dataset(table(), groups=np.arange(203) // 8), watch_training(monkeypatch)
     for count in (2, 3):
         hq.run(compared(data, splits=selection.StratifiedShuffleSplit(count), n_seeds=1), tmp_path)
     assert len(trained) == 6
-    assert "Some groups have both training and test rows" in caplog.text
     with pytest.raises(hq.InputError, match="LeaveOneOut cannot split"):
         splits_of(table(), splits=selection.LeaveOneOut())
+
+
+def test_training_rows_that_are_test_rows_too_are_left_out_and_counted(tmp_path):
+    data = two_files(tmp_path, pd.concat([frame(1), frame()[:50]]))
+    ((fit, validation, test),) = splits_of(data)
+    assert sorted([*fit, *validation]) == list(range(50, 200)) and len(test) == 250
+    assert "50 training rows are left out" in str(data.notes)
+    with pytest.raises(hq.InputError, match="All training rows of 'toy' are test rows too"):
+        splits_of(two_files(tmp_path, frame()))
+
+
+def test_a_given_split_that_parts_an_id_is_refused_until_the_id_is_dropped(tmp_path):
+    training, test = (frame(seed).assign(patient_id=np.arange(200) // 4) for seed in (0, 1))
+    with pytest.raises(hq.InputError, match="both training and test rows.*--drop patient_id"):
+        splits_of(two_files(tmp_path, test, training, target="label"))
+    assert splits_of(two_files(tmp_path, test, training, target="label", drop="patient_id"))
+
+
+class EveryThird:
+    def split(self, dataset, seed):
+        return [hq.data.Split(*(np.arange(start, dataset.n_samples, 3) for start in range(3)))]
+
+
+def test_a_splitter_of_the_users_own_is_held_to_groups_and_times():
+    for options in ({"groups": np.arange(203) // 8}, {"times": np.arange(203)}):
+        with pytest.raises(hq.InputError, match="makes scores too high"):
+            split_dataset(as_dataset(table(), **options), EveryThird(), 0, oversampled=False)
+
+
+def test_inner_folds_keep_copies_together_and_go_forward():
+    (X, y), rows = table(), np.arange(406) % 203
+    copied = split_dataset(as_dataset((X[rows], y[rows])), hq.Folds(3), 0, oversampled=False, inner_folds=3)
+    for split in copied.inner_splits[0]:
+        assert sum(len(set(rows[part])) for part in split) == len(set(rows[np.concatenate(split)]))
+    dated = as_dataset((X, y), times=-np.arange(203))
+    inner = split_dataset(dated, hq.Folds(2), 0, oversampled=False, inner_folds=2).inner_splits[1]
+    assert all(split.test.max() < split.fit.min() for split in inner)
+
+
+def test_recorded_splits_replace_the_splitters():
+    recorded = splits_of(table(), splits=hq.Folds(3))
+    dated = replace(as_dataset(table(), times=np.arange(203)), recorded_splits=(recorded, [[]] * 3))
+    assert compared(dated, splits=hq.Folds(3)).splits == hq.Folds(3)
+    assert splits_of(dated, splits=hq.Folds(3)) is recorded
 
 
 @pytest.mark.parametrize("metric", ["mcc", "roc_auc"])

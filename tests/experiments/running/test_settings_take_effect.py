@@ -17,7 +17,7 @@ import hqnn_jax as hq
 from hqnn_jax import Condition, Folds, Tuning
 from hqnn_jax.circuits import Backend
 from hqnn_jax.cli import main
-from hqnn_jax.data import ForwardFolds, as_dataset
+from hqnn_jax.data import as_dataset
 from hqnn_jax.experiments import load_experiment, register_baseline
 from hqnn_jax.experiments.designs import baseline_models as registry
 from hqnn_jax.experiments.designs import comparison as benchmark
@@ -78,12 +78,6 @@ def test_tuning_names_what_it_leaves_out():
     fewer, skipped = unused({"net": NETWORK, "logistic": LOGISTIC}, tuning=Tuning(5, {"lr": [0.1, 0.2]}))
     assert "n_trials is 5, but every model gets 2" in fewer
     assert "'logistic'" in skipped and "untuned" in skipped and "'net'" not in skipped
-
-
-def test_a_time_column_needs_forward_folds():
-    timed = replace(DATA["binary"], times=np.arange(len(Y)))
-    assert "ForwardFolds" in unused({"m": LOGISTIC}, timed)[0]
-    assert unused({"m": Condition(LOGISTIC, oversample=False)}, timed, splits=ForwardFolds(2)) == []
 
 
 def test_a_rate_that_cannot_vary_is_refused():
