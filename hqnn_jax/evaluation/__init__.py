@@ -9,7 +9,7 @@ from hqnn_jax.evaluation.calibration import (
     reliability_curve,
     top_label_ece,
 )
-from hqnn_jax.evaluation.labels import confusion_matrix
+from hqnn_jax.evaluation.classifiers import classification, risk_coverage, selective
 from hqnn_jax.evaluation.lead import Lead, estimate_lead
 from hqnn_jax.evaluation.metrics import (
     METRICS,
@@ -23,6 +23,7 @@ from hqnn_jax.evaluation.metrics import (
 )
 from hqnn_jax.evaluation.multiclass import (
     MULTICLASS_METRICS,
+    confusion_matrix,
     macro_f1_score,
     multiclass_balanced_accuracy,
     multiclass_matthews_corrcoef,
@@ -33,6 +34,7 @@ from hqnn_jax.evaluation.scalers import (
     PlattScaler,
     TemperatureScaler,
 )
+from hqnn_jax.evaluation.scores import Scores
 from hqnn_jax.evaluation.significance.corrected_t import (
     CorrectedTTestResult,
     EquivalenceResult,
@@ -56,13 +58,7 @@ from hqnn_jax.evaluation.significance.wilcoxon import (
     rank_biserial_correlation,
     wilcoxon_signed_rank,
 )
-from hqnn_jax.evaluation.tasks.by_name import scores_for
-from hqnn_jax.evaluation.tasks.classification import classification
-from hqnn_jax.evaluation.tasks.clustering import clustering
-from hqnn_jax.evaluation.tasks.generative import generative
-from hqnn_jax.evaluation.tasks.regression import regression
-from hqnn_jax.evaluation.tasks.scores import Scores
-from hqnn_jax.evaluation.tasks.selective import risk_coverage, selective
+from hqnn_jax.evaluation.tasks import clustering, generative, regression, scores_for
 from hqnn_jax.evaluation.thresholds import ThresholdSearchResult, find_optimal_threshold
 
 __all__ = [

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation.checks import as_binary, as_number, as_probabilities, check_same_length
-from hqnn_jax.evaluation.decisions import ErrorCost, RecallAt
-from hqnn_jax.evaluation.metrics import CountFormula, Metric, count_formula
+from hqnn_jax.evaluation.metrics import CountFormula, ErrorCost, Metric, RecallAt, count_formula
 from hqnn_jax.evaluation.significance.ties import ROUND_OFF
 
 _RANKING_METRICS = ("pr_auc", "average_precision", "average_precision_score", "roc_auc", "roc_auc_score")

@@ -7,8 +7,7 @@ from scipy.special import expit, logit
 
 from hqnn_jax import evaluation as ev
 from hqnn_jax.errors import InputError
-from hqnn_jax.evaluation.decisions import ErrorCost, RecallAt
-from hqnn_jax.evaluation.metrics import CountFormula, count_formula
+from hqnn_jax.evaluation.metrics import CountFormula, ErrorCost, RecallAt, count_formula
 from hqnn_jax.evaluation.scalers import smoothed_labels
 from hqnn_jax.evaluation.thresholds import are_best, search_few_thresholds, threshold_for_costs
 from hqnn_jax.records.metric import MetricLike

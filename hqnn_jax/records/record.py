@@ -10,7 +10,7 @@ import numpy as np
 
 from hqnn_jax.data import Dataset, Split
 from hqnn_jax.errors import check_choice
-from hqnn_jax.evaluation.decisions import RecallAt
+from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.findings import Report
 from hqnn_jax.records.choosing import choose_threshold
 from hqnn_jax.records.metric import MetricLike

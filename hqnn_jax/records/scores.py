@@ -9,7 +9,7 @@ from scipy.special import expit, log_softmax, softmax
 
 from hqnn_jax import evaluation as ev
 from hqnn_jax.errors import InputError, unknown_name
-from hqnn_jax.evaluation.decisions import ErrorCost, RecallAt, false_alarm_rate
+from hqnn_jax.evaluation.metrics import ErrorCost, RecallAt, false_alarm_rate
 from hqnn_jax.records.metric import Metric, MetricLike
 
 _LABELS = {"pr_auc": "PR-AUC", "roc_auc": "ROC AUC", "brier": "Brier score"} | {

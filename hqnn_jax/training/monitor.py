@@ -10,8 +10,7 @@ import numpy as np
 from jax import lax
 from scipy import special
 
-from hqnn_jax.evaluation.decisions import ErrorCost, RecallAt
-from hqnn_jax.evaluation.metrics import CountFormula
+from hqnn_jax.evaluation.metrics import CountFormula, ErrorCost, RecallAt
 from hqnn_jax.evaluation.significance.ties import ROUND_OFF
 from hqnn_jax.records.choosing import choose_threshold, smooth_threshold
 from hqnn_jax.records.metric import MetricLike

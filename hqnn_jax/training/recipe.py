@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from hqnn_jax.errors import InputError, check_choice, check_count
-from hqnn_jax.evaluation.decisions import RecallAt
+from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.records.choosing import merit_of_counts
 from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.scores import METRICS, get_metric

@@ -11,7 +11,7 @@ from scipy.spatial import distance
 from sklearn import metrics
 
 from hqnn_jax import evaluation as ev
-from hqnn_jax.evaluation.tasks.scores import LOWER_IS_BETTER
+from hqnn_jax.evaluation.scores import LOWER_IS_BETTER
 from tests.evaluation import samples
 
 
@@ -196,7 +196,7 @@ def test_clustering_notes():
 
 
 def test_a_sampled_silhouette_is_close_says_so_and_keeps_a_tiny_cluster(monkeypatch):
-    monkeypatch.setattr("hqnn_jax.evaluation.tasks.clustering._MAX_SILHOUETTE_ROWS", 100)
+    monkeypatch.setattr("hqnn_jax.evaluation.tasks._MAX_SILHOUETTE_ROWS", 100)
     x, found = np.append(np.linspace(0, 1, 999), 5)[:, None], np.arange(1000) // 999
     scores = ev.clustering(x, found)
     assert scores.score == approx(metrics.silhouette_score(x, found), abs=0.02)

@@ -9,7 +9,7 @@ import numpy as np
 
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.evaluation.checks import check_between
-from hqnn_jax.evaluation.printout import Printout
+from hqnn_jax.evaluation.scores import Printout
 from hqnn_jax.evaluation.significance.corrections import CORRECTIONS, adjusted, rejects
 from hqnn_jax.evaluation.significance.friedman import (
     FriedmanResult,

@@ -9,7 +9,7 @@ import numpy as np
 from hqnn_jax import evaluation as ev
 from hqnn_jax.data import HoldoutFolds
 from hqnn_jax.errors import InputError, check_choice, check_count
-from hqnn_jax.evaluation.decisions import RecallAt
+from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.evaluation.significance.corrections import adjusted
 from hqnn_jax.experiments.analysis.comparison_result import ComparisonResult, Trial
 from hqnn_jax.experiments.analysis.pooling import pool, ranks_over_tables

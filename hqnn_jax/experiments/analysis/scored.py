@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 
 from hqnn_jax import evaluation as ev
-from hqnn_jax.evaluation.decisions import RecallAt
 from hqnn_jax.evaluation.lead import Lead, estimate_lead, lead_on_one_test_set
-from hqnn_jax.evaluation.metrics import count_formula
+from hqnn_jax.evaluation.metrics import RecallAt, count_formula
 from hqnn_jax.experiments.analysis.summaries import mean
 from hqnn_jax.records.choosing import guesses
 from hqnn_jax.records.metric import MetricLike
