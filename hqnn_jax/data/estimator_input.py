@@ -56,7 +56,8 @@ def estimator_dataset(X: Any, y: np.ndarray, task: str, *, as_is: bool = False) 
     Each distinct label is a class, as scikit-learn expects. `X` itself keeps the columns that are set aside,
     so give those to `TableEncoder(drop=...)`.
     """
-    table, classes = table_of(X), ()
+    table = table_of(X)
+    classes: tuple[Any, ...] = ()
     typed, notes = table.typed(list(table.cells.columns), Notation(has_options=False), categorical=[])
     notes += pooled_columns(typed)
     if task != "regression":

@@ -154,7 +154,7 @@ def test_training_rows_that_are_test_rows_too_are_left_out_and_counted(tmp_path)
 
 def test_a_given_split_that_parts_an_id_is_refused_until_the_id_is_dropped(tmp_path):
     training, test = (frame(seed).assign(patient_id=np.arange(200) // 4) for seed in (0, 1))
-    with pytest.raises(hq.InputError, match="both training and test rows.*--drop patient_id"):
+    with pytest.raises(hq.InputError, match=r"both training and test rows.*--drop patient_id"):
         splits_of(two_files(tmp_path, test, training, target="label"))
     assert splits_of(two_files(tmp_path, test, training, target="label", drop="patient_id"))
 
