@@ -16,6 +16,7 @@ _HOMES = {
     "decide": "experiments",
     "load_dataset": "data",
     "load_record": "records.loading",
+    "prepare_folds": "experiments",
     "progress": "watching",
     "rerun_benchmark": "experiments",
     "run": "experiments",

@@ -1,6 +1,7 @@
 """Hybrid models and quantum kernels as scikit-learn estimators."""
 
 import dataclasses
+import logging
 import math
 import os
 import warnings
@@ -9,7 +10,6 @@ from numbers import Real
 from typing import Any, Self
 
 import flax.linen as nn
-import jax
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -19,16 +19,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from hqnn_jax.circuits import Circuit
-from hqnn_jax.data import Dataset, TableEncoder
 from hqnn_jax.data.estimator_input import checked_data, checked_rows, estimator_dataset, taking_any_table
-from hqnn_jax.data.splits import hold_out_rows, strata_of
-from hqnn_jax.errors import InputError, unknown_name
-from hqnn_jax.evaluation import PlattScaler
+from hqnn_jax.data.roles import CHOICES
+from hqnn_jax.errors import InputError, printable, unknown_name
+from hqnn_jax.evaluation import BaseRateScaler, PlattScaler
 from hqnn_jax.kernels.classifier import KernelClassifier
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
-from hqnn_jax.models import VQC, SerialHybrid
-from hqnn_jax.training import Recipe, TrainedModel, load_model, train_model
+from hqnn_jax.models import SerialHybrid
+from hqnn_jax.training import Recipe, TrainedModel, load_model
 from hqnn_jax.training.model import class_codes
+from hqnn_jax.training.train import checked_weights, train_on_dataset
 
 __all__ = [
     "HybridClassifierEstimator",
@@ -36,6 +36,8 @@ __all__ = [
     "QuantumKernelClassifier",
     "load_estimator",
 ]
+
+_log = logging.getLogger("hqnn_jax")
 
 _CIRCUIT_SETTINGS = ("n_qubits", "n_layers", "encoding", "entangler", "readout")
 _RECIPE_SETTINGS = ("lr", "batch_size", "max_epochs", "patience", "weight_decay")
@@ -58,6 +60,7 @@ class _HybridEstimator(BaseEstimator):
     patience: int | str | None = Recipe.patience
     weight_decay: float | str = Recipe.weight_decay
     validation_fraction: float = 0.2
+    as_is: bool = False
     random_state: Any = 0
 
     def __sklearn_tags__(self) -> Tags:
@@ -77,55 +80,52 @@ class _HybridEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(list(trained.choices.features), dtype=object)
         return self
 
-    def _checked_data(self, X: Any, y: Any, dtype: Any) -> tuple[Any, np.ndarray]:
+    def _checked_data(self, X: Any, y: Any, sample_weight: Any, dtype: Any) -> tuple[Any, np.ndarray, Any]:
+        """The rows that have a weight, with their targets and weights."""
         if not isinstance(self.validation_fraction, Real) or not 0 < float(self.validation_fraction) < 1:
             raise InputError(f"validation_fraction must lie in (0, 1), not {self.validation_fraction!r}.")
         vars(self).pop("_was_loaded", None)
         X, y = checked_data(self, X, y, dtype)
+        weights = None if sample_weight is None else checked_weights(sample_weight, len(y))
+        if weights is not None and not weights.all():
+            X, y, weights = (_safe_indexing(each, np.flatnonzero(weights)) for each in (X, y, weights))
         if len(y) < 2:
             raise InputError("There is 1 sample; training needs more, since some are held out to validate.")
-        return X, y
+        return X, y, weights
 
-    def _inspect(self, X: Any, y: np.ndarray, task: str) -> Dataset:
-        dataset = estimator_dataset(X, y, task)
-        self.findings_ = dataset.notes
-        for finding in self.findings_:
-            if finding.severity == "warning":
-                warnings.warn(f"{finding.message} {finding.remedy}", UserWarning, stacklevel=3)
-        return dataset
-
-    def _network(self, n_outputs: int) -> nn.Module:
+    def _network(self) -> nn.Module:
         if self.model is None:
-            circuit = Circuit(**{name: getattr(self, name) for name in _CIRCUIT_SETTINGS})
-            return SerialHybrid(circuit, n_outputs=n_outputs)
+            return SerialHybrid(Circuit(**{name: getattr(self, name) for name in _CIRCUIT_SETTINGS}))
         if not isinstance(self.model, nn.Module):
             raise InputError(f"model must be a Linen module, such as SerialHybrid(), not {self.model!r}.")
         defaults = _HybridEstimator()
         if unused := [name for name in _CIRCUIT_SETTINGS if getattr(self, name) != getattr(defaults, name)]:
-            message = f"With model= given, these settings have no effect: {', '.join(unused)}."
-            warnings.warn(f"{message} Set them in the model's Circuit.", UserWarning, stacklevel=4)
-        return self.model.clone(n_outputs=n_outputs) if hasattr(self.model, "n_outputs") else self.model
+            raise InputError(
+                f"With model= given, these settings have no effect: {', '.join(unused)}. "
+                "Set them in the model's Circuit."
+            )
+        return self.model
 
     def _train(
-        self, X: Any, dataset: Dataset, calibration: str | None = None, **settings: Any
+        self, X: Any, y: np.ndarray, weights: Any, task: str, calibration: str | None = None, **settings: Any
     ) -> TrainedModel:
-        y, n_classes = dataset.y, len(dataset.classes)
-        model = self._network(n_classes if n_classes > 2 else 1)
-        recipe = Recipe(**{name: getattr(self, name) for name in _RECIPE_SETTINGS}, **settings)
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        parts = _training_parts(dataset, self.validation_fraction, seed)
-        fit_data, validation_data = ((_safe_indexing(X, rows), y[rows]) for rows in parts)
-        # A VQC's features are angles already, which scaling would spoil.
-        encoder = TableEncoder(scale=not isinstance(model, VQC), drop=list(dataset.set_aside))
-        trained = train_model(
-            *(model, recipe, jax.random.key(seed), fit_data, validation_data),
-            preprocess=encoder,
+        model, recipe = self._network(), {name: getattr(self, name) for name in _RECIPE_SETTINGS} | settings
+        dataset = estimator_dataset(X, y, task, as_is=self.as_is)
+        self.findings_ = dataset.notes
+        for finding in self.findings_:
+            if finding.severity == "warning":
+                warnings.warn(f"{finding.message} {finding.remedy}", UserWarning, stacklevel=3)
+            elif finding.code in CHOICES:
+                _log.info("%s", printable(f"{finding.message} {finding.remedy}".rstrip()))
+        trained = train_on_dataset(
+            *(model, recipe, dataset),
+            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
             calibration=calibration,
-            scale_target=True,
+            validation_share=self.validation_fraction,
+            X=X,
+            weights=weights,
         )
         trained.check_usable()
-        if len(trained.classes) != n_classes:
-            raise InputError(f"The model has {len(trained.classes)} classes, but y has {n_classes}.")
         self.history_ = trained.history
         return trained
 
@@ -140,6 +140,7 @@ class HybridRegressorEstimator(RegressorMixin, _HybridEstimator):
         n_qubits, n_layers, encoding, entangler, readout: As in `Circuit`.
         lr, batch_size, max_epochs, patience, weight_decay: As in `Recipe`.
         validation_fraction: The share of rows held out to stop training.
+        as_is: Keep every column as a feature, and split row by row, whatever looks like an ID or a copy.
         random_state: Seeds the split, the initial parameters and the order of batches.
 
     Attributes:
@@ -148,10 +149,9 @@ class HybridRegressorEstimator(RegressorMixin, _HybridEstimator):
         findings_: The notes and warnings that the data would get as a file. `fit` shows the warnings.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Train from scratch."""
-        X, y = self._checked_data(X, y, np.float64)
-        self.trained_model_ = self._train(X, self._inspect(X, y, "regression"), loss="squared_error")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train from scratch. A row of weight 2 counts as two rows."""
+        self.trained_model_ = self._train(*self._checked_data(X, y, sample_weight, np.float64), "regression")
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -171,6 +171,7 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
         threshold: For two classes: "optimal" maximises the validation MCC (or the `monitor`, unless that
             is the loss). A number applies to the calibrated probability of `classes_[1]`.
         calibration: None, "temperature" or "platt" (two classes only), fitted on the validation rows.
+            After class weights or the focal loss, the probabilities are always calibrated.
 
     Attributes:
         classes_: The labels, sorted.
@@ -184,9 +185,9 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
     threshold: str | float = "optimal"
     calibration: str | None = None
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Train from scratch."""
-        X, y = self._checked_data(X, y, None)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train from scratch. A row of weight 2 counts as two rows."""
+        X, y, sample_weight = self._checked_data(X, y, sample_weight, None)
         check_classification_targets(y)
         classes = np.unique(y)
         labels = classes.tolist()
@@ -196,12 +197,12 @@ class HybridClassifierEstimator(ClassifierMixin, _HybridEstimator):
             raise InputError("loss='squared_error' is for regression; use HybridRegressorEstimator.")
         self._check_threshold(len(labels))
         weights = self._weights(labels)
-        dataset = self._inspect(X, y, "binary" if len(labels) == 2 else "multiclass")
+        task = "binary" if len(labels) == 2 else "multiclass"
         settings = {"loss": self.loss, "monitor": self.monitor, "class_weight": weights}
-        trained = self._train(X, dataset, self.calibration, **settings)
+        trained = self._train(X, y, sample_weight, task, self.calibration, **settings)
         self.threshold_ = self._threshold(trained, weights)
         self.classes_, self.calibrator_ = classes, trained.calibrator
-        self.trained_model_ = dataclasses.replace(trained, classes=tuple(labels), threshold=self.threshold_)
+        self.trained_model_ = dataclasses.replace(trained, threshold=self.threshold_)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -279,21 +280,12 @@ def load_estimator(
     if recipe is not None:
         settings |= {
             "loss": recipe.loss,
-            "monitor": "mcc" if recipe.monitor == "metric" else str(recipe.monitor),
+            "monitor": "auto" if recipe.monitor == "metric" else recipe.monitor,
         }
         if isinstance(weights := recipe.class_weight, str | None):
             settings["class_weight"] = weights
         else:
             settings["class_weight"] = dict(zip(trained.classes, weights, strict=False))
-    if trained.calibrator is not None:
+    if not isinstance(trained.calibrator, BaseRateScaler | None):
         settings["calibration"] = "platt" if isinstance(trained.calibrator, PlattScaler) else "temperature"
     return HybridClassifierEstimator(trained.model, **settings)._adopt(trained)
-
-
-def _training_parts(dataset: Dataset, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Fit and validation rows. With under two classes to spare a row, all the rows serve as both."""
-    strata = strata_of(dataset)
-    counts = np.bincount(strata)
-    if (counts > 1).sum() < min(2, len(counts)):
-        return np.arange(len(strata)), np.arange(len(strata))
-    return hold_out_rows(dataset, fraction, seed)

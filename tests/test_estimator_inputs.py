@@ -91,7 +91,7 @@ def test_scorers_read_a_saved_model_whose_positive_class_sorts_first(tmp_path):
 
 
 def test_a_saved_regressor_scores_as_before(tmp_path):
-    regressor = HybridRegressorEstimator(Linear(), lr=0.05).fit(FRAME, 10 * FRAME["size"])
+    regressor = HybridRegressorEstimator(Linear(), lr=0.05, as_is=True).fit(FRAME, 10 * FRAME["size"])
     save_model(regressor, tmp_path / "model")
     loaded = load_estimator(tmp_path / "model", custom=[Linear])
     assert loaded.score(FRAME, 10 * FRAME["size"]) == regressor.score(FRAME, 10 * FRAME["size"]) > 0.9

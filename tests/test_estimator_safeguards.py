@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hqnn_jax.errors import InputError
 from hqnn_jax.estimators import HybridClassifierEstimator
 from hqnn_jax.models import MLP
 
@@ -26,5 +27,5 @@ def test_masked_cells_are_gaps():
 
 def test_circuit_settings_beside_a_model_are_not_ignored_in_silence():
     X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
-    with pytest.warns(UserWarning, match="no effect: n_qubits"):
+    with pytest.raises(InputError, match="no effect: n_qubits"):
         HybridClassifierEstimator(MLP((2,)), n_qubits=3, max_epochs=1).fit(X, y)

@@ -2,18 +2,22 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special
-from sklearn.datasets import load_diabetes, load_wine
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import matthews_corrcoef
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from hqnn_jax import estimators
+from hqnn_jax.circuits import Circuit
 from hqnn_jax.errors import InputError
 from hqnn_jax.estimators import HybridClassifierEstimator, HybridRegressorEstimator
+from hqnn_jax.models import VQC
 from hqnn_jax.training import load_model, save_model
 from tests.benchmarks.estimator_checks import unexcused_failures
-from tests.training.samples import Linear, compilations, table
+from tests.training.samples import Linear, compilations, rare_classes, table
 
 X, Y = table(300)
 NEW = table(1000, seed=1)[0]
@@ -29,7 +33,7 @@ def classifier(**settings):
 def test_scikit_learns_checks(kind, monkeypatch):
     # The checks compile for a dozen shapes of table, so here a linear model stands in for the circuit.
     # `python -m tests.benchmarks.estimator_checks` runs them on the real defaults.
-    monkeypatch.setattr(estimators, "SerialHybrid", lambda circuit, n_outputs: Linear(n_outputs))
+    monkeypatch.setattr(estimators, "SerialHybrid", lambda circuit: Linear())
     results = check_estimator(kind(lr=0.05), on_fail=None, on_skip=None)
     assert len(results) > 45 and not unexcused_failures(results)
 
@@ -63,9 +67,40 @@ def test_calibration_maps_the_optimal_threshold_and_leaves_predict_unchanged(met
     np.testing.assert_array_equal(fixed.predict(NEW), calibrated.predict_proba(NEW)[:, 1] >= 0.8)
 
 
-def test_it_warns_and_stays_uncalibrated_on_separable_rows():
-    with pytest.warns(UserWarning, match="stays uncalibrated"):
-        assert classifier(calibration="platt").fit(X + 9 * Y[:, None], Y).calibrator_ is None
+def test_separable_rows_are_calibrated_too():
+    fitted = classifier(calibration="platt").fit(X + 9 * Y[:, None], Y)
+    assert fitted.calibrator_.slope > 0 and fitted.score(X + 9 * Y[:, None], Y) == 1
+
+
+@pytest.mark.parametrize("settings", [{"class_weight": "balanced"}, {"loss": "focal"}])
+def test_probabilities_keep_the_real_share_of_a_rare_class(settings, tmp_path):
+    x, y, true = rare_classes(4000)
+    fitted = classifier(**settings).fit(x, y)
+    assert fitted.predict_proba(x)[:, 1].mean() == pytest.approx(true[:, 1].mean(), abs=0.02)
+    save_model(fitted, tmp_path / "model")
+    loaded = load_model(tmp_path / "model", custom=[Linear])
+    np.testing.assert_array_equal(loaded.predict_proba(x), fitted.predict_proba(x))
+
+
+def test_a_vqc_learns_from_columns_of_any_scale():
+    x, y = load_breast_cancer(return_X_y=True)
+    fitted = HybridClassifierEstimator(VQC(Circuit(2, 2))).fit(x[::2, [3, 23]], y[::2])
+    assert matthews_corrcoef(y[1::2], fitted.predict(x[1::2, [3, 23]])) > 0.7
+
+
+def test_sample_weights_give_the_weighted_least_squares_line():
+    x = np.random.default_rng(0).normal(size=(2000, 1))
+    is_steep = np.arange(2000) % 2
+    y, weights = x[:, 0] * (1 + 2 * is_steep), np.where(is_steep, 0.9, 0.1)
+    fitted = HybridRegressorEstimator(Linear()).fit(x, y, sample_weight=weights)
+    expected = LinearRegression().fit(x, y, sample_weight=weights)
+    np.testing.assert_allclose(fitted.predict([[-1], [1]]), expected.predict([[-1], [1]]), atol=0.1)
+
+
+def test_a_row_of_weight_zero_is_no_row():
+    x, y = np.vstack([X, 100 * X[:50]]), np.append(Y, 1 - Y[:50])
+    weighted = classifier().fit(x, y, sample_weight=np.arange(350) < 300)
+    np.testing.assert_array_equal(weighted.predict_proba(NEW), classifier().fit(X, Y).predict_proba(NEW))
 
 
 def test_class_weights_act_as_costs():
@@ -77,7 +112,7 @@ def test_class_weights_act_as_costs():
 def test_a_frame_with_text_and_gaps_is_learnt_and_saved(tmp_path):
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "side": np.where(X[:, 2] > 0, "left", "right")})
     frame.loc[::10, "a"] = np.nan
-    fitted = classifier().fit(frame, frame["side"] == "left")
+    fitted = classifier(as_is=True).fit(frame, frame["side"] == "left")
     assert fitted.score(frame, frame["side"] == "left") == 1
     save_model(fitted, tmp_path / "model")
     np.testing.assert_array_equal(

@@ -15,6 +15,7 @@ from hqnn_jax.experiments.designs.search_result import SearchResult
 from hqnn_jax.experiments.designs.suite import suite_study
 from hqnn_jax.experiments.experiment_file import load_experiment
 from hqnn_jax.experiments.rerun import read_result, rerun_benchmark
+from hqnn_jax.experiments.running.folds import PreparedFolds, prepare_folds
 from hqnn_jax.experiments.running.runner import run
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
@@ -44,6 +45,7 @@ __all__ = [
     "Metric",
     "NoiseSweep",
     "Outcome",
+    "PreparedFolds",
     "Record",
     "ReducerResult",
     "Result",
@@ -59,6 +61,7 @@ __all__ = [
     "list_baselines",
     "load_experiment",
     "load_record",
+    "prepare_folds",
     "read_result",
     "reducer_study",
     "register_baseline",

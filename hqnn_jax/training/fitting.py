@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -33,6 +34,9 @@ class Fit(NamedTuple):
         diverged: Whether the loss, the parameters or the validation logits stopped being finite.
         losses: Each epoch's mean training loss, NaN past `n_epochs`.
         scores: Each epoch's validation score, NaN past `n_epochs`.
+        validation_logits: The best epoch's logits of the validation rows, with zeros for padding.
+        is_shifted: Whether SMOTE, class weights or the loss may have moved the logits off the real shares
+            of the classes. Then a `BaseRateScaler`, fitted on `validation_logits`, gives the probabilities.
     """
 
     params: Any
@@ -44,9 +48,17 @@ class Fit(NamedTuple):
     diverged: jax.Array
     losses: jax.Array
     scores: jax.Array
+    validation_logits: jax.Array
+    is_shifted: jax.Array
 
 
-def fit(model: nn.Module, recipe: Recipe, key: jax.Array, fit_data: Any, validation_data: Any) -> Fit:
+def fit(
+    model: nn.Module,
+    recipe: Recipe | Mapping[str, Any] | None,
+    key: jax.Array,
+    fit_data: Any,
+    validation_data: Any,
+) -> Fit:
     """Train with early stopping. Each set of rows is a pair (x, y) or `Rows`.
 
     The function is pure, so it can be jitted, and vmapped over keys, recipes and rows.
@@ -58,15 +70,15 @@ def fit(model: nn.Module, recipe: Recipe, key: jax.Array, fit_data: Any, validat
         task = "regression"
     recipe = recipe if task is None else recipe.for_task(task)
     # This trace is the one that the call below reuses.
-    logits = _fit.eval_shape(model, recipe, key, *rows)[1]
+    logits = _fit.eval_shape(model, recipe, key, *rows).validation_logits
     check_targets(recipe, logits, *rows)
     if task is None and not recipe.takes_any_target:
         task = (
             "regression" if recipe.is_regression else "binary" if count_classes(logits) == 2 else "multiclass"
         )
     if task is not None:
-        refuse_unused(given, task)
-    return _fit(model, recipe, key, *rows)[0]
+        refuse_unused(given, task, oversample=rows[0].n_made is not None)
+    return _fit(model, recipe, key, *rows)
 
 
 def is_regression(recipe: Recipe, labels: np.ndarray) -> bool:
@@ -94,6 +106,8 @@ def _check_rows(recipe: Recipe, fit_rows: Rows, validation_rows: Rows) -> None:
     """Raise unless the two sets of rows can belong to one fit."""
     if any(np.ndim(leaf) for leaf in jax.tree.leaves(recipe)):
         raise InputError("One fit takes one value of each setting; use jax.vmap to try several.")
+    if np.ndim(fit_rows.count) or np.ndim(validation_rows.count):
+        raise InputError("One fit takes one fold; use jax.vmap over the folds, or pass those of folds[0].")
     shapes = fit_rows.x.shape[1:], validation_rows.x.shape[1:]
     if shapes[0] != shapes[1]:
         raise InputError(
@@ -122,9 +136,7 @@ def _is_concrete(rows: Rows) -> bool:
 
 
 @functools.partial(BoundedJit, static_argnums=0)
-def _fit(
-    model: nn.Module, recipe: Recipe, key: jax.Array, fit_rows: Rows, validation_rows: Rows
-) -> tuple[Fit, jax.Array]:
+def _fit(model: nn.Module, recipe: Recipe, key: jax.Array, fit_rows: Rows, validation_rows: Rows) -> Fit:
     progress = loop.start(model, recipe, key, fit_rows, validation_rows)
     progress = loop.advance(model, recipe, progress, fit_rows, validation_rows, recipe.epoch_limit)
     logits = jnp.asarray(progress.best_logits)
@@ -133,7 +145,7 @@ def _fit(
     if logits.ndim == 1 and not recipe.is_regression:
         exists = (progress.best_epoch >= 0) & ((labels == 0) | (labels == 1)).all()
         threshold = jnp.where(exists, logit_threshold(recipe, logits, validation_rows), threshold)
-    outcome = Fit(
+    return Fit(
         params=progress.best_params,
         threshold=jax.nn.sigmoid(threshold),
         logit_threshold=threshold,
@@ -143,5 +155,6 @@ def _fit(
         diverged=progress.diverged,
         losses=progress.losses,
         scores=progress.scores,
+        validation_logits=logits,
+        is_shifted=jnp.asarray(recipe.shifts_probabilities or fit_rows.n_made is not None),
     )
-    return outcome, logits

@@ -8,12 +8,13 @@ from typing import Any
 import flax.linen as nn
 import jax
 import numpy as np
+from sklearn.utils import _safe_indexing
 
 from hqnn_jax import watching
 from hqnn_jax.data import Dataset, TableEncoder
 from hqnn_jax.data.dataset import refuse_given_split
 from hqnn_jax.data.preparation import Part, apply_steps, fit_steps, prepare_targets
-from hqnn_jax.data.splits import hold_out_rows
+from hqnn_jax.data.splits import hold_out_rows, strata_of
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.models.nnx_model import as_linen
@@ -36,7 +37,6 @@ from hqnn_jax.training.recipe import Recipe, as_recipe
 from hqnn_jax.training.rows import Rows, as_numbers, as_pair, check_finite, float_type, pad
 from hqnn_jax.training.unused_settings import refuse_unused
 
-_VALIDATION_SHARE = 0.2
 # Weighted validation rows are repeated up to so many times on average.
 _REPEATS_PER_ROW = 8
 
@@ -229,28 +229,49 @@ def _with_threshold(trained: TrainedModel, recipe: Recipe, logits: np.ndarray, y
 
 def train_on_dataset(
     model: nn.Module,
-    recipe: Recipe,
+    recipe: Recipe | Mapping[str, Any] | None,
     dataset: Dataset,
     *,
     seed: int,
-    oversample: bool,
-    calibration: str | None,
+    oversample: bool = False,
+    calibration: str | None = None,
+    validation_share: float = 0.2,
+    X: Any = None,
+    weights: np.ndarray | None = None,
 ) -> TrainedModel:
-    """A model that takes the dataset's raw columns and gives its labels. A fifth of the rows validate."""
+    """A model that takes the dataset's raw columns and gives its labels. It holds out its validation rows.
+
+    `X` is the table that the dataset was made from, where the model is to take that form of it.
+    """
     check_count("seed", seed, least=0)
     refuse_given_split(dataset, "a final model")
-    fit, validation = hold_out_rows(dataset, _VALIDATION_SHARE, seed)
+    model, recipe = as_linen(model), as_recipe(recipe)
+    if hasattr(model, "n_outputs"):
+        model = model.clone(n_outputs=len(dataset.classes) if dataset.task == "multiclass" else 1)
+    refuse_unused(recipe, dataset.task, oversample=oversample)
+    if X is not None and np.sum(np.bincount(strata_of(dataset)) > 1) < (2 if dataset.classes else 1):
+        # scikit-learn expects a fit even where under two classes can spare a row.
+        fit = validation = np.arange(dataset.n_samples)
+    else:
+        fit, validation = hold_out_rows(dataset, validation_share, seed)
+    table = dataset.X if X is None else X
+    parts = [
+        (_safe_indexing(table, rows), dataset.y[rows], *(() if weights is None else [weights[rows]]))
+        for rows in (fit, validation)
+    ]
     trained = train_model(
-        model.clone(n_outputs=len(dataset.classes) if dataset.task == "multiclass" else 1),
-        recipe.for_task(dataset.task),
-        jax.random.key(seed % 2**32),
-        (dataset.X.iloc[fit], dataset.y[fit]),
-        (dataset.X.iloc[validation], dataset.y[validation]),
-        preprocess=TableEncoder(guess_missing=False),
+        *(model, recipe.for_task(dataset.task), jax.random.key(seed % 2**32), parts[0], parts[1]),
+        # Reading a file has settled its gaps, and left out the columns that are no features.
+        preprocess=TableEncoder(guess_missing=False)
+        if X is None
+        else TableEncoder(drop=list(dataset.set_aside)),
         oversample=oversample,
         calibration=calibration,
-        scale_target=True,
     )
+    if len(trained.classes) != len(dataset.classes):
+        raise InputError(f"The model has {len(trained.classes)} classes, but y has {len(dataset.classes)}.")
+    if X is not None:
+        return dataclasses.replace(trained, classes=dataset.classes)
     source = {
         "name": dataset.name,
         "sha256": dataset.sha256,

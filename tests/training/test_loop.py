@@ -112,7 +112,7 @@ def test_one_vmapped_program_gives_each_size_its_own_length_and_decay():
 def test_results_depend_on_neither_padding_start_capacity_nor_pauses():
     model, recipe = (
         MLP((4,), dropout=0.2),
-        Recipe(batch_size=16, max_epochs=6, class_weight="balanced", weight_decay=0.01),
+        Recipe(batch_size=16, max_epochs=6, class_weight="balanced", weight_decay=0.01, monitor="mcc"),
     )
     (x, y), (vx, vy) = table(50), table(21, seed=1)
     tight = Rows.of(x, y), Rows.of(vx, vy)

@@ -80,7 +80,8 @@ def test_shifted_probabilities_come_back_to_the_true_ones_with_the_same_labels(n
     trained = train_model(model, settings | short, KEY, *parts, **options)
     raw = dataclasses.replace(trained, calibrator=None, threshold=trained.history.threshold)
     errors = [np.abs(each.predict_proba(x[6000:]) - true[6000:]).mean() for each in (trained, raw)]
-    assert errors[0] < 0.015 and errors[1] > 0.06
+    assert errors[0] < errors[1] / 3
+    np.testing.assert_allclose(trained.predict_proba(x[6000:]).mean(axis=0), true.mean(axis=0), atol=0.01)
     np.testing.assert_array_equal(trained.predict(x), raw.predict(x))
 
 

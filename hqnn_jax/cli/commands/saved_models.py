@@ -2,7 +2,6 @@
 
 import re
 import sys
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -34,7 +33,12 @@ if TYPE_CHECKING:
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` or save_model wrote.")]
 
-_USUAL_CALIBRATION = {"binary": "platt", "multiclass": "temperature", "regression": "none"}
+_CALIBRATIONS = {
+    "PlattScaler": "platt",
+    "TemperatureScaler": "temperature",
+    "MulticlassTemperatureScaler": "temperature",
+    "BaseRateScaler": "base_rate",
+}
 _SIGNED_NUMBER = re.compile(r"[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?")
 
 
@@ -47,7 +51,11 @@ def fit(
     recipe: RecipeOptions,
     calibration: Annotated[
         str | None,
-        option("platt (the default for two classes), temperature or none.", panel="Training", metavar="NAME"),
+        option(
+            "platt or temperature. SMOTE, weights and the focal loss are always undone.",
+            panel="Training",
+            metavar="NAME",
+        ),
     ] = None,
     seed: Seed = 0,
     json: Json = False,
@@ -62,20 +70,19 @@ def fit(
     from hqnn_jax.training.train import train_on_dataset
 
     print_findings([*dataset.notes, *inspect_dataset(dataset)])
-    method = calibration or _USUAL_CALIBRATION[dataset.task]
-    keep_compiled_code()
-    with warnings.catch_warnings(record=True) as caught, progress():
-        warnings.filterwarnings("always", "The model stays uncalibrated")
-        trained = train_on_dataset(
-            *(hybrid.build(), recipe.build(), dataset),
-            seed=seed,
-            oversample=bool(recipe.oversample),
-            calibration=None if method == "none" else method,
+    chosen, method = recipe.build(), None if calibration == "none" else calibration
+    if calibration == "none" and (recipe.oversample or chosen.shifts_probabilities):
+        raise InputError(
+            "After SMOTE, class weights or the focal loss the probabilities are always calibrated; "
+            "leave out --calibration none."
         )
-    for warning in caught:
-        say(f"warning: {warning.message}", file=sys.stderr)
+    keep_compiled_code()
+    with progress():
+        trained = train_on_dataset(
+            hybrid.build(), chosen, dataset, seed=seed, oversample=bool(recipe.oversample), calibration=method
+        )
     save_model(trained, out)
-    facts = _facts(trained) | {"path": str(out), "calibration": method if trained.calibrator else None}
+    facts = _facts(trained) | {"path": str(out)}
     if json:
         print_json(facts)
     else:
@@ -154,19 +161,19 @@ def _facts(trained: "TrainedModel") -> dict[str, Any]:
         "n_epochs": history.n_epochs,
         "best_epoch": history.best_epoch,
         "monitor": recipe.monitor,
-        "validation_score": history.best_score,
+        "sizes": history.sizes,
+        "calibration": trained.calibrator and _CALIBRATIONS[type(trained.calibrator).__name__],
         "threshold": trained.threshold,
     }
 
 
 def _sentences(facts: dict[str, Any]) -> str:
-    score = "standardised squared error" if facts["task"] == "regression" else facts["monitor"].upper()
     lines = [
         f"Saved a {facts['task']} model of {facts['target']!r} to {facts['path']}.",
         f"It was trained on {facts['n_fit_rows']:,} rows; epoch {facts['best_epoch'] + 1} of "
         f"{facts['n_epochs']} was kept.",
-        f"Its {score} on {facts['n_validation_rows']:,} validation rows is {facts['validation_score']:.3f}. "
-        "Those rows chose the epoch, so that is optimistic; `hqnn-jax compare` gives a fair estimate.",
+        f"Another {facts['n_validation_rows']:,} rows chose the epoch, so no row is left to score it on; "
+        "`hqnn-jax compare` measures such a model.",
     ]
     if facts["task"] == "binary":
         lines.append(f"A row is {facts['classes'][1]!r} from a probability of {facts['threshold']:.3g}.")

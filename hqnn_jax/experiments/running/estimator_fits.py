@@ -8,11 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import PredefinedSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hqnn_jax.data import Dataset, oversample_fold, sample_weights
 from hqnn_jax.data.preparation import fresh_copy
+from hqnn_jax.data.splits import fold_of_rows
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.setup import FitSetup
 from hqnn_jax.experiments.spec.boosters import limit_boosters
@@ -34,6 +36,8 @@ def fit_estimator(condition: Condition, fit: FitSetup, dataset: Dataset) -> FitR
     started = time.perf_counter()
     estimator = fresh_copy(condition.learner, seed)
     limit_boosters(estimator)
+    if condition.is_search and not (dataset.rows_are_independent or condition.old_rules):
+        _fold_by_whole_units(estimator, dataset.take(rows.fit_index), seed)
     if condition.is_search and condition.oversample and dataset.task != "regression":
         # SMOTE evens out the classes, so weights that are counted from them would all be 1.
         estimator, recipe = _oversampling_each_fold(estimator, seed), replace(recipe, class_weight=None)
@@ -58,6 +62,12 @@ def _fit_findings(estimator: Any) -> Report:
     if hasattr(estimator, "best_estimator_"):
         return _fit_findings(estimator.best_estimator_)
     return getattr(estimator, "fit_findings_", Report())
+
+
+def _fold_by_whole_units(search: Any, fit_rows: Dataset, seed: int) -> None:
+    """A search that names only its number of folds keeps groups, copies and periods whole."""
+    if isinstance(search.cv, int | None):
+        search.set_params(cv=PredefinedSplit(fold_of_rows(fit_rows, search.cv or 5, seed)))
 
 
 def _oversampling_each_fold(search: Any, seed: int) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from hqnn_jax.data import Dataset, Split, TableEncoder
@@ -18,6 +19,7 @@ from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.experiments.spec.sweeps import Variant
 from hqnn_jax.models import count_parameters, execution_plan
 from hqnn_jax.records.record import DatasetRecord, FitKey
+from hqnn_jax.settings.origin import package_of
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.training import Recipe
 from hqnn_jax.training.loop import rows_per_step
@@ -36,7 +38,13 @@ class Prepared(NamedTuple):
     validation: Part
     test_x: np.ndarray
     target: TargetScale
-    n_made: int = 0  # the fit rows that SMOTE added
+    # Where the real fit rows are in the dataset.
+    fit_index: np.ndarray
+
+    @property
+    def n_made(self) -> int:
+        """How many fit rows SMOTE added."""
+        return len(self.fit[1]) - len(self.fit_index)
 
     @property
     def n_features(self) -> int:
@@ -71,7 +79,12 @@ class SplitRows:
             split, (fit_x, validation_x, test_x) = self._split, self._memo.get("encoded", self._encode)
             if exchange:
                 rows = np.append(split.fit, split.validation)
-                order = shuffle_within(strata_of(self._dataset)[rows], seed)
+                strata = strata_of(self._dataset).astype(int)
+                if (copies := self._dataset.copies) is not None:
+                    # A row that has copies is a kind of its own, and so stays beside them.
+                    has_copies = pd.Series(copies).duplicated(keep=False)
+                    strata = np.where(has_copies, -1 - np.arange(len(strata)), strata)
+                order = shuffle_within(strata[rows], seed)
                 split = Split(rows[order[: len(fit_x)]], rows[order[len(fit_x) :]], split.test)
                 # The encoder saw no label and no test row, so it need not be fitted again.
                 x = np.vstack([fit_x, validation_x])[order]
@@ -81,7 +94,7 @@ class SplitRows:
             drawn._memo.get("encoded", lambda: [fit_x, validation_x, test_x])
             return drawn
 
-        return self._draws.get(seed, draw).prepared(condition)
+        return self._draws.get((seed, exchange), draw).prepared(condition)
 
     def _encode(self) -> list[np.ndarray]:
         table, split = self._dataset.X, self._split
@@ -108,7 +121,7 @@ class SplitRows:
             scale_target=self._dataset.task == "regression",
             seed=self._seed,
         )
-        return Prepared(fit, validation, test_x, target, len(fit[1]) - len(fit_y))
+        return Prepared(fit, validation, test_x, target, self._split.fit)
 
 
 def _checked(features: np.ndarray, n_rows: int) -> np.ndarray:
@@ -166,7 +179,9 @@ class RunSetup:
             if not key.seed or (condition.old_rules and not condition.old_rules.redraw):
                 return rows.prepared(condition)
             in_order = goes_forward(self.experiment.splits, dataset) or dataset.times is not None
-            fixed = in_order or dataset.units is not None or names_validation_rows(dataset)
+            fixed = in_order or dataset.groups is not None or names_validation_rows(dataset)
+            # A user's splitter may have its reasons for the validation rows.
+            fixed |= package_of(type(self.experiment.splits)) != "hqnn_jax" and not condition.old_rules
             own_seed = redraw_seed(self.experiment.seed, dataset.n_samples, key)
             return rows.redrawn(condition, own_seed, exchange=not fixed)
 
