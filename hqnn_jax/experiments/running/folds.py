@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier
 from hqnn_jax.data import Folds, as_dataset
 from hqnn_jax.errors import InputError, printable
 from hqnn_jax.evaluation import BaseRateScaler
-from hqnn_jax.evaluation.decisions import RecallAt
+from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.experiments.running.schedule import split_datasets
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, Splitter
