@@ -100,6 +100,7 @@ def test_an_id_without_a_name_is_known_by_its_similar_rows():
     visits = RANDOM.normal(size=(80, 3))[WHO] + 0.2 * NOISE.to_numpy()
     dataset = as_dataset((np.c_[visits, WHO], Y))
     np.testing.assert_array_equal(dataset.groups, pd.factorize(WHO)[0])
+    assert as_dataset((pd.DataFrame(visits).assign(lot_number=37 * WHO), Y)).groups is not None
     smooth = np.c_[WHO[:, None] + NOISE.to_numpy(), WHO]
     assert as_dataset((smooth, Y)).n_features == 4
 
