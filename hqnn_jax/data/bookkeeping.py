@@ -61,7 +61,7 @@ def role_of(name: str, X: pd.DataFrame) -> Role | None:
         # A date that many rows lack, such as that of a death, is not the time of each row.
         is_event = column.nunique() >= _FEWEST_DATES and column.count() >= 0.9 * len(X)
         return role if is_event and not _BIRTH.search(words) and not _spans_a_lifetime(column) else None
-    if role is None and not _KIND.search(words) and _unites_similar_rows(name, X, _names_a_number(words)):
+    if role is None and not _KIND.search(words) and _unites_similar_rows(name, X, words):
         return "ID"
     return "row number" if role == "ID" and column.nunique() == column.count() else role
 
@@ -140,7 +140,7 @@ def _number_the_rows(values: np.ndarray, n_distinct: int, words: str) -> bool:
         return bool(abs(np.sign(np.diff(values)).mean()) > 0.5)
     if n_distinct < len(values):
         return words == "unnamed" and mostly_distinct
-    if _names_a_number(words):
+    if re.search(rf"^{_NUMBER}\b|\b{_NUMBER}$|id$", words) and not _WORD_ENDING_IN_ID.search(words):
         return True
     # So many measurements in so small a range would repeat.
     is_dense = np.ptp(values) < n_distinct * min(max(n_distinct / 24, 1), 10)
@@ -148,18 +148,14 @@ def _number_the_rows(values: np.ndarray, n_distinct: int, words: str) -> bool:
     return bool(is_dense or (one_length and _evenly_spread(values)))
 
 
-def _names_a_number(words: str) -> bool:
-    return bool(re.search(rf"^{_NUMBER}\b|\b{_NUMBER}$|id$", words)) and not _WORD_ENDING_IN_ID.search(words)
-
-
-def _unites_similar_rows(name: str, X: pd.DataFrame, may_skip_numbers: bool) -> bool:
+def _unites_similar_rows(name: str, X: pd.DataFrame, words: str) -> bool:
     """An ID by any name: rows of one value are much more alike than rows of neighbouring values."""
     values = numbers_of(X[name])
     if not (values == np.round(values)).all():
         return False
     counts = pd.Series(values).value_counts().to_numpy()
     # A patient's height repeats in each visit too, but heights leave gaps.
-    has_gaps = np.ptp(values) > 1.2 * len(counts) and not may_skip_numbers
+    has_gaps = np.ptp(values) > 1.2 * len(counts) and not re.search(r" (?:no|nr|number|key)$", words)
     if len(counts) < _MANY_VALUES or has_gaps or 10 * counts.max() > len(X):
         return False
     order = np.lexsort([np.random.default_rng(0).random(len(X)), values])

@@ -32,6 +32,9 @@ def _leaks(dataset: Dataset, has_options: bool) -> Iterator[Finding]:
     measure, bar = "balanced accuracy", NEAR_PERFECT
     if dataset.task == "regression":
         measure, bar = "rank correlation", NEAR_PERFECT_CORRELATION
+    if dataset.copies is not None:
+        # Any column would predict the label of a copy.
+        dataset = dataset.take(np.unique(dataset.copies, return_index=True)[1])
     for name, score in single_column_scores(dataset).items():
         if score >= bar:
             remedy = f"pass --drop {as_argument(name)}" if has_options else "leave the column out of X"

@@ -56,3 +56,8 @@ def test_the_score_of_a_column_is_its_best_balanced_accuracy():
     assert single_column_scores(as_dataset((HONEST, Y)))["signal"] == pytest.approx(
         (1 + true - false).max() / 2
     )
+
+
+def test_copies_make_no_column_look_like_a_leak():
+    rows = np.arange(N).repeat(4)
+    assert not inspect_dataset(as_dataset((HONEST.iloc[rows], Y[rows])))

@@ -29,7 +29,7 @@ def test_each_table_has_the_sizes_of_the_packages_index(name, selected):
     dataset, facts = load_dataset(f"suite:{name}"), selected[name]
     n_columns = dataset.n_features + len(SUITE[name].drop) + (SUITE[name].group is not None)
     assert (dataset.name, dataset.n_samples, dataset.n_positives) == (name, facts["n"], facts["n_minority"])
-    assert n_columns == facts["n_col_orig"]
+    assert n_columns == facts["n_col_orig"] and not dataset.set_aside
 
 
 def test_gaps_are_left_for_the_splits_to_fill():
