@@ -38,6 +38,14 @@ def every_gate(x, weights, wires):
     qml.QubitUnitary(unitary_group.rvs(4, random_state=0), [1, 0])
 
 
+def evolutions(x, weights, wires):
+    qml.AngleEmbedding(x, wires, rotation="Y")
+    qml.evolve(qml.X(0) @ qml.Y(1), x[0])
+    qml.adjoint(qml.evolve(0.5 * qml.Y(1) @ qml.X(2), weights[0]))
+    qml.ctrl(qml.evolve(qml.X(0), x[1] * weights[1]), 2)
+    qml.exp(qml.X(1) @ qml.X(2), 1j * x[2])
+
+
 def trained(model, n_features=3):
     return TrainedModel(model=model, params=random_params(model, n_features), n_features=n_features)
 
@@ -64,8 +72,9 @@ def mean_sign(program, wires):
             CircuitFunction(every_gate, n_qubits=3, weight_shape=4, readout=["X0 Y1", "Z2", "Y0 Z1"]),
             [[[0, 1], [2]], [[0, 1]]],
         ),
+        (CircuitFunction(evolutions, n_qubits=3, weight_shape=2), [[[0], [1], [2]]]),
     ],
-    ids=["reuploading", "iqp", "amplitude", "function"],
+    ids=["reuploading", "iqp", "amplitude", "function", "evolutions"],
 )
 def test_qiskit_and_the_qnode_give_our_readouts(circuit, groups):
     model = trained(QuantumLayer(circuit, frozen=circuit.n_qubits == 2))
@@ -130,3 +139,11 @@ def of_function(fn, **settings):
 def test_what_cannot_be_exported_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_an_evolution_without_gates_is_refused_in_a_sentence():
+    circuit = CircuitFunction(
+        lambda x, w, wires: qml.evolve(qml.X(0) + qml.Z(0) @ qml.Y(1), x[0]), n_qubits=3, weight_shape=1
+    )
+    with pytest.raises(InputError, match="OpenQASM has no Evolution"):
+        to_openqasm(trained(QuantumLayer(circuit)))

@@ -1,9 +1,10 @@
 """Where and how a circuit runs, and the QNode that runs it there."""
 
 import contextlib
+import copy
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from importlib import metadata
 from typing import Any
 
@@ -17,6 +18,7 @@ from pennylane.operation import Operator
 from hqnn_jax.circuits.noise import Noise
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.simulation.arrays import full_precision
+from hqnn_jax.simulation.planner import GRADIENTS
 
 OWN_DEVICE = "hqnn.jax"
 _SIMULATOR_PREFIXES = (OWN_DEVICE, "default.", "lightning.", "reference.")
@@ -69,19 +71,22 @@ class Backend:
             raise InputError(
                 f"noise must be a Noise, such as Noise(0.01), or a qml.NoiseModel, not {self.noise!r}."
             )
-        if _device_overrules_gradient(self):
-            warnings.warn(
-                f"diff_method={self.diff_method!r} has no effect, since this device chooses its own "
-                f"gradient; build it as qml.device({OWN_DEVICE!r}, gradient={self.diff_method!r}).",
-                stacklevel=3,
-            )
+        if not isinstance(self.device, str):
+            _with_gradient(self.device, self.diff_method)
 
 
-def _device_overrules_gradient(backend: Backend) -> bool:
-    if isinstance(backend.device, str) or device_name(backend) != OWN_DEVICE:
-        return False
-    asked, own = backend.diff_method, backend.device.options.gradient
-    return asked in ("backprop", "adjoint") and (asked == "adjoint") != (own == "adjoint")
+def _with_gradient(device: Any, method: str) -> Any:
+    """`hqnn.jax` takes the choice between backprop and adjoint from its own options."""
+    if device.name != OWN_DEVICE or method not in GRADIENTS or device.options.gradient == method:
+        return device
+    if device.options.gradient != "auto":
+        raise InputError(
+            f"diff_method is {method!r}, but the device has gradient={device.options.gradient!r}; "
+            "leave out one of them."
+        )
+    device = copy.copy(device)
+    device.options = replace(device.options, gradient=method)
+    return device
 
 
 def device_name(backend: Backend) -> str:
@@ -119,10 +124,8 @@ def open_device(backend: Backend, n_qubits: int) -> Any:
                 f"The circuit needs wires 0 to {n_wires - 1}, but the device has {device.wires.tolist()}; "
                 f"build it with wires={n_wires}."
             )
-        return device
-    if device == OWN_DEVICE and backend.diff_method in ("backprop", "adjoint"):
-        return qml.device(device, wires=n_wires, gradient=backend.diff_method)
-    return qml.device(device, wires=n_wires)
+        return _with_gradient(device, backend.diff_method)
+    return _with_gradient(qml.device(device, wires=n_wires), backend.diff_method)
 
 
 def measure(

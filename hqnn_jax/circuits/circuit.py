@@ -1,7 +1,8 @@
 """The description of a circuit: its gates, and where its weights start."""
 
+import functools
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from hqnn_jax.circuits.function import (
     MAX_QUBITS,
     CircuitFunction,
     check_init,
+    digest_of,
     function_operations,
     function_takes_batches,
 )
@@ -29,11 +31,13 @@ from hqnn_jax.circuits.layers import (
     weight_shape,
 )
 from hqnn_jax.circuits.observables import Observable, observables_of, resolve_readout
+from hqnn_jax.circuits.tracing import Trace
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.simulation.device import GateLayer
 
 _MAX_QUBITS_BY_ENCODING = {"amplitude": 24, "iqp": 128}
 _MAX_QUBIT_LAYERS = 20_000
+_ROTATING = ("angle", "reuploading")
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Circuit:
 
     Args:
         encoding: "angle", "reuploading", "iqp", "amplitude", a registered name, or your own `Encoding`.
-        rotation: the axis of the angle encodings, "X" or "Y".
+        rotation: the axis of the angle encodings, "X" or "Y". The other encodings have none.
         entangler: "ring", "strongly_entangling", "brickwork", "hardware_efficient", "none", a registered
             name, or your own `Ansatz`.
         readout: "all" for each ⟨Zᵢ⟩, "first" for ⟨Z₀⟩, or Pauli observables: one or a list, each
@@ -67,6 +71,7 @@ class Circuit:
     init: str | float | Callable[..., Any] = "scaled"
     input_scales: bool = False
     separable: bool = False
+    trace: Trace = field(default=Trace(), init=False, repr=False)
 
     def __post_init__(self) -> None:
         check_count("n_qubits", self.n_qubits)
@@ -80,10 +85,27 @@ class Circuit:
         if self.rotation == "Z":
             raise InputError("A rotation about Z leaves |0⟩ unchanged, so no input gets in; use 'X' or 'Y'.")
         check_choice("rotation", self.rotation, ["X", "Y"])
+        if self.rotation != "X" and self.encoding not in _ROTATING:
+            raise InputError("rotation is for the 'angle' and 'reuploading' encodings only; leave it out.")
         object.__setattr__(self, "readout", resolve_readout(self.readout, self.n_qubits))
         check_init(self.init, ["scaled", "per_layer", "uniform"])
         if self.input_scales and not self._reuploads:
             raise InputError("input_scales belong to re-uploading; add encoding='reuploading'.")
+        if callable(self.init) or not (isinstance(self.encoding, str) and isinstance(self.entangler, str)):
+            object.__setattr__(self, "trace", Trace(self.traced(renew=True), jax.enable_x64.value))
+
+    @property
+    def digest(self) -> str:
+        """A hash of what the user's own functions traced to when the circuit was built; "" without any."""
+        return self.trace.digest
+
+    def traced(self, *, renew: bool = False) -> str:
+        """A hash of what they trace to now."""
+        try:
+            return digest_of(self, lambda x, weights: _layers(self, [x] * self.n_uploads, weights), renew)
+        except InputError:
+            # A search passes through sizes that the functions cannot take. Running one gives the error.
+            return "fails"
 
     @property
     def n_inputs(self) -> int:
@@ -137,6 +159,13 @@ def _check_size(circuit: Circuit) -> None:
         )
 
 
+def with_settings(circuit: AnyCircuit, **changes: Any) -> AnyCircuit:
+    """`dataclasses.replace`, where a new encoding without an axis drops the old one's `rotation`."""
+    if changes.get("encoding", "angle") not in _ROTATING:
+        changes.setdefault("rotation", "X")
+    return replace(circuit, **changes)
+
+
 def loads_amplitudes(circuit: AnyCircuit) -> bool:
     return isinstance(circuit, Circuit) and circuit.encoding == "amplitude"
 
@@ -145,6 +174,11 @@ def batches_rows(circuit: AnyCircuit) -> bool:
     """Whether `operations` takes rows with a batch axis."""
     if isinstance(circuit, CircuitFunction):
         return function_takes_batches(circuit)
+    return not isinstance(circuit.encoding, Encoding) or _encoding_takes_batches(circuit)
+
+
+@functools.lru_cache(maxsize=256)
+def _encoding_takes_batches(circuit: Circuit) -> bool:
     return takes_batches(circuit.encoding, circuit.n_qubits)
 
 
@@ -161,25 +195,34 @@ def check_width(circuit: AnyCircuit, width: int) -> None:
     )
 
 
-def operations(circuit: AnyCircuit, uploads: Sequence[Any], weights: Any) -> list[Operator]:
-    """The circuit's operations, with layers kept whole. `uploads` holds the row for each encoding."""
+def operations(
+    circuit: AnyCircuit, uploads: Sequence[Any], weights: Any, *, open_pairs: bool = False
+) -> list[Operator]:
+    """The circuit's operations, with layers kept whole. `uploads` holds the row for each encoding.
+
+    With `open_pairs`, the pairs of the IQP encoding are the CNOT and RZ gates that define them.
+    """
     with qml.QueuingManager.stop_recording():
         if isinstance(circuit, CircuitFunction):
             ops = function_operations(circuit, uploads[0], weights)
         else:
-            ops = _layers(circuit, uploads, weights)
+            ops = _layers(circuit, uploads, weights, open_pairs)
     if circuit.separable:
         ops = expanded(ops, lambda op: isinstance(op, GateLayer) or is_gate(op))
         return [op for op in ops if isinstance(op, GateLayer) or not is_entangling(op)]
     return ops
 
 
-def _layers(circuit: Circuit, uploads: Sequence[Any], weights: Any) -> list[Operator]:
+def _layers(
+    circuit: Circuit, uploads: Sequence[Any], weights: Any, open_pairs: bool = False
+) -> list[Operator]:
     encoding, entangler = resolve_encoding(circuit.encoding), resolve_entangler(circuit.entangler)
     stride = circuit.n_layers // len(uploads)
     ops = []
     for index, x in enumerate(uploads):
         ops += encode(encoding, x, circuit.n_qubits, circuit.rotation)
+        if open_pairs and encoding == "iqp":
+            ops = expanded(ops, lambda op: not isinstance(op, qml.MultiRZ))
         if stride:
             ops += entangle(entangler, weights, range(index * stride, (index + 1) * stride), circuit.n_qubits)
     return ops

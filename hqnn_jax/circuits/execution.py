@@ -21,7 +21,7 @@ from hqnn_jax.circuits.backend import (
 from hqnn_jax.circuits.circuit import AnyCircuit, batches_rows, operations
 from hqnn_jax.circuits.gates import expanded, is_gate
 from hqnn_jax.circuits.inert import generic_point
-from hqnn_jax.circuits.noise import Noise, follows_angles, has_gate_noise, with_gate_noise
+from hqnn_jax.circuits.noise import Noise, follows_angles, has_gate_noise, model_digest, with_gate_noise
 from hqnn_jax.circuits.observables import (
     basis_change,
     commuting_groups,
@@ -42,20 +42,30 @@ def noisy_operations(
     circuit: AnyCircuit, noise: Noise | None, x: Any, weights: Any, scales: Any = None, level: Any = None
 ) -> list[Operator]:
     """The operations that a device gets for `x`. `level` replaces the strength of the noise."""
-    ops, noise = _operations(circuit, x, weights, scales), noise or Noise()
-    return with_gate_noise(ops, noise, level, circuit.n_qubits) if has_gate_noise(noise, level) else ops
+    check_unchanged(circuit, noise)
+    ops, noise = _operations(circuit, noise, x, weights, scales), noise or Noise()
+    return with_gate_noise(ops, noise, level, circuit) if has_gate_noise(noise, level) else ops
 
 
-def _operations(circuit: AnyCircuit, x: Any, weights: Any, scales: Any) -> list[Operator]:
+def check_unchanged(circuit: AnyCircuit, noise: Noise | None) -> None:
+    """Raise if the user's code no longer does what it did when the circuit and the noise were built."""
+    circuit.trace.check(circuit.traced, "This circuit")
+    if noise is not None:
+        noise.trace.check(lambda: model_digest(noise.model), "This noise model")
+
+
+def _operations(
+    circuit: AnyCircuit, noise: Noise | None, x: Any, weights: Any, scales: Any
+) -> list[Operator]:
     uploads = [x] * circuit.n_uploads if scales is None else [x * scale for scale in scales]
-    return operations(circuit, uploads, weights)
+    return operations(circuit, uploads, weights, open_pairs=noise is not None and noise.model is not None)
 
 
 def takes_whole_batch(circuit: AnyCircuit, noise: Noise | None, x: Any, weights: Any, scales: Any) -> bool:
     """Whether the gates can have a batch axis. A channel cannot, so its strength must not follow the row."""
     if not batches_rows(circuit) or noise is None or noise.model is None:
         return batches_rows(circuit)
-    return not follows_angles(_operations(circuit, x[0], weights, scales), noise, circuit.n_qubits)
+    return not follows_angles(_operations(circuit, noise, x[0], weights, scales), noise, circuit)
 
 
 @functools.partial(BoundedJit, static_argnums=(0, 1), inline=True)

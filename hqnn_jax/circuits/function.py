@@ -16,6 +16,7 @@ from pennylane.operation import Operator, StatePrepBase
 
 from hqnn_jax.circuits.gates import expanded, is_batchable, is_gate, name_of, recorded_script
 from hqnn_jax.circuits.observables import Observable, observables_of, resolve_readout
+from hqnn_jax.circuits.tracing import Trace, traced_digest
 from hqnn_jax.errors import InputError, check_choice, check_count
 
 MAX_QUBITS = 512
@@ -50,7 +51,8 @@ class CircuitFunction:
     readout: Any = None
     init: str | float | Callable[..., Any] = "scaled"
     separable: bool = False
-    observables: tuple[Observable, ...] = field(init=False, repr=False, compare=False)
+    observables: tuple[Observable, ...] = field(init=False, repr=False)
+    trace: Trace = field(init=False, repr=False)
 
     n_uploads = 1
     input_scales = False
@@ -68,11 +70,32 @@ class CircuitFunction:
         if self.readout is not None:
             settle("readout", resolve_readout(self.readout, self.n_qubits))
         settle("observables", observables_of(_tried_out(self), self.n_qubits))
+        settle("trace", Trace(self.traced(renew=True), jax.enable_x64.value))
+
+    @property
+    def digest(self) -> str:
+        """A hash of what `fn` and `init` traced to when the circuit was built."""
+        return self.trace.digest
+
+    def traced(self, *, renew: bool = False) -> str:
+        """A hash of what they trace to now."""
+        return digest_of(self, functools.partial(function_operations, self), renew)
 
     @property
     def n_readouts(self) -> int:
         """The numbers that come out."""
         return len(self.observables)
+
+
+def digest_of(circuit: Any, gates: Callable[[Any, Any], list[Operator]], renew: bool) -> str:
+    """A hash of a circuit's `gates(x, weights)`, its readout, and its `init` if that is a function."""
+
+    def behavior(x: Any, weights: Any) -> Any:
+        start = circuit.init(jax.random.key(0), weights.shape) if callable(circuit.init) else None
+        return gates(x, weights), circuit.observables, start
+
+    shapes = [(circuit.n_inputs,), circuit.weight_shape]
+    return traced_digest(behavior, *(jax.ShapeDtypeStruct(shape, float) for shape in shapes), renew=renew)
 
 
 def check_init(init: Any, names: Sequence[str]) -> None:

@@ -67,17 +67,20 @@ def light_cone(gates: Sequence[Gate], words: Iterable[Word]) -> tuple[list[int],
     return indices[::-1], reached
 
 
-def angle_derivatives(gates: Sequence[Gate], readout: Mapping[Word, float]) -> np.ndarray:
-    """The derivative of Σ readout[word]·⟨word⟩ by each gate's angle, and 0 for gates without one."""
+def angle_derivatives(
+    gates: Sequence[Gate], readout: Mapping[Word, float]
+) -> tuple[np.ndarray, dict[Word, float]]:
+    """The derivative of Σ readout[word]·⟨word⟩ by each gate's angle (0 without one), and each ⟨word⟩."""
     indices, wires = light_cone(gates, readout)
     axis = {wire: position for position, wire in enumerate(sorted(wires))}
     state = final_state([gates[index] for index in indices], axis)
-    costate = np.zeros_like(state)
+    costate, means = np.zeros_like(state), {}
     for word, factor in readout.items():
-        term = factor * state
+        term = state
         for wire, letter in word:
             term = apply(PAULIS[letter], term, [axis[wire]])
-        costate += term
+        means[word] = float(np.vdot(state, term).real)
+        costate += factor * term
     both = np.stack([state, costate], axis=-1)
     derivatives = np.zeros(len(gates))
     for index in reversed(indices):
@@ -87,7 +90,7 @@ def angle_derivatives(gates: Sequence[Gate], readout: Mapping[Word, float]) -> n
             derivatives[index] = -2 * np.vdot(both[..., 1], apply(gate.generator, both[..., 0], axes)).imag
         if gate.matrix.ndim == 2:
             both = apply(gate.matrix.conj().T, both, axes)
-    return derivatives
+    return derivatives, means
 
 
 def final_state(gates: Sequence[Gate], axis: Mapping[int, int]) -> np.ndarray:
@@ -132,12 +135,17 @@ class Probe(NamedTuple):
 
 
 def probe(
-    circuit: AnyCircuit, n_inputs: int, seed: int, *, follow_inputs: bool = False, skip: Any = False
+    circuit: AnyCircuit,
+    n_inputs: int,
+    seed: int,
+    *,
+    follow_inputs: bool = False,
+    skip: tuple[Any, Any] = (False, False),
 ) -> Probe:
     """The circuit at the generic point that `seed` picks.
 
     Following the inputs can take two builds of the circuit for each, so by default their slopes are unknown.
-    `skip` marks weights whose slopes may be left out.
+    `skip` marks the weights and the uploads whose slopes may be left out.
     """
     uploads, weights = generic_point(circuit, n_inputs, seed)
 
@@ -151,10 +159,10 @@ def probe(
         if loads_amplitudes(circuit) or not follow_inputs:
             by_upload = None
         else:
-            by_upload = _slopes(lambda uploads: build(uploads, weights), uploads, ops)
+            by_upload = _slopes(lambda uploads: build(uploads, weights), uploads, ops, skip[1])
         return Probe(
             [_gate(op) for op in ops],
-            _slopes(lambda weights: build(uploads, weights), weights, ops, skip),
+            _slopes(lambda weights: build(uploads, weights), weights, ops, skip[0]),
             by_upload,
             unitary=not any(isinstance(op, Channel) for op in ops),
         )
@@ -233,11 +241,12 @@ class Reach(NamedTuple):
 
     The first axis runs over generic points. An entry is exactly 0 where nothing gets through, and NaN
     where that is unknown: in a light cone that is too wide, or for inputs that were not followed. A weight
-    that one point shows to be live may have 0 at the later ones.
+    or an input that one point shows to be live may have 0 at the later ones. `values` holds the readouts.
     """
 
     by_weight: np.ndarray
     by_upload: np.ndarray
+    values: np.ndarray
 
     @property
     def live_weights(self) -> np.ndarray:
@@ -248,32 +257,32 @@ class Reach(NamedTuple):
         return (self.by_upload != 0).any(axis=0)
 
     @property
+    def live_readouts(self) -> np.ndarray:
+        """Those that are not always 0."""
+        return (self.values != 0).any(axis=0)
+
+    @property
     def exact(self) -> bool:
         return not np.isnan(self.by_weight).any()
-
-
-def count_inert(circuit: AnyCircuit, n_inputs: int) -> int:
-    """The weights, input scales included, that cannot change any readout of the noise-free circuit."""
-    found = reach(circuit, n_inputs, follow_inputs=True) if circuit.input_scales else reach(circuit, n_inputs)
-    return int((~found.live_weights).sum() + circuit.input_scales * (~found.live_uploads).sum())
 
 
 @functools.lru_cache(maxsize=256)
 def reach(circuit: AnyCircuit, n_inputs: int, *, follow_inputs: bool = False) -> Reach:
     """What reaches a readout, from float64 derivatives at fixed points."""
-    by_weight, by_upload = [], []
+    by_weight, by_upload, values = [], [], []
     live, words = np.zeros(circuit.weight_shape, bool), words_of(circuit.observables)
     for seed in range(2 if isinstance(circuit, Circuit) else _FUNCTION_POINTS):
-        skip = live & (not isinstance(circuit, Circuit))
+        skip = (False, False) if isinstance(circuit, Circuit) else (live, np.any(by_upload, axis=0))
         point = probe(circuit, n_inputs, seed, follow_inputs=follow_inputs, skip=skip)
-        by_angle = _angle_derivatives(point, circuit.observables, np.random.default_rng(seed))
+        by_angle, readouts = _angle_derivatives(point, circuit.observables, np.random.default_rng(seed))
+        values.append(readouts)
         inside = np.isin(np.arange(len(point.gates)), light_cone(point.gates, words)[0])
         by_weight.append(_chained(point.by_weight, by_angle, inside, circuit.weight_shape))
         by_upload.append(_chained(point.by_upload, by_angle, inside, (circuit.n_uploads, n_inputs)))
         live |= by_weight[-1] != 0
-        if seed and live.all() and np.any(by_upload, axis=0).all():
+        if seed and live.all() and np.any(by_upload, axis=0).all() and np.any(values, axis=0).all():
             break
-    found = Reach(np.stack(by_weight), np.stack(by_upload))
+    found = Reach(np.stack(by_weight), np.stack(by_upload), np.stack(values))
     return found if found.exact else _reach_on_device(circuit, n_inputs) or found
 
 
@@ -304,25 +313,31 @@ def _reach_on_device(circuit: AnyCircuit, n_inputs: int) -> Reach | None:
     sizes = np.concatenate([np.abs(part).max(axis=0).ravel() for part in (by_weight, by_upload)])
     if not np.all((sizes < 1e-11) | (sizes > 1e-7)):
         return None  # There is no clear gap between rounding and signal.
-    return Reach(*(np.where(np.abs(part) < 1e-11, 0, part) for part in (by_weight, by_upload)))
+    by_weight, by_upload = (np.where(np.abs(part) < 1e-11, 0, part) for part in (by_weight, by_upload))
+    return Reach(by_weight, by_upload, np.full((2, circuit.n_readouts), np.nan))
 
 
 def _angle_derivatives(
     point: Probe, observables: Sequence[Observable], rng: np.random.Generator
-) -> np.ndarray:
-    """A random mix of the readouts, differentiated by each angle. NaN in light cones that are too wide."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """A random mix of the readouts, differentiated by each angle, and the readouts. NaN where too wide."""
     mix: defaultdict[Word, float] = defaultdict(float)
     for observable in observables:
         factor = rng.uniform(1, 2) / max(abs(coefficient) for coefficient, word in observable if word)
         for coefficient, word in observable:
             mix[word] += factor * coefficient
     total = np.zeros(len(point.gates))
+    means: dict[Word, float] = {(): 1.0}
     for group, width in _word_groups(point.gates, words_of(observables)):
         if width <= MAX_WIRES and point.unitary:
-            total += angle_derivatives(point.gates, {word: mix[word] for word in group})
+            derivatives, found = angle_derivatives(point.gates, {word: mix[word] for word in group})
+            total, means = total + derivatives, means | found
         else:
             total[light_cone(point.gates, group)[0]] = np.nan
-    return total
+    terms = [np.array([factor * means.get(word, np.nan) for factor, word in each]) for each in observables]
+    sizes = [max(abs(factor) for factor, _ in each) for each in observables]
+    values = np.array([own.sum() for own in terms])
+    return total, np.where(np.abs(values) <= _ROUNDING * np.array(sizes), 0, values)
 
 
 def _word_groups(gates: Sequence[Gate], words: Sequence[Word]) -> list[tuple[list[Word], int]]:

@@ -78,11 +78,8 @@ def encode(encoding: str | Encoding, x: Any, n_qubits: int, rotation: str) -> li
     return [GateLayer(x, gate=f"R{rotation}", wires=wires)]
 
 
-@functools.lru_cache(maxsize=256)
 def takes_batches(encoding: Any, n_qubits: int) -> bool:
     """Whether the encoding has angles, and each of its gates accepts a batch of them."""
-    if not isinstance(encoding, Encoding):
-        return True
     with jax.ensure_compile_time_eval():
         gates = _users_gates(encoding, n_qubits, np.linspace(0.1, 0.9, n_qubits * encoding.inputs_per_qubit))
     with_angles = [gate for gate in gates if gate.data]

@@ -1,8 +1,11 @@
 """Gate noise, readout error, and what a `qml.NoiseModel` adds by the same rules as `qml.add_noise`."""
 
+import contextlib
+import functools
+import itertools
 import operator
-import warnings
-from collections.abc import Hashable, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -11,9 +14,10 @@ import jax
 import pennylane as qml
 from pennylane.operation import Channel, Operator
 
+from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
+from hqnn_jax.circuits.tracing import Trace, traced_digest
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.settings.content import hash_content
 from hqnn_jax.simulation.adapter.operations import TwoQubitDepolarizing
 from hqnn_jax.simulation.device import GateLayer
 
@@ -52,7 +56,8 @@ class Noise:
     two_qubit_p: float | None = None
     two_qubit_channel: str = "depolarizing"
     model: qml.NoiseModel | None = field(default=None, compare=False)
-    _model_key: Hashable = field(default=None, init=False, repr=False)
+    trace: Trace = field(default=Trace(), init=False, repr=False)
+    _model_key: str = field(default="", init=False, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.p, qml.NoiseModel):
@@ -75,8 +80,17 @@ class Noise:
         if not isinstance(self.model, qml.NoiseModel | None):
             raise InputError(f"model must be a qml.NoiseModel, not {self.model!r}.")
         if self.model is not None:
-            for name, value in zip(("model", "_model_key"), copy_and_key(self.model), strict=True):
-                object.__setattr__(self, name, value)
+            # Rules that the user adds later do not reach the copy.
+            rules, settle = self.model, functools.partial(object.__setattr__, self)
+            settle("model", qml.NoiseModel(dict(rules.model_map), dict(rules.meas_map), **rules.metadata))
+            settle("trace", Trace(model_digest(rules, renew=True), jax.enable_x64.value))
+            # A rule can differ on gates that the digest does not try, so no two share compiled code.
+            settle("_model_key", uuid.uuid4().hex)
+
+    @property
+    def digest(self) -> str:
+        """A hash of what the model's rules traced to when this was built; "" without a model."""
+        return self.trace.digest
 
 
 def check_probability(name: str, value: Any) -> None:
@@ -121,42 +135,53 @@ def _has_gate_rules(noise: Noise) -> bool:
 
 
 def with_gate_noise(
-    operations: Sequence[Operator], noise: Noise, level: Any, n_qubits: int
+    operations: Sequence[Operator], noise: Noise, level: Any, circuit: AnyCircuit
 ) -> list[Operator]:
     """`operations` with the noise of each gate. `level` replaces the strength, unless it is None."""
     rates = noise.p if level is None else level, _two_qubit_rate(noise, level)
+
+    def with_own_noise(gate: Operator, ops: list[Operator]) -> list[Operator]:
+        if not isinstance(gate, qml.MultiRZ):
+            return [*ops, *_channels_after(gate, noise, *rates)]
+        # The model saw this gate whole, while `p` is for each gate that it is made of.
+        parts = [op for part in expanded([gate], is_gate) for op in with_own_noise(part, [part])]
+        return [each for op in ops for each in (parts if op is gate else [op])]
+
     own = _has_own_gate_noise(noise, level)
     with qml.QueuingManager.stop_recording():
-        return [
-            op
-            for gate, ops in _with_rules(operations, noise, n_qubits)
-            for op in [*ops, *(_channels_after(gate, noise, *rates) if own else ())]
-        ]
+        replaced = _with_rules(operations, noise, circuit)
+        return [op for gate, ops in replaced for op in (with_own_noise(gate, ops) if own else ops)]
 
 
-def follows_angles(operations: Sequence[Operator], noise: Noise | None, n_qubits: int) -> bool:
+def follows_angles(operations: Sequence[Operator], noise: Noise | None, circuit: AnyCircuit) -> bool:
     """Whether the model's noise depends on the traced angles of these operations."""
     if noise is None or not _has_gate_rules(noise):
         return False
-    added = [op for gate, ops in _with_rules(operations, noise, n_qubits) for op in ops if op is not gate]
-    return any(map(_is_traced, added))
+    with qml.QueuingManager.stop_recording():
+        replaced = _with_rules(operations, noise, circuit)
+    return any(_is_traced(op) for gate, ops in replaced for op in ops if op is not gate)
 
 
 def _with_rules(
-    operations: Sequence[Operator], noise: Noise, n_qubits: int
+    operations: Sequence[Operator], noise: Noise, circuit: AnyCircuit
 ) -> list[tuple[Operator, list[Operator]]]:
     """The gates as noise sees them, each with what the model makes of it."""
+    model = noise.model if _has_gate_rules(noise) else None
 
     def keep(op: Operator) -> bool:
+        if isinstance(op, qml.MultiRZ):
+            return model is not None and _has_rule(model, op)
         too_wide = noise.two_qubit_p is not None and is_entangling(op) and len(op.wires) > 2
         # `qml.add_noise` opens an adjoint, so that the inverse of RX gets the noise of RX.
         hidden = noise.model is not None and isinstance(op, qml.ops.Adjoint)
         return isinstance(op, GateLayer) or (is_gate(op) and not too_wide and not hidden)
 
     gates = expanded(operations, keep)
-    if noise.model is None:
+    if model is None:
         return [(gate, [gate]) for gate in gates]
-    return with_model_noise(noise.model, gates, n_qubits)
+    replaced = _with_model_noise(model, gates, circuit.n_qubits)
+    _check_coverage(model, gates, separable=circuit.separable)
+    return replaced
 
 
 def _channels_after(gate: Operator, noise: Noise, p: Any, two_qubit_p: Any) -> list[Operator]:
@@ -219,17 +244,36 @@ def one_after_another(first: Flips, second: Flips) -> Flips:
     return up * (1 - p10) + (1 - up) * p01, down * (1 - p01) + (1 - down) * p10
 
 
-def copy_and_key(model: qml.NoiseModel) -> tuple[qml.NoiseModel, Hashable]:
-    """A copy that rules added later do not reach, and a key that is equal for equal models.
+def model_digest(model: qml.NoiseModel, *, renew: bool = False) -> str:
+    """A hash of a model's values, and of what each rule adds to the usual gates on the first wires."""
 
-    Compiled code is looked up by that key. A model has no hash, and its `==` ignores any further rules.
-    """
-    copy = qml.NoiseModel(dict(model.model_map), dict(model.meas_map), **model.metadata)
-    content = hash_content(copy)
-    return copy, object() if content.unchecked else content.sha256
+    def effects(rules: Mapping[Any, Any], subjects: list[Any]) -> Iterator[Any]:
+        for condition, rule in rules.items():
+            chosen = [i for i, subject in enumerate(subjects) if _tried(condition, subject)]
+            # A rule for other gates or wires still shows its rates, on one wire or on two.
+            tried = [subjects[i] for i in chosen or [0, -1]]
+            scripts = [_tried(qml.tape.make_qscript(rule), each, **model.metadata) for each in tried]
+            yield str(condition), chosen, [script and script.operations for script in scripts]
+
+    def behavior(a: Any) -> Any:
+        pairs, turns = [(0, 1), (1, 0), (1, 2), (2, 3)], (qml.RX, qml.RY, qml.RZ, qml.PhaseShift)
+        gates = [turn(a, wire) for turn in turns for wire in range(4)]
+        gates += [gate for wire in range(4) for gate in (qml.Rot(a, a, a, wire), qml.H(wire))]
+        gates += [gate for pair in pairs for gate in (qml.MultiRZ(a, pair), qml.CZ(pair), qml.CNOT(pair))]
+        readouts = [qml.expval(pauli(wire)) for pauli in (qml.Z, qml.X, qml.Y) for wire in range(4)]
+        return model.metadata, list(effects(model.model_map, gates)), list(effects(model.meas_map, readouts))
+
+    return traced_digest(behavior, jax.ShapeDtypeStruct((), float), renew=renew)
 
 
-def with_model_noise(
+def _tried(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """A user's rule or condition on a gate that it was not written for, where it can fail in any way."""
+    with contextlib.suppress(Exception):
+        result = function(*arguments, **keywords)
+        return result if isinstance(result, qml.tape.QuantumScript) else bool(result)
+
+
+def _with_model_noise(
     model: qml.NoiseModel, gates: Sequence[Operator], n_qubits: int
 ) -> list[tuple[Operator, list[Operator]]]:
     """Each gate, and the operations that take its place: itself, with the model's noise around it."""
@@ -245,11 +289,46 @@ def with_model_noise(
         # Noise that stays on its gate's wire can wait for the whole layer, which compiles much sooner.
         return [(gate, [gate, *(op for _, ops in parts for op in ops[1:])])]
 
-    replaced = [pair for gate in gates for pair in noisy(gate)]
-    if model.model_map and all(len(ops) == 1 for _, ops in replaced):
-        names = ", ".join(dict.fromkeys(gate.name for gate in expanded(gates, is_gate)))
-        warnings.warn(f"No rule of the noise model matches a gate of this circuit ({names}).", stacklevel=2)
-    return replaced
+    return [pair for gate in gates for pair in noisy(gate)]
+
+
+def _has_rule(model: qml.NoiseModel, gate: Operator) -> bool:
+    return any(_tried(condition, gate) for condition in model.model_map)
+
+
+def _check_coverage(model: qml.NoiseModel, gates: Sequence[Operator], *, separable: bool) -> None:
+    """Refuse a model that was written for other gates or another layout, so that gates would escape it."""
+    gates = expanded(gates, lambda op: not isinstance(op, GateLayer))
+    gates = [gate for gate in gates if gate.wires and not isinstance(gate, _NOT_APPLIED)]
+    has_rule = [_has_rule(model, gate) for gate in gates]
+    covered = list(itertools.compress(gates, has_rule))
+    # A separable control has lost the only gates that some models have rules for.
+    if not covered and not separable:
+        names = ", ".join(dict.fromkeys(gate.name for gate in gates))
+        raise InputError(
+            f"No rule of the noise model matches a gate of this circuit ({names}), and nothing is compiled "
+            "to a device's own gates; write rules for these gates."
+        )
+    names, widths = {gate.name for gate in covered}, {len(gate.wires) for gate in covered}
+    for gate in (gate for gate, ruled in zip(gates, has_rule, strict=True) if not ruled):
+        if len(gate.wires) > 1 and gate.name in names:
+            cause = f"{gate.name} on other wires"
+        elif len(gate.wires) not in widths and (native := _native_with_rule(model, gate.wires)):
+            cause = f"{native.name} on wires {native.wires.tolist()}"
+        else:
+            continue
+        raise InputError(
+            f"The noise model has a rule for {cause}, but none for {gate.name} on wires "
+            f"{gate.wires.tolist()}, which would run free of noise; add a rule for it (one that does "
+            "nothing, if it is meant to be free), or use a circuit that fits the device."
+        )
+
+
+def _native_with_rule(model: qml.NoiseModel, wires: qml.wires.Wires) -> Operator | None:
+    """A gate that devices commonly have, on these wires, if the model has a rule for it."""
+    kinds = {1: [qml.SX, qml.X, functools.partial(qml.RZ, 0.5)], 2: [qml.CNOT, qml.CZ, qml.ECR, qml.ISWAP]}
+    gates = (kind(wires=order) for kind in kinds.get(len(wires), ()) for order in (wires, wires[::-1]))
+    return next((gate for gate in gates if _has_rule(model, gate)), None)
 
 
 def before_measuring(
@@ -259,13 +338,12 @@ def before_measuring(
     with qml.QueuingManager.stop_recording():
         measurements = [qml.expval(observable) for observable in observables]
     matches = [_matching(model.meas_map, model.metadata, each, n_qubits) for each in measurements]
-    added = [[op for ops in match for op in ops] for match in matches]
-    if not any(added):
-        warnings.warn(
-            "No rule of the noise model's meas_map matches a readout; each is a qml.expval, also with shots.",
-            stacklevel=2,
+    if not any(matches):
+        raise InputError(
+            "No rule of the noise model's meas_map matches a readout; write one for qml.expval, which each "
+            "readout is, also with shots."
         )
-    return added
+    return [[op for ops in match for op in ops] for match in matches]
 
 
 def _around(model: qml.NoiseModel, gate: Operator, n_qubits: int) -> list[Operator]:

@@ -15,6 +15,7 @@ from pennylane.operation import Channel, Operator
 from hqnn_jax.circuits.gates import expanded, is_gate
 from hqnn_jax.circuits.noise import is_fixed_channel
 from hqnn_jax.errors import InputError
+from hqnn_jax.simulation.adapter.derivatives import innermost
 from hqnn_jax.simulation.device import GateLayer
 
 Rule = np.ndarray  # One row of (coefficient, shift) for each circuit that the derivative takes.
@@ -40,9 +41,12 @@ def shift_rules(op: Operator) -> list[Rule | None]:
     """The rule for each of the operation's parameters, or None where it has none."""
     if isinstance(op, GateLayer):
         return [_rule((1,))]
+    if isinstance(innermost(op), qml.ops.Exp) and op.has_decomposition:
+        # PennyLane fails to find the generator of some evolutions. Their gates have rules.
+        return [None] * len(op.data)
     try:
         return [_rule(tuple(frequencies)) for frequencies in op.parameter_frequencies] if op.data else []
-    except (ParameterFrequenciesUndefinedError, AttributeError):
+    except (ParameterFrequenciesUndefinedError, AttributeError, TypeError):
         return [None] * len(op.data)
 
 

@@ -4,6 +4,7 @@ import runpy
 import sys
 import traceback
 from collections.abc import Iterable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,9 @@ def _run(path: Path) -> dict[str, Any]:
     folder = str(path.resolve().parent)
     sys.path.insert(0, folder)
     try:
-        return runpy.run_path(str(path), run_name=_MODULE)
+        # Standard output is for results. The file's functions run later, and so they get a `print` too.
+        with redirect_stdout(sys.stderr):
+            return runpy.run_path(str(path), {"print": _print_as_note}, run_name=_MODULE)
     except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
@@ -60,3 +63,7 @@ def _run(path: Path) -> dict[str, Any]:
         raise InputError(f"In {path}{f', line {lines[-1]}' if lines else ''}: {cause}") from error
     finally:
         sys.path.remove(folder)
+
+
+def _print_as_note(*values: Any, file: Any = None, **options: Any) -> None:
+    print(*values, file=file or sys.stderr, **options)

@@ -16,7 +16,7 @@ from hqnn_jax.circuits.inert import probe
 from hqnn_jax.circuits.noise import has_gate_noise
 from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.findings import Finding, Report
-from hqnn_jax.models.inspection import LayerUse, layer_weights, only_layer
+from hqnn_jax.models.inspection import LayerUse, as_model, layer_weights, only_layer
 from hqnn_jax.simulation.device import JaxDevice
 from hqnn_jax.simulation.planner import ENGINES
 from hqnn_jax.training.forward import jitted
@@ -80,7 +80,8 @@ def selfcheck(
     layer = only_layer(model, n_features)
     if tolerance is None:
         tolerance = 1e-9 if jnp.result_type(float) == jnp.float64 else 1e-4
-    point = _point(layer, params, np.random.default_rng(seed))
+    trained = None if params is None else layer_weights(*as_model(model, n_features), layer, params)
+    point = _point(layer, trained, np.random.default_rng(seed))
     findings = list(_bad_parameters(params))
     results, skipped = {}, []
     for name, backend in track(_chosen(_routes(layer, devices), routes).items(), "routes"):
@@ -132,13 +133,12 @@ def _chosen(routes: dict[str, Backend], wanted: Iterable[str] | None) -> dict[st
     return {name: backend for name, backend in routes.items() if any(part in name for part in parts)}
 
 
-def _point(layer: LayerUse, params: Any, rng: np.random.Generator) -> tuple[Any, ...]:
+def _point(layer: LayerUse, trained: Any, rng: np.random.Generator) -> tuple[Any, ...]:
     """Inputs, weights, input scales and the mix of readouts to differentiate."""
     circuit = layer.circuit
     x, weights = rng.uniform(-2, 2, (_ROWS, layer.n_inputs)), rng.uniform(-3, 3, circuit.weight_shape)
     scales = rng.uniform(0.5, 1.5, (circuit.n_uploads, layer.n_inputs)) if circuit.input_scales else None
-    if params is not None:
-        weights, scales = layer_weights(layer, params)
+    weights, scales = trained or (weights, scales)
     return x, weights, scales, rng.uniform(0.5, 1.5, (_ROWS, circuit.n_readouts))
 
 

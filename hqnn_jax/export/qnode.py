@@ -17,8 +17,13 @@ from hqnn_jax.circuits.execution import noisy_operations
 from hqnn_jax.circuits.gates import expanded, is_gate
 from hqnn_jax.circuits.observables import as_operator
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.models import QuantumLayer
-from hqnn_jax.models.inspection import LayerUse, apply_replaced, as_model, layer_weights, quantum_layers
+from hqnn_jax.models.inspection import (
+    LayerUse,
+    as_model,
+    call_of,
+    layer_weights,
+    quantum_layers,
+)
 from hqnn_jax.training import TrainedModel
 from hqnn_jax.training.forward import mode, random_streams
 from hqnn_jax.training.model import in_own_precision, prepared_rows
@@ -53,8 +58,9 @@ def trained_layer(model: Any, layer: int | None) -> TrainedLayer:
         )
     trained.check_usable()
     use = chosen_layer(quantum_layers(trained.model, trained.n_features), layer)
-    arrays = jax.tree.map(lambda array: np.asarray(array, np.float64), layer_weights(use, trained.params))
-    return TrainedLayer(trained, use, *arrays)
+    with in_own_precision(trained):
+        arrays = layer_weights(trained.model, trained.n_features, use, trained.params)
+    return TrainedLayer(trained, use, *jax.tree.map(lambda array: np.asarray(array, np.float64), arrays))
 
 
 def chosen_layer(layers: Sequence[LayerUse], layer: int | None) -> LayerUse:
@@ -65,24 +71,16 @@ def chosen_layer(layers: Sequence[LayerUse], layer: int | None) -> LayerUse:
 
 
 def layer_inputs(layer: TrainedLayer, X: Any) -> np.ndarray:
-    trained, found = layer.trained, []
+    trained = layer.trained
     if layer.use.runs_per_row != 1:
         raise InputError(
             f"The model runs this circuit {layer.use.runs_per_row} times for each row, so a row has no one "
             "set of inputs; call as_qnode(model) on the inputs of each run."
         )
-
-    def note(module: QuantumLayer, x: jax.Array, run: Callable[[], jax.Array]) -> jax.Array:
-        if module.path == layer.use.path:
-            found.append(x)
-        # Only the layers before this one can change its inputs.
-        return jnp.zeros((len(x), module.circuit.n_readouts), x.dtype) if found else run()
-
     with in_own_precision(trained):
         x = jnp.asarray(prepared_rows(trained, X), float)
         options = mode(trained.model, train=False) | {"rngs": random_streams(jax.random.key(0))}
-        apply_replaced(trained.model, trained.params, x, note, options)
-    return np.asarray(found[0], np.float64)
+        return np.asarray(call_of(trained.model, trained.params, x, layer.use, options)[0], np.float64)
 
 
 def as_qnode(

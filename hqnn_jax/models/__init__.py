@@ -8,10 +8,10 @@ from hqnn_jax.models.controls import (
     frozen_control,
     separable_control,
 )
+from hqnn_jax.models.counting import count_parameters
 from hqnn_jax.models.hybrids import VQC, ParallelHybrid, SerialHybrid, published_shnn
 from hqnn_jax.models.hybrids import is_hybrid as is_hybrid
 from hqnn_jax.models.inspection import (
-    count_parameters,
     disable_quantum_layer,
     execution_plan,
     permute_quantum_layer,

@@ -16,18 +16,23 @@ import numpy as np
 from hqnn_jax.circuits.circuit import check_width
 from hqnn_jax.circuits.inert import reach
 from hqnn_jax.errors import InputError
+from hqnn_jax.models.counting import count_parameters
 from hqnn_jax.models.hybrids import ParallelHybrid
-from hqnn_jax.models.inspection import count_parameters, trace_layout
+from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.models.layers import MLP, QuantumLayer, as_rows
 from hqnn_jax.simulation.arrays import HIGHEST
 
 Model = TypeVar("Model", bound=nn.Module)
 
+# A control is of equal size within this share of the live count, or within so many parameters.
+_MOST_GAP, _ANY_GAP = 0.2, 4
+
 
 def classical_baseline(model: nn.Module, *, n_features: int) -> MLP:
     """The untrained MLP whose size is nearest the model's live count; a tie goes to the smaller.
 
-    A parallel hybrid gets two ReLU layers. Any other model, your own included, gets one tanh layer.
+    A parallel hybrid gets two ReLU layers. Any other model, your own included, gets one tanh layer. If that
+    is more than 20% off, a further layer is added. If no MLP is small enough, it raises `InputError`.
 
     >>> from hqnn_jax.models import published_shnn
     >>> classical_baseline(published_shnn(), n_features=8).hidden
@@ -37,17 +42,33 @@ def classical_baseline(model: nn.Module, *, n_features: int) -> MLP:
     n_outputs = trace_layout(model, n_features).n_outputs
     depth, activation = (2, "relu") if isinstance(model, ParallelHybrid) else (1, "tanh")
 
-    def size(width: int) -> int:
-        return sum((a + 1) * b for a, b in itertools.pairwise([n_features, *[width] * depth, n_outputs]))
+    def size(hidden: tuple[int, ...]) -> int:
+        return sum((a + 1) * b for a, b in itertools.pairwise([n_features, *hidden, n_outputs]))
 
-    above = next(width for width in itertools.count(1) if size(width) >= live)
-    width = min(max(above - 1, 1), above, key=lambda width: abs(size(width) - live))
+    def around(shape: Callable[[int], tuple[int, ...]]) -> list[tuple[int, ...]]:
+        above = next(width for width in itertools.count(1) if size(shape(width)) >= live)
+        return [shape(max(above - 1, 1)), shape(above)]
+
+    def gap(hidden: tuple[int, ...]) -> int:
+        return abs(size(hidden) - live)
+
+    narrow, wide = around(lambda width: (width,) * depth)
+    hidden, allowed = min(narrow, wide, key=gap), max(_MOST_GAP * live, _ANY_GAP)
+    if gap(hidden) > allowed:
+        # On a wide table one more unit is a large step, so a further layer makes up the difference.
+        hidden = min(around(lambda width: (*narrow, width)), key=gap)
+    if gap(hidden) > allowed:
+        raise InputError(
+            f"This model has {live:,} live parameters, and the smallest MLP on {n_features:,} features has "
+            f"{size((1,) * depth):,}, so there is no control of equal size; reduce the features, enlarge "
+            "the circuit, or pass a control of your own, such as MLP((1,))."
+        )
     carried: dict[str, Any] = {
         name: getattr(model, name)
         for name, kind in [("dropout", float), ("dense_init", str)]
         if isinstance(getattr(model, name, None), kind)
     }
-    return MLP((width,) * depth, activation=activation, n_outputs=n_outputs, **carried)
+    return MLP(hidden, activation=activation, n_outputs=n_outputs, **carried)
 
 
 def separable_control(model: Model) -> Model:

@@ -1,7 +1,7 @@
 """The hybrid models."""
 
 import math
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, fields
 from typing import Any
 
 import flax.linen as nn
@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from hqnn_jax.circuits import Backend, Circuit
-from hqnn_jax.circuits.circuit import AnyCircuit
+from hqnn_jax.circuits.circuit import AnyCircuit, with_settings
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.models.layers import (
     QuantumLayer,
@@ -68,6 +68,8 @@ class EncodedHybrid(Hybrid):
                 "angle_scale must be above 0 and encoder_gain at least 0, "
                 f"not {self.angle_scale!r} and {self.encoder_gain!r}."
             )
+        if self.dense_init == "fan_in" and self.encoder_gain != EncodedHybrid.encoder_gain:
+            raise InputError("encoder_gain is for dense_init='xavier' only; leave it out.")
         super().__post_init__()
 
     @nn.nowrap
@@ -88,7 +90,7 @@ class SerialHybrid(EncodedHybrid):
             biases too, as in PyTorch.
         frozen: keep the circuit's weights at their random start.
         squash: "tanh" or "sigmoid". The angles are `angle_scale` times it.
-        encoder_gain: the encoder starts at this share of Xavier's scale. "fan_in" ignores it.
+        encoder_gain: the encoder starts at this share of Xavier's scale. It is not for "fan_in".
 
     >>> model, x = SerialHybrid(Circuit(n_qubits=2)), jnp.ones((5, 3))
     >>> model.apply(model.init(jax.random.key(0), x), x).shape
@@ -139,19 +141,16 @@ def published_shnn(**overrides: Any) -> SerialHybrid:
     >>> published_shnn(n_layers=3, dropout=0.1).circuit.weight_shape
     (3, 8, 3)
     """
-    circuit: dict[str, Any] = {
-        "rotation": "Y",
-        "entangler": "strongly_entangling",
-        "readout": "first",
-        "init": 0.1,
-    }
+    published = Circuit(rotation="Y", entangler="strongly_entangling", readout="first", init=0.1)
+    circuit: dict[str, Any] = {}
     model: dict[str, Any] = {"squash": "sigmoid", "angle_scale": math.pi}
+    of_circuit = [field.name for field in fields(Circuit) if field.init]
     for name, value in overrides.items():
-        check_choice("setting", name, [*Circuit.__dataclass_fields__, *SerialHybrid.__dataclass_fields__])
-        (circuit if name in Circuit.__dataclass_fields__ else model)[name] = value
-    if "circuit" in overrides and overrides.keys() & Circuit.__dataclass_fields__:
+        check_choice("setting", name, [*of_circuit, *SerialHybrid.__dataclass_fields__])
+        (circuit if name in of_circuit else model)[name] = value
+    if "circuit" in overrides and circuit:
         raise InputError("Give published_shnn either a whole circuit or some of its settings, not both.")
-    return SerialHybrid(**{"circuit": Circuit(**circuit), **model})
+    return SerialHybrid(**{"circuit": with_settings(published, **circuit), **model})
 
 
 def is_hybrid(model: Any) -> bool:

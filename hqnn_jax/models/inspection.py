@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
 
 import flax.linen as nn
 import jax
@@ -11,17 +11,12 @@ import jax.numpy as jnp
 
 from hqnn_jax.circuits import Backend
 from hqnn_jax.circuits.circuit import AnyCircuit
-from hqnn_jax.circuits.execution import RunPlan, plan_run
-from hqnn_jax.circuits.inert import count_inert
+from hqnn_jax.circuits.execution import RunPlan, check_unchanged, plan_run
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.models.layers import QuantumLayer, replacing_circuits
+from hqnn_jax.models.nnx_model import NNXModel
 
-
-class ParameterCount(NamedTuple):
-    """The trainable parameters, and those of them that are not inert circuit weights."""
-
-    total: int
-    live: int
+Result = TypeVar("Result")
 
 
 class LayerUse(NamedTuple):
@@ -33,6 +28,7 @@ class LayerUse(NamedTuple):
     n_inputs: int
     runs_per_row: int
     path: tuple[str, ...]
+    position: int
 
     def plan(self, batch_size: int) -> RunPlan:
         """How it runs in a training step of the model."""
@@ -45,18 +41,6 @@ class Layout(NamedTuple):
     n_parameters: int
     n_outputs: int
     layers: tuple[LayerUse, ...]
-
-
-def count_parameters(model: nn.Module, *, n_features: int) -> ParameterCount:
-    """The size of any Linen module on rows of `n_features`.
-
-    >>> from hqnn_jax.models import published_shnn
-    >>> count_parameters(published_shnn(), n_features=8)
-    ParameterCount(total=122, live=102)
-    """
-    layout = trace_layout(model, n_features)
-    inert = sum(count_inert(layer.circuit, layer.n_inputs) for layer in layout.layers if not layer.frozen)
-    return ParameterCount(layout.n_parameters, layout.n_parameters - inert)
 
 
 def execution_plan(model: nn.Module, *, n_features: int, batch_size: int) -> list[dict[str, Any]]:
@@ -96,14 +80,41 @@ def only_layer(subject: nn.Module | AnyCircuit, n_features: int | None) -> Layer
     return layers[0]
 
 
-def layer_weights(layer: LayerUse, params: Any) -> tuple[Any, Any]:
+def layer_weights(model: nn.Module, n_features: int, layer: LayerUse, params: Any) -> tuple[Any, Any]:
     """The layer's weights, and its input scales or None, from the model's variables."""
+    collection = "frozen" if layer.frozen else "params"
+    if isinstance(model, NNXModel):
+        own = call_of(model, params, jnp.zeros((1, n_features)), layer, {"rngs": jax.random.key(0)})[1]
+        return own[collection]["weights"], own[collection].get("input_scales")
     try:
-        for name in ("frozen" if layer.frozen else "params", *layer.path):
+        for name in (collection, *layer.path):
             params = params[name]
         return params["weights"], params.get("input_scales")
     except (KeyError, TypeError, IndexError):
         raise InputError("params must be the variables of this model, as its init returns them.") from None
+
+
+def call_of(model: nn.Module, params: Any, x: Any, layer: LayerUse, options: Any) -> tuple[jax.Array, Any]:
+    """The rows that one quantum layer gets when the model is applied to `x`, and that layer's variables."""
+    calls: dict[Hashable, tuple[jax.Array, Any]] = {}
+
+    def note(module: QuantumLayer, rows: jax.Array, run: Callable[[], jax.Array]) -> jax.Array:
+        if (key := _layer_key(model, module)) is not None:
+            calls.setdefault(key, (rows, module.variables))
+        # Only the layers before this one can change its inputs.
+        if key is None or len(calls) > layer.position:
+            return jnp.zeros((len(rows), module.circuit.n_readouts), rows.dtype)
+        return run()
+
+    apply_replaced(model, params, x, note, options)
+    return list(calls.values())[layer.position]
+
+
+def _layer_key(model: nn.Module, layer: QuantumLayer) -> Hashable | None:
+    """What tells a model's layers apart. None for the call with which an NNX module initialises one."""
+    if not isinstance(model, NNXModel) and (layer.path or isinstance(model, QuantumLayer)):
+        return layer.path
+    return None if layer.is_initializing() else tuple(map(id, jax.tree.leaves(layer.variables)))
 
 
 def trace_layout(model: nn.Module, n_features: int) -> Layout:
@@ -111,24 +122,38 @@ def trace_layout(model: nn.Module, n_features: int) -> Layout:
     if not isinstance(model, nn.Module):
         raise InputError(f"A Linen module is needed, such as SerialHybrid(Circuit()), not {model!r}.")
     check_count("n_features", n_features)
-    try:
-        hash(model)
-    except TypeError:
-        return _trace_layout.__wrapped__(model, n_features)
-    return _trace_layout(model, n_features)
+    layout = _trace_layout(model, n_features)
+    # Every run and prediction comes by here, also one that will find its code compiled.
+    for layer in layout.layers:
+        check_unchanged(layer.circuit, layer.backend.noise)
+    return layout
 
 
-@functools.lru_cache(maxsize=256)
+def cached_by_model(function: Callable[[nn.Module, int], Result]) -> Callable[[nn.Module, int], Result]:
+    """`function(model, n_features)`, remembered for each model that can be hashed."""
+    cached = functools.lru_cache(maxsize=256)(function)
+
+    def call(model: nn.Module, n_features: int) -> Result:
+        try:
+            hash(model)
+        except TypeError:
+            return function(model, n_features)
+        return cached(model, n_features)
+
+    return call
+
+
+@cached_by_model
 def _trace_layout(model: nn.Module, n_features: int) -> Layout:
-    uses: dict[tuple[Any, ...], LayerUse] = {}
+    uses: dict[Hashable, LayerUse] = {}
 
     def note(layer: QuantumLayer, x: jax.Array, run: Any) -> jax.Array:
-        # Inside an NNX module a layer has no path, and is initialised by a call of its own.
-        in_nnx = not layer.path and not isinstance(model, QuantumLayer)
-        key = layer.path or tuple(map(id, jax.tree.leaves(layer.variables)))
-        if not (in_nnx and layer.is_initializing()):
-            runs = len(x) + (uses[key].runs_per_row if key in uses else 0)
-            uses[key] = LayerUse(layer.circuit, layer.backend, layer.frozen, x.shape[-1], runs, layer.path)
+        if (key := _layer_key(model, layer)) is not None:
+            first = LayerUse(
+                layer.circuit, layer.backend, layer.frozen, x.shape[-1], 0, layer.path, len(uses)
+            )
+            use = uses.get(key, first)
+            uses[key] = use._replace(runs_per_row=use.runs_per_row + len(x))
         return jnp.zeros((len(x), layer.circuit.n_readouts), x.dtype)
 
     with replacing_circuits(note):

@@ -3,12 +3,28 @@
 import functools
 import inspect
 import sys
+from numbers import Number
 from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 from hqnn_jax.errors import InputError
+
+# The usual names of the table's width. Any other argument with a default keeps it.
+_WIDTHS = (
+    "n_features",
+    "num_features",
+    "in_features",
+    "n_inputs",
+    "n_in",
+    "din",
+    "d_in",
+    "in_dim",
+    "input_dim",
+)
 
 
 class NNXModel(nn.Module):
@@ -41,23 +57,45 @@ class NNXModel(nn.Module):
 
         # The key is kept, so that what the constructor draws and never trains is the same in every call.
         key = self.variable("frozen", "key", lambda: jax.random.key_data(self.make_rng("params"))).value
-        module = self._new_module(x.shape[-1], jax.random.wrap_key_data(key))
-        statistics = []
-        for path, node in list(nnx.iter_graph(module)):
-            name = ".".join(map(str, path))
-            if isinstance(node, nnx.Param | nnx.BatchStat) and node.get_value() is not None:
-                stored = self.variable(
-                    "params" if isinstance(node, nnx.Param) else "batch_stats", name, node.get_value
-                )
-                node.set_value(stored.value)
-                statistics += [(node, stored)] if isinstance(node, nnx.BatchStat) else []
-            elif isinstance(node, nnx.RngKey) and self.has_rng("dropout"):
+        key = jax.random.wrap_key_data(key)
+        module = self._new_module(x.shape[-1], key)
+        before, kept = dict(nnx.iter_graph(module)), {}
+        for path, node in before.items():
+            if isinstance(node, nnx.RngKey) and self.has_rng("dropout"):
                 node.set_value(self.make_rng("dropout"))
+            elif (stored := self._stored(".".join(map(str, path)), node)) is not None:
+                node.set_value(stored.value)
+                kept[path] = stored
         module.train() if train else module.eval()
-        outputs = module(x, **({"train": train} if "train" in inspect.signature(module).parameters else {}))
-        for node, stored in statistics if train else ():
-            stored.value = node.get_value()
+        offered: dict[str, Any] = {"train": train}
+        taken = inspect.signature(module).parameters
+        if "rngs" in taken:
+            offered["rngs"] = _streams(self.make_rng("dropout") if self.has_rng("dropout") else key)
+        outputs = module(x, **{name: value for name, value in offered.items() if name in taken})
+        for path, node in nnx.iter_graph(module) if train else ():
+            if path in kept and isinstance(node, nnx.Variable) and not isinstance(node, nnx.Param):
+                kept[path].value = jax.tree.map(jnp.asarray, node.get_value())
+            elif isinstance(node, jax.Array) and node is not before.get(path):
+                raise InputError(
+                    f"The module assigns the array {'.'.join(map(str, path))} as it runs, which would be "
+                    "lost after each step; keep it in an nnx.Variable."
+                )
         return outputs
+
+    @nn.nowrap
+    def _stored(self, name: str, node: Any) -> Any:
+        """The Linen variable behind an NNX one. All numbers but the parameters are carried as statistics."""
+        from flax import nnx
+
+        if not isinstance(node, nnx.Variable) or isinstance(node, nnx.RngState):
+            return None
+        leaves = jax.tree.leaves(node.get_value())
+        if isinstance(node, nnx.Param):
+            return self.variable("params", name, node.get_value) if leaves else None
+        numeric = leaves and all(isinstance(leaf, jax.Array | np.ndarray | Number) for leaf in leaves)
+        if not numeric or not (self.is_initializing() or self.has_variable("batch_stats", name)):
+            return None
+        return self.variable("batch_stats", name, jax.tree.map, jnp.asarray, node.get_value())
 
     @nn.nowrap
     def _new_module(self, n_features: int, key: jax.Array) -> Any:
@@ -65,10 +103,12 @@ class NNXModel(nn.Module):
 
         if self.is_built:
             return nnx.clone(self.build)
-        default, dropout, shots = jax.random.split(key, 3)
-        options: dict[str, Any] = {"rngs": nnx.Rngs(default, dropout=dropout, shots=shots)}
+        options: dict[str, Any] = {"rngs": _streams(key)}
         signature = _signature(self.build)
         options |= {"n_outputs": self.n_outputs} if "n_outputs" in signature.parameters else {}
+        fixed = functools.partial(self.build).keywords
+        widths = [p for p in signature.parameters.values() if p.name in _WIDTHS and p.name not in fixed]
+        options |= {p.name: n_features for p in widths if p.default is not p.empty}
         for sizes in [(), (n_features,)]:
             try:
                 signature.bind(*sizes, **options)
@@ -79,6 +119,11 @@ class NNXModel(nn.Module):
             f"An NNX module is built as build(n_features, rngs=rngs), but this takes {signature}; "
             "fix its other arguments with functools.partial."
         )
+
+
+def _streams(key: jax.Array) -> Any:
+    default, dropout, shots = jax.random.split(key, 3)
+    return sys.modules["flax.nnx"].Rngs(default, dropout=dropout, shots=shots)
 
 
 def as_linen(model: Any) -> Any:

@@ -16,8 +16,9 @@ from hqnn_jax.circuits.inert import generic_point, reach
 from hqnn_jax.circuits.noise import end_channels
 from hqnn_jax.circuits.observables import as_operator
 from hqnn_jax.errors import InputError
+from hqnn_jax.models.counting import count_parameters
 from hqnn_jax.models.hybrids import EncodedHybrid
-from hqnn_jax.models.inspection import LayerUse, as_model, count_parameters, quantum_layers
+from hqnn_jax.models.inspection import LayerUse, as_model, quantum_layers
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,11 @@ def _as_comparison(analysis: dict[str, Any], conditions: Any) -> dict[str, Any]:
 
 def _arguments(name: str, given: dict[str, Any]) -> dict[str, Any]:
     arguments = given | {key: value for key, value in _LEFT_OUT.get(name, {}).items() if key not in given}
+    # These had no effect, and are refused today.
+    if name == "Circuit" and arguments.get("encoding", "angle") not in ("angle", "reuploading"):
+        arguments["rotation"] = "X"
+    if name in ("SerialHybrid", "ParallelHybrid") and arguments.get("dense_init") == "fan_in":
+        arguments["encoder_gain"] = 0.1
     if name == "Condition":
         rules = {key: arguments.pop(key, value) for key, value in _OLD_RULES.items()}
         arguments["old_rules"] = {"class": "OldRules", "package": _PACKAGE, "arguments": rules}

@@ -24,9 +24,8 @@ def cases():
     designs = itertools.product(ENCODINGS, ENTANGLERS, ["all", "first"])
     for number, (encoding, entangler, readout) in enumerate(designs):
         options = {"encoding": encoding, "entangler": entangler, "readout": readout}
-        circuit = Circuit(
-            4, 2, rotation="XY"[number // 2 % 2], input_scales=encoding == "reuploading", **options
-        )
+        rotation = "XY"[number // 2 % 2] if encoding in ("angle", "reuploading") else "X"
+        circuit = Circuit(4, 2, rotation=rotation, input_scales=encoding == "reuploading", **options)
         channel = list(CHANNELS)[(number + number // 4) % 4]
         for position in [None, "all", "end"]:
             yield circuit, position and Noise(0.07, channel=channel, position=position)

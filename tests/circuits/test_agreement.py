@@ -51,7 +51,7 @@ def test_values_and_gradients_equal_pennylanes_in_float64(encoding, entangler, r
     ids=lambda value: value if isinstance(value, str) else f"{value.device}-{value.diff_method}",
 )
 def test_jitted_batches_on_each_backend_equal_the_rows_one_by_one(encoding, backend):
-    circuit = Circuit(2, 1, encoding=encoding, rotation="Y")
+    circuit = Circuit(2, 1, encoding=encoding, rotation="Y" if encoding == "angle" else "X")
     point = draw_point(circuit, rows=3)
     reference = expected(circuit, backend.noise, *point)
     np.testing.assert_allclose(computed(circuit, backend, *point), reference, rtol=0, atol=1e-5)

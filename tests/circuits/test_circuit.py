@@ -129,6 +129,9 @@ def test_one_qubit_and_no_layers():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
+        (lambda: Circuit(encoding="iqp", rotation="Y"), "rotation is for"),
+        (lambda: Circuit(encoding="amplitude", rotation="Y"), "rotation is for"),
+        (lambda: Circuit(encoding=qml.AngleEmbedding, rotation="Y"), "rotation is for"),
         (lambda: Circuit(rotation="Z"), r"leaves \|0⟩ unchanged"),
         (lambda: Circuit(entangler="Strongly-Entangling"), "did you mean 'strongly_entangling'"),
         (lambda: Circuit(encoding="amplitud"), "did you mean 'amplitude'"),
@@ -195,3 +198,14 @@ def test_a_device_behind_a_callback_is_right_under_nested_vmaps(device):
     z = quick(jax.vmap(over_weights, (None, 0)))(weights, x)
     a, b, w = x[:, None, :, 0], x[:, None, :, 1], weights[None, :, :, 0]
     np.testing.assert_allclose(z, np.cos(a) * np.cos(w) - np.sin(a) * np.cos(b) * np.sin(w), atol=1e-6)
+
+
+def test_the_gradient_method_reaches_a_device_object():
+    backend = Backend(qml.device("hqnn.jax"), diff_method="adjoint")
+    assert (
+        execution_plan(QuantumLayer(Circuit(2, 1), backend=backend), n_features=2, batch_size=4)[0]["engine"]
+        == "statevector"
+    )
+    assert backend.device.options.gradient == "auto"
+    with pytest.raises(InputError, match="leave out one"):
+        Backend(qml.device("hqnn.jax", gradient="backprop"), diff_method="adjoint")

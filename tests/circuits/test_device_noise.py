@@ -6,7 +6,7 @@ import numpy as np
 import pennylane as qml
 import pytest
 from pennylane import numpy as anp
-from pennylane.noise import meas_eq, op_eq, op_in, partial_wires, wires_in
+from pennylane.noise import meas_eq, op_eq, op_in, partial_wires, wires_eq, wires_in
 
 from hqnn_jax.circuits import Backend, Circuit, CircuitFunction, Noise
 from hqnn_jax.errors import InputError
@@ -170,18 +170,18 @@ def test_a_gate_on_three_wires_counts_as_its_two_qubit_gates():
     assert circuit_summary(model, n_features=3).n_noise_channels == 6
 
 
-def test_backends_are_equal_if_their_models_are():
+def test_a_backend_keeps_the_rules_that_it_was_given():
     used = device_model()
     backend = Backend(noise=used)
     circuit_summary(VQC(CIRCUIT, backend=backend), n_features=2)
-    assert backend == Backend(noise=used) == Backend(noise=device_model())
-    assert hash(backend) == hash(Backend(noise=device_model()))
-    assert rebuild(describe(backend), [Backend, Noise, device_model(0.06), used]) == backend
+    assert backend.noise.digest == Noise(model=used).digest == Noise(model=device_model()).digest
+    again = rebuild(describe(backend), [Backend, Noise, device_model(0.06), used])
+    assert again.noise.digest == backend.noise.digest
     used.model_map[op_eq(qml.CZ)] = relax
-    others = [used, device_model(0.06), device_model() + {"t1": 5.0}]
-    assert all(backend != Backend(noise=other) for other in others)
-    assert all(describe(backend) != describe(Backend(noise=other)) for other in others)
-    assert backend == Backend(noise=device_model())
+    others = [Backend(noise=other) for other in (used, device_model(0.06), device_model() + {"t1": 5.0})]
+    assert all(backend != other and backend.noise.digest != other.noise.digest for other in others)
+    assert all(describe(backend) != describe(other) for other in others)
+    assert len(backend.noise.model.model_map) == 3
 
 
 @pytest.mark.parametrize(
@@ -199,10 +199,73 @@ def test_a_model_that_cannot_run_is_refused_by_the_plan(rule, device, message):
         execution_plan(model, n_features=2, batch_size=4)
 
 
-def test_rules_that_match_nothing_are_reported():
-    model = qml.NoiseModel({op_eq(qml.RZ): relax}, meas_map={meas_eq(qml.counts): misread})
-    with pytest.warns(UserWarning, match="RY, CNOT, Rot"), pytest.warns(UserWarning, match="meas_map"):
-        execution_plan(VQC(CIRCUIT, backend=Backend(noise=model)), n_features=2, batch_size=4)
+FLIP = partial_wires(qml.BitFlip, 0.1)
+ALONG_A_LINE = {op_eq(qml.CNOT) & wires_eq([i, i + 1]): FLIP for i in range(3)}
+
+
+@pytest.mark.parametrize(
+    ("noise", "message"),
+    [
+        (qml.NoiseModel({op_eq(qml.RZ): FLIP}), r"matches a gate of this circuit \(RX, CNOT, Rot\)"),
+        (qml.NoiseModel({}, meas_map={meas_eq(qml.counts): misread}), "meas_map matches a readout"),
+        (qml.NoiseModel(ALONG_A_LINE), r"none for CNOT on wires \[3, 0\]"),
+        (qml.NoiseModel({op_in([qml.RX, qml.Rot, qml.CZ]): FLIP}), r"rule for CZ .* none for CNOT"),
+        (qml.NoiseModel({op_in([qml.SX, qml.CNOT]): FLIP}), r"rule for SX .* none for RX"),
+    ],
+)
+def test_a_model_that_gates_would_escape_is_refused(noise, message):
+    with pytest.raises(InputError, match=message):
+        execution_plan(VQC(Circuit(4, 1), backend=Backend(noise=noise)), n_features=4, batch_size=4)
+
+
+def test_a_model_that_fits_the_circuit_or_frees_a_pair_on_purpose_is_taken():
+    line, free = qml.NoiseModel(ALONG_A_LINE), {op_eq(qml.CNOT): lambda op, **_: None}
+    models = [
+        VQC(Circuit(4, 1, entangler="brickwork"), backend=Backend(noise=line)),
+        VQC(Circuit(4, 1), backend=Backend(noise=line + free)),
+        VQC(Circuit(4, 1, separable=True), backend=Backend(noise=line)),
+    ]
+    assert [circuit_summary(model).n_noise_channels for model in models] == [6, 6, 0]
+
+
+def zz(x, weights, wires):
+    qml.RY(x[0], 0), qml.RY(x[1], 1), qml.MultiRZ(x[0] * x[1], wires), qml.RX(weights.sum(), 0)
+
+
+def embedding(x, weights, wires):
+    qml.IQPEmbedding(x, wires), qml.RX(weights.sum(), 0)
+
+
+@pytest.mark.parametrize(
+    ("gates", "condition"),
+    [(zz, op_in([qml.RY, qml.MultiRZ, qml.CNOT])), (zz, wires_in([0, 1])), (embedding, op_eq(qml.MultiRZ))],
+)
+def test_a_rule_for_multirz_is_that_of_add_noise(gates, condition):
+    model = qml.NoiseModel({condition: partial_wires(qml.AmplitudeDamping, 0.2)})
+
+    @qml.qnode(qml.device("default.mixed", wires=2))
+    def theirs(row):
+        gates(row, PARAMS["weights"], [0, 1])
+        return qml.expval(qml.Z(0)), qml.expval(qml.Z(1))
+
+    circuit = CircuitFunction(gates, n_qubits=2, weight_shape=CIRCUIT.weight_shape)
+    wanted = [qml.add_noise(theirs, model)(row) for row in X]
+    np.testing.assert_allclose(readouts(Backend(noise=model), circuit), wanted, atol=2e-6)
+
+
+def test_the_iqp_encoding_and_the_plain_rate_see_the_gates_of_a_pair():
+    everywhere = qml.NoiseModel({wires_in([0, 1]): FLIP})
+    # Two H, two RZ, and CNOT, RZ, CNOT.
+    assert (
+        circuit_summary(
+            VQC(Circuit(2, 0, encoding="iqp"), backend=Backend(noise=everywhere))
+        ).n_noise_channels
+        == 9
+    )
+    own = CircuitFunction(zz, n_qubits=2, weight_shape=(1,))
+    noises = Noise(0.1), Noise(0.1, model=qml.NoiseModel({op_eq(qml.MultiRZ): FLIP}))
+    counts = [circuit_summary(VQC(own, backend=Backend(noise=noise))).n_noise_channels for noise in noises]
+    assert counts == [8, 10]
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pennylane as qml
 import pytest
 
 from hqnn_jax.circuits import Ansatz, Circuit, inert
-from hqnn_jax.circuits.inert import count_inert, reach
-from hqnn_jax.models import circuit_summary, published_shnn
+from hqnn_jax.circuits.inert import reach
+from hqnn_jax.models import QuantumLayer, circuit_summary, count_parameters, published_shnn
 from tests.circuits.reference import ENCODINGS, ENTANGLERS, draw_point, expected
 
 
@@ -24,7 +24,7 @@ from tests.circuits.reference import ENCODINGS, ENTANGLERS, draw_point, expected
     ],
 )
 def test_known_counts(circuit, count):
-    assert count_inert(circuit, circuit.n_qubits) == count
+    assert circuit_summary(circuit).n_inert_params == count
     with jax.enable_x64(True):
         assert (~reach.__wrapped__(circuit, circuit.n_qubits).live_weights).sum() == count
 
@@ -32,13 +32,14 @@ def test_known_counts(circuit, count):
 @pytest.mark.parametrize(("encoding", "entangler"), list(itertools.product(ENCODINGS, ENTANGLERS)))
 def test_the_same_weights_are_inert_on_default_qubit(encoding, entangler):
     for n_qubits, n_layers, rotation, readout in [(4, 2, "X", "first"), (3, 1, "Y", "all")]:
+        rotation = rotation if encoding in ("angle", "reuploading") else "X"
         options = {"rotation": rotation, "readout": readout, "input_scales": encoding == "reuploading"}
         circuit = Circuit(n_qubits, n_layers, encoding=encoding, entangler=entangler, **options)
         x, params, mix = draw_point(circuit, seed=5, rows=1)
         live = np.abs(expected(circuit, None, x, params, mix)[mix.size + x.size :]) > 1e-11
         found = reach(circuit, x.size).live_weights.ravel()
         np.testing.assert_array_equal(found, live[: found.size])
-        assert count_inert(circuit, x.size) == (~live).sum()
+        assert count_parameters(QuantumLayer(circuit), n_features=x.size).live == live.sum()
 
 
 def cancelling(weights, wires):

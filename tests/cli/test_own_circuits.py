@@ -127,3 +127,11 @@ def test_an_experiment_file_names_a_circuit_but_never_loads_it(folder, capsys):
 def test_mistakes_are_named(arguments, code, message, folder, capsys):
     (folder / "code.py").write_text(code)
     assert main(["plan", *arguments]) == 2 and message in capsys.readouterr().err
+
+
+def test_what_the_file_prints_stays_out_of_the_json(folder, capsys):
+    talking = CODE.replace("    qml.CNOT", "    print('called')\n    qml.CNOT")
+    (folder / "code.py").write_text(talking + "import sys\nsys.stdout.write('loaded')")
+    assert main(["plan", *OWN, "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["circuits"] > 0 and "called" in printed.err and "loaded" in printed.err

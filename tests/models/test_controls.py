@@ -56,6 +56,21 @@ def test_a_tie_goes_to_the_smaller_control():
     assert classical_baseline(model, n_features=2).hidden == (1,)
 
 
+def test_a_further_layer_fills_the_gap_between_two_widths():
+    model = VQC(Circuit(5, 3, encoding="amplitude"))
+    live = count_parameters(model, n_features=30).live
+    assert [count_parameters(MLP((width,)), n_features=30).total for width in (1, 2)] == [33, 65]
+    assert (
+        live == 46
+        and abs(count_parameters(classical_baseline(model, n_features=30), n_features=30).total - live) <= 1
+    )
+
+
+def test_a_model_that_is_smaller_than_any_mlp_has_no_control():
+    with pytest.raises(InputError, match=r"49 live parameters.* 241 features has 244"):
+        classical_baseline(VQC(Circuit(8, 2, encoding="amplitude")), n_features=241)
+
+
 def test_settings_carry_over_to_the_control():
     control = classical_baseline(published_shnn(dropout=0.2, dense_init="fan_in", n_outputs=4), n_features=8)
     assert (control.dropout, control.dense_init, control.n_outputs) == (0.2, "fan_in", 4)

@@ -20,6 +20,7 @@ from hqnn_jax.models import (
     published_shnn,
 )
 from hqnn_jax.settings import describe, rebuild
+from hqnn_jax.settings.migrations import migrated
 from hqnn_jax.training import Recipe, train_model
 from tests.circuits.reference import qnode, quick, random_params
 
@@ -185,3 +186,19 @@ def test_the_plan_lists_each_quantum_layer():
         plan["memory_bytes"] > execution_plan(published_shnn(), n_features=8, batch_size=8)[0]["memory_bytes"]
     )
     assert execution_plan(MLP(), n_features=8, batch_size=256) == []
+
+
+def test_settings_that_would_have_no_effect_are_refused():
+    assert published_shnn(encoding="iqp").circuit.rotation == "X"
+    with pytest.raises(InputError, match="rotation is for"):
+        published_shnn(encoding="iqp", rotation="Y")
+    with pytest.raises(InputError, match="encoder_gain is for"):
+        SerialHybrid(dense_init="fan_in", encoder_gain=1)
+
+
+def test_stored_settings_that_had_no_effect_still_open():
+    model = published_shnn(encoding="iqp", dense_init="fan_in")
+    stored = describe(model)
+    stored["arguments"]["encoder_gain"] = 1.0
+    stored["arguments"]["circuit"]["arguments"]["rotation"] = "Y"
+    assert rebuild(migrated(stored, 1), [SerialHybrid, Circuit, Backend]) == model

@@ -13,6 +13,7 @@ import hqnn_jax as hq
 from hqnn_jax import training
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.experiments.rerun import differing_fits
+from hqnn_jax.export import as_qnode, circuit_inputs, to_openqasm
 from hqnn_jax.models import NNXModel, QuantumLayer, count_parameters
 from hqnn_jax.training import Recipe, load_model, save_model, train_model
 from tests.experiments.toys import RECIPE, experiment, table
@@ -92,3 +93,41 @@ def test_a_trained_model_is_saved(tmp_path):
 def test_missing_arguments_are_named():
     with pytest.raises(hq.InputError, match=r"functools\.partial"):
         hq.run(experiment(conditions={"nnx": nnx.Linear}))
+
+
+class Centred(nnx.Module):
+    def __init__(self, n_features=30, *, holder=nnx.Variable, rngs):
+        self.last, self.mean = nnx.Linear(n_features, 1, rngs=rngs), holder(jnp.zeros(n_features))
+        self.dropout, self.label = nnx.Dropout(0.5), nnx.Variable(None)
+
+    def __call__(self, x, train, rngs):
+        if train and isinstance(self.mean, nnx.Variable):
+            self.mean[...] += x.mean(axis=0)
+        elif train:
+            self.mean += x.mean(axis=0)
+        return self.last(self.dropout(x - self.mean[...], rngs=rngs))
+
+
+def test_a_variable_is_kept_the_width_is_the_tables_and_the_call_gets_keys():
+    model, recipe = NNXModel(Centred), Recipe()
+    state = training.init(model, recipe, KEY, X)
+    for _ in range(2):
+        state, _ = training.step(model, recipe, state, (X + 1, Y))
+    np.testing.assert_allclose(state.params["batch_stats"]["mean"], 2 * (X + 1).mean(axis=0), rtol=1e-5)
+    apply = jax.jit(lambda key: model.apply(state.params, X, True, rngs={"dropout": key}, mutable=True)[0])
+    assert not np.allclose(apply(KEY), apply(jax.random.key(1)))
+
+
+def test_a_plain_array_that_the_module_assigns_is_refused():
+    model = NNXModel(partial(Centred, holder=jnp.asarray))
+    with pytest.raises(hq.InputError, match=r"assigns the array mean.*nnx\.Variable"):
+        jax.eval_shape(partial(model.init, train=True), KEY, X)
+
+
+def test_each_circuit_inside_exports_with_its_own_weights_and_inputs():
+    model = NNXModel(TwoCircuits)
+    trained = training.TrainedModel(model=model, params=jax.jit(model.init)(KEY, X), n_features=4)
+    nodes = [as_qnode(trained, device="default.qubit", layer=layer) for layer in (0, 1)]
+    total = sum(np.sum(node(circuit_inputs(trained, X[:3], layer=i)), axis=0) for i, node in enumerate(nodes))
+    np.testing.assert_allclose(total, trained.logits(X[:3]), atol=1e-5)
+    assert to_openqasm(trained, layer=0) != to_openqasm(trained, layer=1)

@@ -88,11 +88,3 @@ def test_a_model_trains_under_a_noise_model(noise, method):
 
     ours, theirs = run("hqnn.jax", method), run("default.mixed", "best")
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), ours, theirs)
-
-
-def test_a_gradient_that_the_device_overrules_gets_a_warning(recwarn):
-    Backend(qml.device("hqnn.jax", gradient="adjoint"), diff_method="adjoint")
-    Backend(qml.device("hqnn.jax"), diff_method="backprop")
-    assert not recwarn.list
-    with pytest.warns(UserWarning, match="gradient='adjoint'"):
-        Backend(qml.device("hqnn.jax"), diff_method="adjoint")

@@ -1,7 +1,6 @@
 """The commands that check a circuit without training it."""
 
 import dataclasses
-import sys
 from typing import Annotated
 
 import typer
@@ -9,6 +8,7 @@ import typer
 from hqnn_jax.cli.options import Json, ModelOptions, Seed, option
 from hqnn_jax.cli.output import print_json, say
 from hqnn_jax.cli.running import training
+from hqnn_jax.errors import InputError
 
 _DISAGREEMENT = 1
 
@@ -29,9 +29,9 @@ def plan(
     """Count the circuits and shots that training would cost on quantum hardware."""
     from hqnn_jax import diagnostics
 
-    budget = diagnostics.plan(model.build(), n_samples=samples, steps=steps, method=method, shots=shots)
     if model.device != ModelOptions.device:
-        say("warning: The counts are the same on every device, so --device has no effect.", file=sys.stderr)
+        raise InputError("The counts are the same on every device; leave out --device.")
+    budget = diagnostics.plan(model.build(), n_samples=samples, steps=steps, method=method, shots=shots)
     hours = None if seconds_per_circuit is None else budget.hours(seconds_per_circuit)
     if json:
         totals = {"circuits": budget.circuits, "shots": budget.shots, "hours": hours}

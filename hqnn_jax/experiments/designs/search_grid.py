@@ -9,6 +9,7 @@ import numpy as np
 from pennylane.operation import Operator
 
 from hqnn_jax.circuits import CircuitFunction
+from hqnn_jax.circuits.circuit import with_settings
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.experiments.spec.grid import grid_size, sample_grid
@@ -54,8 +55,15 @@ def configured(base: Condition, settings: Mapping[str, Any]) -> Condition:
     """`base` with each setting put in its place: the circuit, the backend or the recipe."""
     parts = {owner: {k: v for k, v in settings.items() if k in axes} for owner, axes in _OWNERS.items()}
     model = base.learner
-    changed = {owner: replace(getattr(model, owner), **parts[owner]) for owner in ("circuit", "backend")}
-    return replace(base, learner=model.clone(**changed), recipe=replace(base.recipe, **parts["recipe"]))
+    circuit, backend = (
+        with_settings(model.circuit, **parts["circuit"]),
+        replace(model.backend, **parts["backend"]),
+    )
+    return replace(
+        base,
+        learner=model.clone(circuit=circuit, backend=backend),
+        recipe=replace(base.recipe, **parts["recipe"]),
+    )
 
 
 def plain(value: Any) -> Any:
@@ -101,7 +109,7 @@ def _distinct(base: Condition, axis: str, values: list[Any]) -> list[Any]:
     kept: dict[Any, Any] = {}
     for value in values:
         value = value.item() if isinstance(value, np.generic) else value
-        changed: Any = replace(original, **{axis: value})
+        changed: Any = (with_settings if owner == "circuit" else replace)(original, **{axis: value})
         # An operator is kept as text, which a table can show.
         kept.setdefault(
             changed, changed.readout if axis == "readout" and not isinstance(value, str) else value

@@ -149,7 +149,7 @@ _REMEDY = "use diff_method='backprop'"
 def check_evolutions(tape: QuantumScript, gradient_method: Any) -> None:
     """Raise if PennyLane would fail on an evolution, in a gradient that it takes by more circuits."""
     check_replaceable(op for op in tape.operations if not _is_plain(op))
-    pulses = [op for op in tape.operations if isinstance(_innermost(op), qml.pulse.ParametrizedEvolution)]
+    pulses = [op for op in tape.operations if isinstance(innermost(op), qml.pulse.ParametrizedEvolution)]
     if gradient_method in _SHIFTING and any(qml.math.requires_grad(v) for op in pulses for v in op.data):
         raise DeviceError(f"qml.evolve of a time-dependent Hamiltonian has no shift rule; {_REMEDY}.")
 
@@ -183,13 +183,13 @@ def _as_exp(op: Operator) -> Operator:
 
 def _hides_coefficients(op: Operator) -> bool:
     """An `Evolution` lists only its time as a parameter, but is rebuilt from its coefficients too."""
-    inner = _innermost(op)
+    inner = innermost(op)
     return isinstance(inner, qml.ops.Evolution) and bool(inner.base.data)
 
 
-def _innermost(op: Operator) -> Operator:
+def innermost(op: Operator) -> Operator:
     wrappers = (qml.ops.Adjoint, qml.ops.Controlled, qml.ops.Pow)
-    return _innermost(op.base) if isinstance(op, wrappers) else op
+    return innermost(op.base) if isinstance(op, wrappers) else op
 
 
 def _is_plain(op: Operator) -> bool:
