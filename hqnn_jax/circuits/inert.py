@@ -20,7 +20,7 @@ from hqnn_jax.circuits.circuit import AnyCircuit, Circuit, batches_rows, loads_a
 from hqnn_jax.circuits.gates import expanded
 from hqnn_jax.circuits.observables import Observable, Word, as_operator, words_of
 from hqnn_jax.errors import InputError
-from hqnn_jax.simulation.arrays import float64_on_cpu
+from hqnn_jax.simulation.arrays import float64_on_cpu, in_float64
 from hqnn_jax.simulation.device import JaxDevice
 
 PAULIS = {"X": np.array([[0, 1], [1, 0]]), "Y": np.array([[0, -1j], [1j, 0]]), "Z": np.diag([1, -1])}
@@ -153,8 +153,7 @@ def probe(
         ops = expanded(operations(circuit, list(uploads), weights), _is_elementary)
         return [op for op in ops if not isinstance(op, qml.GlobalPhase | qml.Barrier | qml.Snapshot)]
 
-    # A user's function may call jax.numpy, which would otherwise round the angles to float32.
-    with float64_on_cpu(), jax.ensure_compile_time_eval(), qml.QueuingManager.stop_recording():
+    def probed() -> Probe:
         ops = build(uploads, weights)
         if loads_amplitudes(circuit) or not follow_inputs:
             by_upload = None
@@ -166,6 +165,10 @@ def probe(
             by_upload,
             unitary=not any(isinstance(op, Channel) for op in ops),
         )
+
+    # A user's function may call jax.numpy, which would otherwise round the angles to float32.
+    with jax.ensure_compile_time_eval(), qml.QueuingManager.stop_recording():
+        return in_float64(probed)
 
 
 def generic_point(circuit: AnyCircuit, n_inputs: int, seed: int) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """Imputing, one-hot encoding and standardising, all learnt from the fit rows."""
 
+import logging
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Self
 
@@ -20,6 +21,8 @@ from hqnn_jax.data.columns.table import (
 )
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.findings import Finding, Report
+
+_log = logging.getLogger("hqnn_jax")
 
 _ROUNDING = 64 * np.finfo(np.float64).eps
 
@@ -146,14 +149,24 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             raise InputError(f"input_features should have length equal to {len(own)}, not {len(given)}.")
         return column_names(given)
 
-    def _count_unseen(self, X: Any) -> dict[str, int]:
-        """For each column that has any, the filled cells whose category has no encoded column of its own."""
-        counts = {}
+    def report_unseen(self, X: Any) -> None:
+        """Log, for each column, the filled cells whose category has no encoded column of its own."""
         for column, cells in zip(self.columns_, self._cells_in(X), strict=True):
-            if "categories" in column:
-                levels, filled = _levels(column, cells)
-                counts[column["name"]] = int((filled & (levels < 0)).sum())
-        return {name: count for name, count in counts.items() if count}
+            if "categories" not in column:
+                continue
+            levels, filled = _levels(column, cells)
+            count = int((filled & (levels < 0)).sum())
+            held = f"In column {column['name']!r}, {count:,} cell{' holds' if count == 1 else 's hold'}"
+            if count and column["pooled"]:
+                _log.info(
+                    "%s a category that was unseen or rare in training. The model reads these as '(other)'.",
+                    held,
+                )
+            elif count:
+                _log.warning(
+                    "%s a category that was unseen in training. Predictions for such rows are less sure.",
+                    held,
+                )
 
     def _cells_in(self, X: Any) -> Iterator[pd.Series]:
         frame = table_of(X).cells

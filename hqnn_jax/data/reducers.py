@@ -40,6 +40,13 @@ class PCAReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components."""
+        return self._fit(X, within_rank=False)
+
+    def fit_within_rank(self, X: Any) -> Self:
+        """As `fit`, but `n_components` is lowered to the rank of the data."""
+        return self._fit(X, within_rank=True)
+
+    def _fit(self, X: Any, *, within_rank: bool) -> Self:
         check_count("n_components", self.n_components)
         precision = np.finfo(np.float32).eps if getattr(X, "dtype", None) == np.float32 else _EPS
         X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
@@ -49,6 +56,8 @@ class PCAReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         computed = pca.singular_values_[0] * max(X.shape) * _EPS
         stored = 4 * precision * np.sqrt(pca.components_**2 @ np.einsum("ij,ij->j", X, X))
         real = np.flatnonzero(pca.singular_values_ > np.maximum(computed, stored))
+        if within_rank:
+            self.n_components = min(self.n_components, max(len(real), 1))
         _check_rank(self.n_components, len(real), X.shape)
         self.mean_, self.components_ = pca.mean_ + X[0], pca.components_[real[: self.n_components]]
         self.explained_variance_ratio_ = pca.explained_variance_ratio_[real[: self.n_components]]

@@ -134,12 +134,16 @@ class BaseRateScaler:
         check_between("slope", self.slope, 0, np.inf, example=1.5)
 
     @classmethod
-    def fit(cls, logits: ArrayLike, y_true: ArrayLike) -> Self:
-        """The mean probability of each class on these rows becomes its share of them."""
+    def fit(cls, logits: ArrayLike, y_true: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """The mean probability of each class on these rows becomes its share of them, by their weights."""
         values = as_numbers("logits", logits, ndim=2 if np.ndim(logits) == 2 else 1)
         truth = as_class_indices("y_true", y_true, 2 if values.ndim == 1 else values.shape[1])
-        check_same_length(logits=values, y_true=truth)
-        fits = {limit: _slope_and_offsets(_tamed(values, limit), truth) for limit in _limits(values)}
+        weights = np.ones(len(truth)) if sample_weight is None else as_numbers("sample_weight", sample_weight)
+        check_same_length(logits=values, y_true=truth, sample_weight=weights)
+        if not (weights > 0).all():
+            raise InputError("sample_weight must be above 0; leave out the other rows.")
+        weights = weights / weights.mean()
+        fits = {limit: _slope_and_offsets(_tamed(values, limit), truth, weights) for limit in _limits(values)}
         limit = min(fits, key=lambda limit: fits[limit][0])
         return cls(*fits[limit][1:], limit)
 
@@ -190,7 +194,9 @@ def _grained(values: np.ndarray) -> np.ndarray:
     return np.floor(values / _GRAIN) * _GRAIN
 
 
-def _slope_and_offsets(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float, tuple[float, ...]]:
+def _slope_and_offsets(
+    logits: np.ndarray, truth: np.ndarray, weights: np.ndarray
+) -> tuple[float, float, tuple[float, ...]]:
     """The least log loss with the priors, and the slope and offsets that reach it."""
     from scipy.optimize import minimize
 
@@ -203,9 +209,9 @@ def _slope_and_offsets(logits: np.ndarray, truth: np.ndarray) -> tuple[float, fl
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         scaled = math.exp(point[0]) * values
         log_p = special.log_softmax(scaled + point[1:], axis=1)
-        errors = np.exp(log_p) - is_true
+        errors = weights[:, None] * (np.exp(log_p) - is_true)
         gradient = np.append(np.sum(errors * scaled), errors.sum(axis=0)) + precisions * point
-        return precisions @ point**2 / 2 - log_p[is_true].sum(), gradient
+        return precisions @ point**2 / 2 - (weights * log_p[is_true]).sum(), gradient
 
     start = np.append(-math.log(max(values.std(), 1)), np.log((is_true.sum(axis=0) + 0.5) / len(truth)))
     bounds = [(-20, 20), *[(None, None)] * len(centre)]

@@ -18,7 +18,7 @@ from hqnn_jax.circuits.observables import Word, as_text, commuting_groups, words
 from hqnn_jax.circuits.shift import shiftable
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.export.qnode import TrainedLayer, layer_inputs, trained_layer
-from hqnn_jax.simulation.arrays import float64_on_cpu
+from hqnn_jax.simulation.arrays import in_float64
 
 # PennyLane's gates that the standard library, stdgates.inc, has too. Each is equal up to a global phase.
 _STANDARD = {
@@ -118,13 +118,13 @@ def _lowered(layer: TrainedLayer, inputs: np.ndarray) -> tuple[list[_Gate], np.n
     def varying_angles(x: jax.Array) -> jax.Array:
         ops = _standard_gates(noisy_operations(layer.use.circuit, None, x, layer.weights, layer.scales))
         # Outside `jit`, only what depends on the mapped row is traced. So no row gets gates of its own.
+        gates.clear()
         for op in ops:
             angles = tuple(None if isinstance(a, jax.core.Tracer) else float(a) for a in op.data)
             gates.append(_Gate(_STANDARD[op.name], tuple(op.wires), angles))
         return jnp.array([a for op in ops for a in op.data if isinstance(a, jax.core.Tracer)], float)
 
-    with float64_on_cpu():
-        angles = np.asarray(jax.vmap(varying_angles)(jnp.asarray(inputs)))
+    angles = in_float64(lambda: np.asarray(jax.vmap(varying_angles)(jnp.asarray(inputs))))
     if not np.isfinite([angle for gate in gates for angle in gate.angles if angle is not None]).all():
         raise InputError("The trained weights give an angle that is not finite; train again.")
     return gates, angles

@@ -1,12 +1,14 @@
 """An SVM over any kernel, with its preprocessing and calibration; and the one over the RBF kernel."""
 
 import dataclasses
+import logging
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from scipy import special
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, _safe_indexing, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
@@ -15,13 +17,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from hqnn_jax.data import PCAReducer, TableEncoder
-from hqnn_jax.data.estimator_input import checked_data, checked_rows, taking_any_table
+from hqnn_jax.data.estimator_input import checked_data, checked_rows, estimator_dataset, taking_any_table
 from hqnn_jax.data.preparation import apply_steps
-from hqnn_jax.errors import InputError, check_choice, check_count
+from hqnn_jax.errors import InputError, check_choice, check_count, printable
 from hqnn_jax.findings import Finding, FitWarning, Report
 from hqnn_jax.kernels import machines
 from hqnn_jax.kernels.gram import check_positive, gaussian, nearest_psd
 from hqnn_jax.kernels.machines import Linear
+
+_log = logging.getLogger("hqnn_jax")
 
 # A function from some points to their kernel values with fixed ones.
 KernelTo = Callable[[np.ndarray], np.ndarray]
@@ -43,6 +47,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
     scale: bool = True
     max_exact_rows: int = 4000
     n_landmarks: int = 500
+    as_is: bool = False
     random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -59,12 +64,17 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"Every class needs a weight above 0, unlike in {self.class_weight!r}.")
         self.seed_ = int(check_random_state(self.random_state or 0).randint(2**31 - 1))
         rng = np.random.default_rng(self.seed_)
-        x = self._fit_features(X)
-        self.fit_findings_ = Report([*self._kernel_findings(x, rng), *self._size_findings(codes)])
-        self._fit_machines(self._points(x, rng), codes, weights, rng)
-        for finding in self.fit_findings_:
+        task = "binary" if len(self.classes_) == 2 else "multiclass"
+        dataset = estimator_dataset(X, y, task, as_is=self.as_is)
+        x = self._fit_features(X, drop=list(dataset.set_aside))
+        folds = [] if self.calibration is None else machines.calibration_folds(dataset, self.seed_)
+        self.fit_findings_ = Report([*self._kernel_findings(x, rng), *self._size_findings(codes, folds)])
+        self._fit_machines(self._points(x, rng), codes, weights, folds, rng)
+        for finding in (*dataset.notes, *self.fit_findings_):
             if finding.severity == "warning":
                 warnings.warn(f"{finding.message} {finding.remedy}", FitWarning, stacklevel=2)
+            elif any(finding.value == {"column": name} for name in dataset.set_aside):
+                _log.info("%s", printable(f"{finding.message} {finding.remedy}"))
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -93,10 +103,15 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         check_positive("bandwidth", 1 if self.bandwidth is None else self.bandwidth)
         check_choice("calibration", self.calibration, ["platt", None])
         check_choice("scale", self.scale, [True, False])
+        check_choice("as_is", self.as_is, [True, False])
         check_count("max_exact_rows", self.max_exact_rows, least=0, most=_MOST_EXACT_ROWS)
         check_count("n_landmarks", self.n_landmarks, least=2, most=_MOST_LANDMARKS)
         if not isinstance(self.class_weight, Mapping):
             check_choice("class_weight", self.class_weight, ["balanced", None])
+
+    def check_size(self, n_rows: int, n_columns: int) -> None:
+        """Raise if a table of this size, once encoded, is too large for the kernel. Nothing is compiled."""
+        self.check_settings()
 
     def __sklearn_tags__(self) -> Tags:
         return taking_any_table(super().__sklearn_tags__())
@@ -107,6 +122,10 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
 
     def _kernel_to(self, anchors: np.ndarray, rng: np.random.Generator) -> KernelTo:
         raise NotImplementedError
+
+    def _padded_width(self, n_components: int) -> int:
+        """The columns that the kernel gets for a reduced table, whose rank may be low."""
+        return n_components
 
     def _points(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """What the kernel compares, and what a fitted model keeps of its anchors."""
@@ -132,21 +151,27 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         rows = np.flatnonzero(weights)
         return X if weights.all() else _safe_indexing(X, rows), y[rows], weights[rows]
 
-    def _fit_features(self, X: Any) -> np.ndarray:
+    def _fit_features(self, X: Any, drop: Collection[str] = ()) -> np.ndarray:
         """Learn the encoding, the reduction and the factor that the kernel's rows are multiplied by."""
-        steps: list[Any] = [TableEncoder(scale=self.scale)]
-        x, most, spread = steps[0].fit_transform(X), self._most_columns(), 1.0
+        steps: list[Any] = [TableEncoder(scale=self.scale, drop=drop).fit(X)]
+        x, most, spread = _encoded(steps, X), self._most_columns(), 1.0
+        self.n_columns_ = x.shape[1]
         if most is not None and x.shape[1] > most:
-            steps.append(PCAReducer(most))
-            x = steps[1].fit_transform(x)
+            # The one-hot columns of a text column add up to 1, so a table has fewer components than columns.
+            steps.append(PCAReducer(most).fit_within_rank(x))
+            x = _encoded(steps[1:], x)
             # The components hold the variance of many columns. A bandwidth is meant for a variance of 1.
             spread = float(x.std()) if self.scale else 1.0
-        self.preprocess_, self.n_columns_ = tuple(steps), x.shape[1]
+            self.n_columns_ = self._padded_width(x.shape[1])
+        self.preprocess_ = tuple(steps)
         self.bandwidth_ = self.bandwidth or (x.shape[1] ** -0.5 if self.has_bandwidth else 1.0)
         self.factor_ = self.bandwidth_ / spread
-        return x * self.factor_
+        return self._kernel_rows(x)
 
-    def _size_findings(self, codes: np.ndarray) -> Iterator[Finding]:
+    def _kernel_rows(self, x: np.ndarray) -> np.ndarray:
+        return np.pad(x * self.factor_, [(0, 0), (0, self.n_columns_ - x.shape[1])])
+
+    def _size_findings(self, codes: np.ndarray, folds: list[np.ndarray]) -> Iterator[Finding]:
         if len(codes) > self.max_exact_rows:
             count = min(self.n_landmarks, len(codes))
             yield Finding(
@@ -157,12 +182,20 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
                 "Raise n_landmarks for a closer approximation, or max_exact_rows for none.",
                 count,
             )
-        if self.calibration is not None and np.bincount(codes).min() < 2:
-            message = "A class has one row, so the probabilities are calibrated on the fit rows and too sure."
+        if self.calibration is not None and not folds:
+            message = (
+                "A class has one row or one group, so the probabilities are calibrated on the fit rows and "
+                "too sure."
+            )
             yield Finding("CALIBRATED_ON_FIT_ROWS", "warning", message, "Add rows of that class.")
 
     def _fit_machines(
-        self, points: np.ndarray, codes: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+        self,
+        points: np.ndarray,
+        codes: np.ndarray,
+        weights: np.ndarray,
+        folds: list[np.ndarray],
+        rng: np.random.Generator,
     ) -> None:
         solve: machines.Solver
         if len(points) <= self.max_exact_rows:
@@ -180,11 +213,10 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         costs = self.C * weights * self.class_weight_[codes]
         fitted = machines.one_against_rest(solve, matrix, codes, costs)
         if self.calibration is not None:
-            if np.bincount(codes).min() < 2:
-                scores = fitted(matrix)
-            else:
-                scores = machines.held_out_scores(solve, matrix, codes, costs, fitted, self.seed_)
-            fitted = machines.calibrated(fitted, scores, codes, weights)
+            held_out = [machines.held_out_scores(solve, matrix, codes, costs, fitted, rows) for rows in folds]
+            rows = np.concatenate(folds or [np.arange(len(codes))])
+            scores = np.concatenate(held_out or [fitted(matrix)])
+            fitted = machines.calibrated(fitted, scores, codes[rows], weights[rows])
         coefficients = fitted.coefficients if to_anchors is None else to_anchors @ fitted.coefficients
         # The first row stays in any case, as a model that learned nothing must still be able to predict.
         used = np.union1d([0], np.flatnonzero(coefficients.any(axis=1)))
@@ -192,7 +224,9 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "anchors_")
-        x = apply_steps(self.preprocess_, checked_rows(self, X, reset=False)) * self.factor_
+        X = checked_rows(self, X, reset=False)
+        x = self._kernel_rows(_encoded(self.preprocess_, X))
+        self.preprocess_[0].report_unseen(X)
         rng = np.random.default_rng([self.seed_, 1])
         kernel, linear = self._kernel_to(self.anchors_, rng), Linear(self.dual_coef_, self.intercept_)
         scores = _in_chunks(kernel, self._points(x, rng), linear, np.float64)
@@ -200,6 +234,12 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             row = np.argwhere(~np.isfinite(scores))[0, 0]
             raise InputError(f"The kernel of row {row} is not finite; look for a huge value in that row.")
         return scores
+
+
+def _encoded(steps: Sequence[Any], X: Any) -> np.ndarray:
+    # The steps were fitted on arrays, whatever output the user has chosen for scikit-learn's transformers.
+    with config_context(transform_output="default"):
+        return apply_steps(steps, X)
 
 
 def _in_chunks(kernel: KernelTo, points: np.ndarray, linear: Linear, dtype: Any) -> np.ndarray:

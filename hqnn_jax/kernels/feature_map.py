@@ -18,7 +18,7 @@ from pennylane.operation import Channel, Operator, StatePrepBase
 
 from hqnn_jax.circuits import Circuit, Encoding, Noise
 from hqnn_jax.circuits.circuit import AnyCircuit, check_width, loads_amplitudes
-from hqnn_jax.circuits.execution import noisy_operations, takes_whole_batch
+from hqnn_jax.circuits.execution import check_unchanged, noisy_operations, takes_whole_batch
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
 from hqnn_jax.circuits.layers import resolve_encoding
 from hqnn_jax.circuits.noise import end_channels
@@ -106,6 +106,7 @@ class FeatureMap:
     def check_inputs(self, n_columns: int, weights: Any, bandwidth: Any) -> None:
         """Raise unless the rows, the weights and the bandwidth suit these gates."""
         circuit = self.circuit
+        check_unchanged(circuit, self.noise)
         check_width(circuit, n_columns)
         wanted = circuit.weight_shape if math.prod(circuit.weight_shape) else None
         if (None if weights is None else np.shape(weights)) != wanted:

@@ -232,10 +232,11 @@ def concentration(K: Any) -> Concentration:
 
 
 def geometric_difference(K_quantum: Any, K_classical: Any, *, regularization: float = 1e-3) -> float:
-    """g = √‖√K_Q (K_C + λI)⁻¹ √K_Q‖₂ (Huang et al. 2021), with both scaled to a mean diagonal of 1.
+    """g = √‖√K_Q √K_C (K_C + λI)⁻² √K_C √K_Q‖₂ (Huang et al. 2021), where λ is `regularization`.
 
-    Near 1 or below, the classical kernel does as well for any labels. A large g proves nothing: the
-    identity matrix has one, and it learns nothing.
+    Both matrices are first scaled to a mean diagonal of 1. Near 1 or below, the classical kernel does as well
+    for any labels, up to the training error that λ allows. A large g proves nothing: the identity matrix has
+    one, and it learns nothing.
     """
     return math.sqrt(_worst_case(K_quantum, K_classical, regularization)[0])
 
@@ -265,7 +266,7 @@ def _worst_case(K_quantum: Any, K_classical: Any, regularization: float) -> tupl
         raise InputError("The two Gram matrices must be of the same rows, with a diagonal above 0.")
     (quantum, own_axes), (classical, other_axes) = (_spectrum(K / K.diagonal().mean()) for K in grams)
     root = own_axes * np.sqrt(quantum)
-    half = other_axes.T @ root / np.sqrt(classical + regularization)[:, None]
+    half = other_axes.T @ root * (np.sqrt(classical) / (classical + regularization))[:, None]
     values, vectors = np.linalg.eigh(half.T @ half)
     return float(values[-1]), root @ vectors[:, -1]
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
+
+from hqnn_jax.data import Dataset
+from hqnn_jax.data.splits import fold_of_rows
+from hqnn_jax.evaluation import BaseRateScaler
 
 CALIBRATION_FOLDS = 3
 _CHUNK_ROWS = 8192
@@ -95,28 +97,40 @@ def one_against_rest(
     return Linear(*(np.stack(part, axis=-1) for part in zip(*machines, strict=True)))
 
 
+def calibration_folds(dataset: Dataset, seed: int) -> list[np.ndarray]:
+    """The rows that each inner fold holds out. There are none unless each class can be held out."""
+    codes, n_classes = dataset.y, len(dataset.classes)
+    n_units = len(codes) if dataset.units is None else len(np.unique(dataset.units))
+    n_folds = min(CALIBRATION_FOLDS, np.bincount(codes).min(), n_units)
+    if n_folds < 2:
+        return []
+    fold_of = fold_of_rows(dataset, n_folds, seed)
+    # A machine needs rows of every class, and one group may hold all those of a class.
+    usable = [fold for fold in np.unique(fold_of) if len(np.unique(codes[fold_of != fold])) == n_classes]
+    if len(np.unique(codes[np.isin(fold_of, usable)])) < n_classes:
+        return []
+    return [np.flatnonzero(fold_of == fold) for fold in usable]
+
+
 def held_out_scores(
-    solve: Solver, matrix: np.ndarray, codes: np.ndarray, costs: np.ndarray, whole: Linear, seed: int
+    solve: Solver, matrix: np.ndarray, codes: np.ndarray, costs: np.ndarray, whole: Linear, rows: np.ndarray
 ) -> np.ndarray:
-    """Each row's scores from machines that did not train on it. Every class needs two rows."""
-    folds = StratifiedKFold(min(CALIBRATION_FOLDS, np.bincount(codes).min()), shuffle=True, random_state=seed)
-    scores = np.empty((len(codes), len(whole.intercept)))
-    for _, held_out in folds.split(codes, codes):
-        others = costs.copy()
-        others[held_out] = 0
-        # The loss has one minimum, so starting from the fit on all rows saves steps and leaks nothing.
-        scores[held_out] = one_against_rest(solve, matrix, codes, others, whole)(matrix)[held_out]
-    return scores
+    """The scores of `rows` from machines that did not train on them."""
+    others = costs.copy()
+    others[rows] = 0
+    # The loss has one minimum, so starting from the fit on all rows saves steps and leaks nothing.
+    return one_against_rest(solve, matrix, codes, others, whole)(matrix)[rows]
 
 
 def calibrated(machines: Linear, scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Linear:
-    """`machines` followed by Platt scaling, so that they give logits.
-
-    The penalty keeps the slope finite where the scores separate the classes.
-    """
-    scaler = LogisticRegression(C=10, solver="newton-cholesky", tol=1e-8).fit(scores, codes, weights)
-    slopes = scaler.coef_.T
-    return Linear(machines.coefficients @ slopes, machines.intercept @ slopes + scaler.intercept_)
+    """`machines` followed by a rising line, so that they give logits and keep their ranking."""
+    # An SVM's scores have any scale. In this unit the slope is near 1, and none counts as a huge logit.
+    unit = max(float(scores.std()), float(np.ptp(scores)) / 10) or 1.0
+    centre, binary = scores.mean(), scores.shape[1] == 1
+    scaler = BaseRateScaler.fit((scores[:, 0] - centre) / unit if binary else scores / unit, codes, weights)
+    slope = scaler.slope / unit
+    offsets = np.diff(scaler.offsets) - slope * centre if binary else np.array(scaler.offsets)
+    return Linear(slope * machines.coefficients, slope * machines.intercept + offsets)
 
 
 def landmark_rows(codes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

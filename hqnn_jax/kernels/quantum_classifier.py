@@ -15,7 +15,6 @@ from hqnn_jax.findings import Finding
 from hqnn_jax.kernels.classifier import KernelClassifier, KernelTo, RBFKernelClassifier
 from hqnn_jax.kernels.feature_map import (
     FeatureMap,
-    States,
     check_room_for_states,
     circuit_for,
     pauli_means,
@@ -54,10 +53,12 @@ class QuantumKernelClassifier(KernelClassifier):
         separable: Leave out every gate that joins wires.
         class_weight: "balanced", or a mapping from label to weight. It moves `predict`, while the
             probabilities stay true to how common each class is.
-        calibration: "platt", fitted on scores from three inner folds, or None for no probabilities.
+        calibration: "platt", a rising line fitted on scores from three inner folds. None gives no
+            probabilities.
         scale: Standardise the numbers. Turn it off if they are angles already.
         max_exact_rows, n_landmarks: With more fit rows than the first, a linear SVM is trained on the
             Nyström features of so many landmark rows.
+        as_is: Keep every column as a feature, and split row by row, whatever looks like an ID or a copy.
         random_state: Seeds the inner folds, the landmarks and the shots. None is the same as 0, except in an
             experiment, which gives each fit a seed.
 
@@ -90,6 +91,14 @@ class QuantumKernelClassifier(KernelClassifier):
         Backend(shots=self.shots)
         self._feature_map(self._most_columns() or self._circuit(1).n_inputs)
 
+    def check_size(self, n_rows: int, n_columns: int) -> None:
+        self.check_settings()
+        width = min(n_columns, self._most_columns() or n_columns)
+        if self.kernel == "projected":
+            self._block_of(pauli_means, width)
+        else:
+            self._check_room(n_rows if n_rows <= self.max_exact_rows else self.n_landmarks, width)
+
     @property
     def has_bandwidth(self) -> bool:
         """The amplitude encoding has none, as it normalises each row."""
@@ -105,6 +114,12 @@ class QuantumKernelClassifier(KernelClassifier):
         if self.n_qubits is None and not isinstance(self.encoding, AnyCircuit):
             return None
         return self._circuit(self.n_qubits or 0).n_inputs
+
+    def _padded_width(self, n_components: int) -> int:
+        if not self.has_bandwidth:
+            return n_components  # The amplitude encoding pads by itself.
+        step = self._circuit(1).n_inputs
+        return -(-n_components // step) * step
 
     def _feature_map(self, n_columns: int) -> FeatureMap:
         with PENNYLANE_LOCK:
@@ -128,7 +143,9 @@ class QuantumKernelClassifier(KernelClassifier):
         held: Any = self._states(anchors)
 
         def kernel(points: np.ndarray) -> np.ndarray:
-            gram = (held if points is anchors else self._states(points)).overlaps(held)
+            # Other rows come a block at a time, so that a model that could be fitted can also predict.
+            blocks = (self._states(points[i : i + _BLOCK_ROWS]) for i in range(0, len(points), _BLOCK_ROWS))
+            gram = np.concatenate([each.overlaps(held) for each in ([held] if points is anchors else blocks)])
             if self.shots is None:
                 return gram
             return sampled_overlaps(rng.binomial, gram, shots=self.shots, symmetric=points is anchors)
@@ -168,11 +185,18 @@ class QuantumKernelClassifier(KernelClassifier):
     def _bloch_vectors(self, x: np.ndarray) -> np.ndarray:
         return self._simulated(pauli_means, x).reshape(len(x), -1).astype(np.float64)
 
-    def _states(self, x: np.ndarray) -> States:
-        block = jax.ShapeDtypeStruct((_BLOCK_ROWS, x.shape[1]), float)
-        values = states.eval_shape(self._feature_map(x.shape[1]), block, self._layer_weights()).values
-        check_room_for_states(len(x), values.size // _BLOCK_ROWS * values.dtype.itemsize)
+    def _states(self, x: np.ndarray) -> Any:
+        self._check_room(*x.shape)
         return self._simulated(states, x)
+
+    def _check_room(self, n_rows: int, n_columns: int) -> None:
+        values = self._block_of(states, n_columns).values
+        check_room_for_states(n_rows, values.size // _BLOCK_ROWS * values.dtype.itemsize)
+
+    def _block_of(self, function: Any, n_columns: int) -> Any:
+        """The shapes of what `function` gives for a block of rows. It raises if no engine can run it."""
+        block = jax.ShapeDtypeStruct((_BLOCK_ROWS, n_columns), float)
+        return function.eval_shape(self._feature_map(n_columns), block, self._layer_weights())
 
     def _simulated(self, function: Callable[..., Any], x: np.ndarray) -> Any:
         feature_map, weights = self._feature_map(x.shape[1]), self._layer_weights()

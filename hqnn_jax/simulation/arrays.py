@@ -1,7 +1,9 @@
 """The array operations whose exact form decides how fast XLA runs the engines, and how precisely."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,8 @@ HIGHEST = jax.lax.Precision.HIGHEST
 """GPUs and TPUs otherwise round the factors of a float32 product, and err by about 2e-4."""
 
 _LONGEST_SUM = 16
+
+Result = TypeVar("Result")
 
 
 def select(table: Array, index: np.ndarray | Array) -> Array:
@@ -108,3 +112,16 @@ def float64_on_cpu() -> Iterator[None]:
         device = None  # JAX_PLATFORMS leaves the CPU out.
     with jax.enable_x64(True), jax.default_device(device):
         yield
+
+
+def in_float64(compute: Callable[[], Result]) -> Result:
+    """`compute()` under `float64_on_cpu`, for code of the user's or PennyLane's that holds NumPy arrays.
+
+    JAX keeps its 32-bit copy of such an array as long as compiled code holds it, and then fails on that copy.
+    """
+    with float64_on_cpu():
+        with suppress(jax.errors.JaxRuntimeError):
+            return compute()
+        jax.clear_caches()
+        gc.collect()
+        return compute()

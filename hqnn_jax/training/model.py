@@ -172,7 +172,7 @@ def prepared_rows(trained: TrainedModel, X: Any) -> np.ndarray:
         X = as_fitted(X, trained.choices)
     x = as_table(apply_steps(trained.preprocess, X))
     if trained.preprocess and isinstance(trained.preprocess[0], TableEncoder):
-        _report_unseen(trained.preprocess[0], X)
+        trained.preprocess[0].report_unseen(X)
     if x.shape[1] != trained.n_features:
         raise InputError(f"The model takes {trained.n_features} features, but the rows have {x.shape[1]}.")
     check_finite("X", x)
@@ -184,16 +184,6 @@ def _declared(column: Mapping[str, Any]) -> Declared:
     if "categories" in column:
         return Declared("categories", tuple(text for text in column["categories"] if text is not None))
     return Declared("numbers", unit=column.get("unit"))
-
-
-def _report_unseen(encoder: TableEncoder, X: Any) -> None:
-    pooled = {column["name"] for column in encoder.columns_ if column.get("pooled")}
-    for name, count in encoder._count_unseen(X).items():
-        cells = f"In column {name!r}, {count:,} cell{' holds' if count == 1 else 's hold'} a category that"
-        if name in pooled:
-            _log.info("%s was unseen or rare in training. The model reads these as '(other)'.", cells)
-        else:
-            _log.warning("%s was unseen in training. Predictions for such rows are less sure.", cells)
 
 
 def class_codes(trained: TrainedModel, probabilities: np.ndarray) -> np.ndarray:

@@ -154,3 +154,9 @@ def test_another_process_finds_the_same_digests():
         command, capture_output=True, text=True, env=os.environ | {"PYTHONHASHSEED": "7"}, check=True
     )
     assert done.stdout.strip() == digests()
+
+
+def test_a_circuit_with_a_numpy_constant_is_counted_after_it_ran():
+    circuit = own(lambda x, w, wires: qml.RY(jnp.sin(OUTSIDE.array)[0] * x[0] + w[0], 0))
+    z(circuit)
+    assert count_parameters(QuantumLayer(circuit), n_features=1) == (1, 1)

@@ -158,6 +158,7 @@ def test_merged_and_masked_labels_are_said():
     assert as_dataset((X[:3], np.ma.masked_equal([0, 1, -9], -9))).y.tolist() == [0, 1]
 
 
-def test_unseen_categories_are_counted():
+def test_unseen_categories_are_counted(caplog):
     encoder = TableEncoder().fit(pd.DataFrame({"a": list("xyz"), "b": list("xyz")}))
-    assert encoder._count_unseen(pd.DataFrame({"a": ["X", "new", None], "b": list("xyz")})) == {"a": 1}
+    encoder.report_unseen(pd.DataFrame({"a": ["X", "new", None], "b": list("xyz")}))
+    assert len(caplog.messages) == 1 and "In column 'a', 1 cell holds" in caplog.text

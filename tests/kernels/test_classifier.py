@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 import pennylane as qml
 import pytest
+import sklearn
 from scipy import special
 from sklearn.metrics import recall_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
-from hqnn_jax.circuits import Noise
+import hqnn_jax as hq
+from hqnn_jax.circuits import Circuit, Noise
 from hqnn_jax.errors import InputError
 from hqnn_jax.estimators import QuantumKernelClassifier
 from hqnn_jax.kernels import fidelity_kernel, machines, projected_kernel
@@ -173,3 +175,57 @@ def test_the_shared_estimator_passes_scikit_learns_checks():
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         QuantumKernelClassifier(**settings).fit(X, Y)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_calibration_keeps_the_ranking(seed):
+    rng = np.random.default_rng(seed)
+    y = (np.arange(120) < 6).astype(int)
+    x = rng.normal(size=(120, 3)) + np.outer(y, [seed % 2, 0, 0])
+    raw, calibrated = (RBFKernelClassifier(calibration=kind).fit(x, y) for kind in (None, "platt"))
+    order = np.argsort(raw.decision_function(NEW_X[:50]))
+    chances = calibrated.predict_proba(NEW_X[:50])[order, 1]
+    assert (np.diff(chances) >= 0).all() and chances[-1] > chances[0]
+
+
+def test_weights_count_as_rows_in_the_calibration():
+    model = RBFKernelClassifier().fit(X, Y, np.where(Y, 5.0, 1.0))
+    share = np.average(model.predict_proba(NEW_X)[:, 1], weights=np.where(NEW_Y, 5, 1))
+    assert share == pytest.approx(np.average(Y, weights=np.where(Y, 5, 1)), abs=0.05)
+
+
+def test_copies_do_not_make_the_probabilities_sure_of_noise():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(80, 6)).repeat(4, axis=0), rng.integers(2, size=80).repeat(4)
+    new = rng.normal(size=(200, 6))
+    spreads = [
+        RBFKernelClassifier(bandwidth=1.5, C=100, as_is=as_is).fit(x, y).predict_proba(new)[:, 1].std()
+        for as_is in (False, True)
+    ]
+    assert spreads[0] < 0.12 and spreads[1] > 0.25
+
+
+def test_an_id_is_no_feature_and_an_unseen_category_is_reported(caplog):
+    frame, labels = mixed_frame()
+    with caplog.at_level("INFO", "hqnn_jax"):
+        model = RBFKernelClassifier().fit(frame.assign(id=np.arange(60)), labels)
+    assert model.n_columns_ == 6 and "'id'" in caplog.text
+    model.predict(frame[:2].assign(kind=["x", "new"], id=0))
+    assert "In column 'kind', 1 cell holds a category that was unseen" in caplog.text
+
+
+@pytest.mark.parametrize(("settings", "width"), [({"n_qubits": 5}, 4), ({"encoding": Circuit(5, 0)}, 5)])
+def test_text_columns_of_low_rank_with_pandas_output(settings, width):
+    frame = pd.DataFrame(np.array(list("abc"))[np.digitize(X[:, :2], [0, 1])], columns=["a", "b"])
+    with sklearn.config_context(transform_output="pandas"):
+        model = QuantumKernelClassifier(**settings).fit(frame, Y)
+        assert model.n_columns_ == width and model.score(frame, Y) > 0.85
+
+
+def test_a_kernel_that_is_too_large_for_its_table_is_refused_before_any_fit(monkeypatch):
+    monkeypatch.setattr(QuantumKernelClassifier, "fit", lambda *_: pytest.fail("It trained."))
+    wide = np.random.default_rng(0).normal(size=(300, 30))
+    QuantumKernelClassifier(n_qubits=30).check_size(300, 3)
+    experiment = hq.Experiment({"t": (wide, Y)}, {"kernel": QuantumKernelClassifier(n_qubits=30)})
+    with pytest.raises(InputError, match="fewer qubits"):
+        hq.run(experiment)

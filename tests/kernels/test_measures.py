@@ -23,12 +23,13 @@ def test_alignment_equals_pennylanes(balanced):
 
 def test_the_geometric_difference_and_its_labels_follow_their_definitions():
     root = linalg.sqrtm(NARROW)
-    values, vectors = np.linalg.eigh(root @ np.linalg.inv(WIDE + 1e-3 * np.eye(20)) @ root)
+    inner = linalg.sqrtm(WIDE) @ np.linalg.matrix_power(WIDE + 1e-3 * np.eye(20), -2) @ linalg.sqrtm(WIDE)
+    values, vectors = np.linalg.eigh(root @ inner @ root)
     assert geometric_difference(3 * NARROW, WIDE / 2) == pytest.approx(np.sqrt(values[-1]))
     scores = root @ vectors[:, -1]
-    # These scores make the classical model g² times as complex as the quantum one, the most possible.
-    classical, quantum = (scores @ np.linalg.solve(K, scores) for K in (WIDE + 1e-3 * np.eye(20), NARROW))
-    assert classical / quantum == pytest.approx(values[-1])
+    # For these scores, kernel ridge regression has weights g times as long as the quantum model's.
+    dual = np.linalg.solve(WIDE + 1e-3 * np.eye(20), scores)
+    assert dual @ WIDE @ dual / (scores @ np.linalg.solve(NARROW, scores)) == pytest.approx(values[-1])
     assert np.mean(favorable_labels(NARROW, WIDE) == (scores > np.median(scores))) in (0, 1)
 
 

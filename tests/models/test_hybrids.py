@@ -96,6 +96,7 @@ def test_float64_means_float64_throughout(model):
 def test_init_skips_the_circuit_but_init_with_output_does_not():
     calls = []
     model = VQC(Circuit(2, 1, encoding=lambda x, wires: calls.append(x)))
+    calls.clear()
     jax.eval_shape(model.init, KEY, X)
     assert not calls
     jax.eval_shape(model.init_with_output, KEY, X)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from hqnn_jax.circuits.geometry import bytes_per_row
 from hqnn_jax.data import Dataset
@@ -11,6 +12,7 @@ from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.boosters import built_in_weights
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment
+from hqnn_jax.kernels.classifier import KernelClassifier
 from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.records.choosing import check_metric
 from hqnn_jax.records.metric import MetricLike
@@ -35,6 +37,10 @@ def check_condition(
         n_features = setup.rows(key).n_features
     except ValueError as error:
         raise InputError(f"The rows of {dataset!r} cannot be prepared for {name!r}: {error}") from error
+    if isinstance(learner := setup.experiment.conditions[name].learner, KernelClassifier):
+        for trial in trials or [{}]:
+            own = {setting: trial[setting] for setting in trial.keys() & learner.get_params().keys()}
+            clone(learner).set_params(**own).check_size(setup.capacity(key).fit, n_features)
     if not setup.experiment.conditions[name].is_module:
         return 0
     model = setup.module(key, n_features)
