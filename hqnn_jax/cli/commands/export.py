@@ -29,7 +29,7 @@ def export(
     table: FileOptions,
 ) -> None:
     """Print a saved model's circuit as OpenQASM 3: for one row, or with the angles as inputs."""
-    if data is None and (row is not None or angles or table.keywords()):
+    if data is None and (row is not None or angles or table != FileOptions()):
         raise InputError(
             "--row, --angles and the options for reading need DATA; name a file after the model."
         )
