@@ -141,6 +141,7 @@ def test_what_cannot_be_exported_is_refused(call, message):
         call()
 
 
+@pytest.mark.filterwarnings("ignore:The Operator.generator")
 def test_an_evolution_without_gates_is_refused_in_a_sentence():
     circuit = CircuitFunction(
         lambda x, w, wires: qml.evolve(qml.X(0) + qml.Z(0) @ qml.Y(1), x[0]), n_qubits=3, weight_shape=1

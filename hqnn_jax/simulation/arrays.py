@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 import jax
@@ -120,8 +120,11 @@ def in_float64(compute: Callable[[], Result]) -> Result:
     JAX keeps its 32-bit copy of such an array as long as compiled code holds it, and then fails on that copy.
     """
     with float64_on_cpu():
-        with suppress(jax.errors.JaxRuntimeError):
+        try:
             return compute()
+        except Exception as error:
+            if not any(isinstance(each, jax.errors.JaxRuntimeError) for each in (error, error.__cause__)):
+                raise
         jax.clear_caches()
         gc.collect()
         return compute()

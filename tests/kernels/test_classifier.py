@@ -150,7 +150,7 @@ def test_a_file_of_format_1_keeps_its_predictions():
     np.testing.assert_allclose(loaded.predict_proba(mixed_frame()[0][:4]), expected, atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:A class has one row")
+@pytest.mark.filterwarnings("ignore:A class has one row", "ignore:Column")
 def test_the_shared_estimator_passes_scikit_learns_checks():
     reason = "As for SVC, a weight is no repeated row: the scaling and the inner folds differ."
     unmet = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
@@ -190,10 +190,12 @@ def test_calibration_keeps_the_ranking(seed):
 
 def test_weights_count_as_rows_in_the_calibration():
     model = RBFKernelClassifier().fit(X, Y, np.where(Y, 5.0, 1.0))
-    share = np.average(model.predict_proba(NEW_X)[:, 1], weights=np.where(NEW_Y, 5, 1))
-    assert share == pytest.approx(np.average(Y, weights=np.where(Y, 5, 1)), abs=0.05)
+    x, y, _ = table(5000, seed=2)
+    found, true = (np.average(each, weights=np.where(y, 5, 1)) for each in (model.predict_proba(x)[:, 1], y))
+    assert found == pytest.approx(true, abs=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:Column")
 def test_copies_do_not_make_the_probabilities_sure_of_noise():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(80, 6)).repeat(4, axis=0), rng.integers(2, size=80).repeat(4)
