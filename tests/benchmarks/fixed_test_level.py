@@ -7,13 +7,12 @@ many seeds, and each trial then draws a new test set and new seeds from those.
 from dataclasses import replace
 
 import numpy as np
-from hqnn_jax.experiments.analysis.fixed_test import bootstrap_lead
 from scipy.special import expit
 from sklearn.linear_model import SGDClassifier
 
 from hqnn_jax.data import Split
 from hqnn_jax.evaluation import find_optimal_threshold
-from hqnn_jax.evaluation.significance.corrected_t import t_test_of
+from hqnn_jax.experiments.analysis.verdict import Question, Rule, judge
 from hqnn_jax.findings import Report
 from hqnn_jax.records.record import DatasetRecord, FitKey, FitRecord, Record
 from hqnn_jax.records.scores import score
@@ -72,10 +71,11 @@ def main():
             for pool in pools[kind].values()
         )
         records = (trial(random, y, pools[kind], n_rows, n_seeds) for _ in range(n_trials))
-        tests = [
-            t_test_of(bootstrap_lead(record, "toy", "a", "b", metric).lead.estimate) for record in records
+        leads = [
+            judge(record, [Question("toy", "a", "b")], Rule(metric=metric))[0].lead for record in records
         ]
-        above, below = sum(test.low > a - b for test in tests), sum(test.high < a - b for test in tests)
+        low, high = np.transpose([lead.interval() for lead in leads])
+        above, below = np.sum(low > a - b), np.sum(high < a - b)
         print(
             f"{kind}, {n_rows} rows, {n_seeds} seeds, {metric}: true lead {a - b:+.3f}; of {n_trials} "
             f"intervals {above} lie above it and {below} below ({(above + below) / n_trials:.1%})",

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from hqnn_jax import InputError, run_benchmark
 from hqnn_jax.experiments import MatchedControl, designs
 from hqnn_jax.experiments.catalog import loadable_classes
-from hqnn_jax.experiments.designs import comparison as benchmark
+from hqnn_jax.experiments.designs import rounds
 from hqnn_jax.models import MLP, SerialHybrid, frozen_control, separable_control
 from hqnn_jax.settings import describe, rebuild
 
@@ -29,7 +29,7 @@ def learners(monkeypatch):
             run_benchmark({"toy": ([[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1])}, HYBRID, controls=controls)
         return [(name, condition.learner) for name, condition in built.value.args[0].conditions.items()][1:]
 
-    monkeypatch.setattr(benchmark, "run", stop)
+    monkeypatch.setattr(rounds, "run", stop)
     return learners_of
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hqnn_jax.experiments.analysis.fixed_test import bootstrap_lead
 from sklearn import model_selection as selection
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
@@ -17,6 +16,7 @@ from hqnn_jax.data import as_dataset, load_dataset
 from hqnn_jax.evaluation import matthews_corrcoef, roc_auc
 from hqnn_jax.experiments import Comparison, load_experiment, read_result
 from hqnn_jax.experiments.running.schedule import split_dataset, split_datasets
+from hqnn_jax.experiments.analysis.verdict import Question, Rule, judge
 from hqnn_jax.records.scores import predictions
 from tests.experiments.toys import assert_same_fits, table, watch_training
 
@@ -206,7 +206,7 @@ def test_the_bootstrap_agrees_with_drawing_rows_and_seeds_by_hand(tmp_path, metr
         )
 
     drawn = [lead(random.integers(200, size=200), random.integers(8, size=8)) for _ in range(200)]
-    estimate = bootstrap_lead(record, "toy", *RIVALS, metric).lead.estimate
+    estimate = judge(record, [Question("toy", *RIVALS)], Rule(metric=metric))[0].lead
     assert estimate.mean == pytest.approx(lead(np.arange(200), range(8)))
     assert estimate.standard_error == pytest.approx(np.std(drawn), rel=0.2)
 
@@ -220,7 +220,9 @@ def test_copies_of_a_test_row_add_no_evidence_if_they_are_one_group(tmp_path):
             "damped": replace(RIVALS["logistic"], learner=LogisticRegression(C=1e-3)),
         }
         hq.run(hq.Experiment({"toy": data}, steady, n_seeds=2), tmp_path / str(copies))
-        return bootstrap_lead(hq.load_record(tmp_path / str(copies)), "toy", *steady, "mcc").lead.row_variance
+        return judge(hq.load_record(tmp_path / str(copies)), [Question("toy", *steady)], Rule())[
+            0
+        ].lead.between
 
     assert row_variance(4) == pytest.approx(row_variance(1))
     assert row_variance(1) > 0

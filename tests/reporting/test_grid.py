@@ -4,7 +4,6 @@ import re
 import sys
 
 import pytest
-from hqnn_jax.cli.terminal_view import bar
 
 import hqnn_jax as hq
 from hqnn_jax.cli.options import RunOptions
@@ -60,7 +59,7 @@ def test_a_program_still_gets_every_sentence(result, capsys):
 
 
 def test_a_bar_puts_the_interval_and_zero_in_their_places():
-    drawn = bar(Contrast("d", "m", "r", -0.5, [-0.75, -0.25], 0.95), -1, 1)
+    drawn = Contrast("d", "m", "r", -0.5, [-0.75, -0.25], 0.95).as_bar(-1, 1)
     assert [drawn.index("-"), drawn.index("o"), drawn.rindex("-"), drawn.index("|")] == [4, 8, 12, 16]
 
 

@@ -1,34 +1,71 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from hqnn_jax.experiments.analysis.verdict import Pair, Rule, judge
+from hqnn_jax.data import Split
+from hqnn_jax.experiments import FitKey, FitRecord, Metric, Record
+from hqnn_jax.experiments.analysis.verdict import Question, Rule, judge
+from hqnn_jax.findings import Report
+from hqnn_jax.records.record import DatasetRecord
 
 WOBBLE = np.array([1, -1, 0.5, -0.5, 0.8, -0.8, 0.2, -0.2, 1.2, -1.2])
 CONTROL = 0.7 + 0.03 * np.cos(np.arange(10))
+# A fit's score is the number that it predicts, so a guess scores 0.
+GIVEN = Metric(lambda y, predicted: float(predicted[0]), name="MCC")
 
 
-def verdict(scores, control=CONTROL, n_failed=0, **rule):
-    return judge([Pair(np.asarray(scores), np.asarray(control), 1 / 9, n_failed)], Rule(**rule))[0].to_dict()
+def record_of(**scores):
+    n_folds = len(scores["hybrid"])
+    rows = np.arange(n_folds)
+    splits = [Split(np.delete(rows, [i, i - 1]), rows[[i - 1]], rows[[i]]) for i in rows]
+    data = DatasetRecord(
+        "regression", (), 1, "", "", None, Report(), np.zeros(n_folds), splits, [[]] * n_folds
+    )
+    fits = {
+        FitKey("t", name, split): FitRecord("ok", 0, test_logits=np.array([score]))
+        for name, by_fold in scores.items()
+        for split, score in enumerate(by_fold)
+    }
+    settings = {"conditions": dict.fromkeys(scores, {"arguments": {}}), "n_seeds": 1, "seed": 0}
+    return Record(settings, {"t": data}, tuple(scores), 1, {}, {}, {}, fits)
+
+
+def verdicts(record, n_tables=1, **rule):
+    questions = [Question("t", "hybrid", rival) for rival in record.conditions[1:]]
+    return [
+        each.to_dict() for each in judge(record, questions, Rule(metric=GIVEN, **rule), n_tables=n_tables)
+    ]
+
+
+def verdict(scores, control=CONTROL, **rule):
+    return verdicts(record_of(hybrid=scores, control=control), **rule)[0]
 
 
 @pytest.mark.parametrize(
-    ("difference", "outcome"),
+    ("difference", "outcome", "answer", "words"),
     [
-        (0.05 + 0.01 * WOBBLE, "better"),
-        (-0.05 + 0.01 * WOBBLE, "worse"),
-        (0.001 + 0.01 * WOBBLE, "equivalent"),
-        (0.01 + 0.1 * WOBBLE, "inconclusive"),
+        (
+            0.05 + 0.01 * WOBBLE,
+            "better",
+            "yes",
+            "is better than its control (+0.050 MCC, 95% interval +0.039",
+        ),
+        (0.01 + 0.005 * WOBBLE, "better", "no", "but by less than 0.02"),
+        (-0.05 + 0.01 * WOBBLE, "worse", "no", "is worse than"),
+        (0.001 + 0.01 * WOBBLE, "equivalent", "no", "is equivalent to"),
+        (-0.02 + 0.03 * WOBBLE, "inconclusive", "no", "does not gain 0.02"),
+        (0.01 + 0.1 * WOBBLE, "inconclusive", "unknown", "could detect"),
     ],
 )
-def test_outcomes_and_the_closed_form_of_their_test(difference, outcome):
+def test_outcomes_and_the_closed_form_of_their_test(difference, outcome, answer, words):
     found = verdict(CONTROL + difference)
-    error = np.sqrt((1 / 10 + 1 / 9) * difference.var(ddof=1))
-    assert found["outcome"] == outcome
-    assert found["sentence"].startswith(outcome.capitalize())
+    error = np.sqrt((1 / 10 + 2 / 9) * difference.var(ddof=1))
+    assert (found["outcome"], found["answer"]) == (outcome, answer)
+    assert found["sentence"].startswith(answer.capitalize()) and words in found["sentence"]
     assert found["p_value"] == pytest.approx(2 * stats.t.sf(abs(difference.mean()) / error, 9))
     assert found["interval"] == pytest.approx(stats.t.interval(0.95, 9, difference.mean(), error))
-    assert ("could detect" in found["sentence"]) == (outcome == "inconclusive")
 
 
 def test_swapping_the_models_mirrors_the_verdict_and_the_interval_agrees_with_it():
@@ -63,9 +100,11 @@ def test_differences_without_spread_are_inconclusive(shift):
 
 
 def test_a_failed_fit_outweighs_a_clear_lead():
-    assert verdict(CONTROL + 0.2 + 0.01 * WOBBLE, n_failed=1)["sentence"].startswith(
-        "Inconclusive: 1 fit failed"
+    record = record_of(hybrid=CONTROL + 0.2 + 0.01 * WOBBLE, control=CONTROL)
+    broken = replace(
+        record, fits={**record.fits, FitKey("t", "hybrid", 0): FitRecord("error", 0, "it broke")}
     )
+    assert verdicts(broken)[0]["sentence"].startswith("Unknown: 1 fit failed")
 
 
 def test_five_folds_can_never_satisfy_the_wilcoxon_rule():
@@ -76,13 +115,12 @@ def test_five_folds_can_never_satisfy_the_wilcoxon_rule():
 
 
 def test_an_undefined_test_keeps_its_place_in_the_family():
-    scores = CONTROL + 0.01 + 0.01 * WOBBLE
+    scores = CONTROL + 0.012 + 0.01 * WOBBLE
     alone = verdict(scores)
-    family = judge([Pair(scores, CONTROL, 1 / 9), Pair(CONTROL, CONTROL, 1 / 9)], Rule())
-    adjusted, tied = (each.to_dict() for each in family)
+    adjusted, tied = verdicts(record_of(hybrid=scores, control=CONTROL, twin=scores))
     assert 0.025 < alone["p_value"] < 0.05
     assert adjusted["p_value"] == pytest.approx(2 * alone["p_value"])
-    assert (alone["outcome"], adjusted["outcome"]) == ("better", "equivalent")
+    assert (alone["outcome"], adjusted["outcome"]) == ("better", "inconclusive")
     assert np.isnan(tied["p_value"])
 
 
@@ -92,3 +130,11 @@ def test_round_off_in_large_scores_is_no_spread(shift):
     found = verdict(np.nextafter(large + shift, np.inf * WOBBLE), large)
     assert found["outcome"] == "inconclusive"
     assert "no spread" in found["sentence"]
+
+
+def test_tables_that_share_alpha_get_intervals_that_agree_with_their_outcome():
+    scores = CONTROL + 0.012 + 0.01 * WOBBLE
+    alone, shared = verdict(scores), verdict(scores, n_tables=2)
+    assert (alone["confidence"], shared["confidence"]) == (0.95, 0.975)
+    assert shared["p_value"] == pytest.approx(2 * alone["p_value"])
+    assert shared["interval"][0] < 0 < alone["interval"][0] and shared["outcome"] == "inconclusive"

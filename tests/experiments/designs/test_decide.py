@@ -7,10 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hqnn_jax.experiments.designs.decide.budget import default_limits, with_epochs_of
-from hqnn_jax.experiments.designs.decide.lead import Lead
-from hqnn_jax.experiments.designs.decide.planning import Question
-from hqnn_jax.experiments.designs.decide.recipe import with_recipe
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.svm import SVR
@@ -18,9 +14,12 @@ from sklearn.svm import SVR
 import hqnn_jax as hq
 from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset
-from hqnn_jax.experiments import FitKey, FitRecord, MatchedControl, read_result
+from hqnn_jax.evaluation import estimate_lead
+from hqnn_jax.experiments import FitKey, FitRecord, read_result
+from hqnn_jax.experiments.analysis.verdict import Question
+from hqnn_jax.experiments.designs.rounds import _limits
 from hqnn_jax.experiments.rerun import differing_fits
-from hqnn_jax.models import MLP, SerialHybrid
+from hqnn_jax.models import MLP
 from hqnn_jax.records.record import Extent
 from tests.experiments.designs import learners
 from tests.experiments.designs.learners import NoisyColumn, decide, table
@@ -37,9 +36,9 @@ def test_a_clear_lead_is_a_yes_with_the_interval_of_the_record(ahead):
     assert answer["answer"] == "yes"
     assert 32 < len(ahead.record.fits) == answer["n_fits"] <= 96
     hybrid, control = ahead.record.scores()["toy"][:, : answer["n_splits"]]
-    lead = Lead.of(hybrid - control, test_train_ratio=1 / 3)
-    assert lead.size == (answer["n_splits"], answer["n_seeds"])
-    assert answer["interval"] == pytest.approx([lead.mean - lead.reach(0.025), lead.mean + lead.reach(0.025)])
+    lead = estimate_lead(hybrid, control, test_train_ratio=1 / 3)
+    assert (lead.n_splits, lead.n_seeds) == (answer["n_splits"], answer["n_seeds"])
+    assert answer["interval"] == pytest.approx(lead.interval())
 
 
 def test_a_better_model_in_the_context_is_named_after_a_yes():
@@ -47,7 +46,7 @@ def test_a_better_model_in_the_context_is_named_after_a_yes():
     result = decide(1, 3, {"toy": table(n_rows=2000)}, context=context, max_fits=32)
     yes, caveat = result.sentences()
     assert yes.startswith("Yes:")
-    assert "scores below oracle" in caveat
+    assert caveat.startswith("No: the hybrid is worse than oracle")
     assert [(row["n_splits"], row["n_seeds"]) for row in result.rows[2:]] == [(4, 1)] * 2
 
 
@@ -125,19 +124,6 @@ def test_bad_settings_are_refused_before_a_folder_is_made(options, message, tmp_
     assert not (tmp_path / "run").exists()
 
 
-def test_both_models_get_one_recipe_that_counts_in_steps():
-    tables = {str(n): as_dataset(table(n_rows=n)) for n in (400, 4000)}
-    hybrid, control = (
-        with_recipe(hq.Condition(model, oversample=False), tables, "f1", {"max_epochs": 7})
-        for model in (SerialHybrid(), MatchedControl(SerialHybrid()))
-    )
-    for name in tables:
-        recipe = hybrid.recipe_for(name)
-        assert recipe == control.recipe_for(name)
-        assert recipe.max_epochs == 7
-        assert 200 <= recipe.patience * np.ceil(0.72 * int(name) / recipe.batch_size) < 240
-
-
 def test_the_default_limit_falls_with_the_epochs_that_fits_take():
     conditions = {"hybrid": MLP((300,)), "control": MLP((200,))}
     experiment = hq.Experiment({"toy": table(n_rows=2000)}, conditions, splits=hq.Folds(2))
@@ -146,7 +132,7 @@ def test_the_default_limit_falls_with_the_epochs_that_fits_take():
         fits = {FitKey("toy", name, 0): FitRecord("ok", 0, epochs=epochs) for name in conditions}
         record = replace(without_fits(experiment), fits=fits)
         question = Question("toy", *conditions)
-        return default_limits(with_epochs_of(record, experiment), {question: Extent(10, 1)})[question]
+        return _limits(experiment, record, {question: Extent(10, 1)})[question]
 
     assert 600 == limit(1) > limit(150) > limit(300) > limit(10_000) == 80
 
@@ -165,7 +151,7 @@ def test_the_command_answers_reports_and_reruns(tmp_path, capsys):
     assert all(row["f1_mean"] > 0.7 and not row["n_failed"] for row in found["rows"])
     assert "toy after 16 fits" in printed.err
     assert "no effect" not in printed.err
-    assert "Decision: toy" in (folder / "report.html").read_text()
+    assert "Comparison: toy" in (folder / "report.html").read_text()
     assert main(["rerun", str(folder)]) == 0
     text = capsys.readouterr().out
     assert text.startswith(answer["sentence"])

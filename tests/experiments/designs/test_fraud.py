@@ -4,7 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hqnn_jax.experiments.designs.fraud.bootstrap import percentile_interval, resampled_mcc
 from scipy.special import expit
 from sklearn.decomposition import PCA
 from sklearn.metrics import average_precision_score, matthews_corrcoef
@@ -16,7 +15,7 @@ from hqnn_jax import evaluation as ev
 from hqnn_jax.data import load_dataset
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments import fraud_study, load_record, read_result
-from hqnn_jax.experiments.designs import fraud
+from hqnn_jax.experiments.designs import rounds
 from hqnn_jax.experiments.running.setup import SplitRows
 from hqnn_jax.models import count_parameters, published_shnn
 from hqnn_jax.storage import to_json
@@ -35,7 +34,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(folder):
-    recipe = replace(fraud.PUBLISHED_RECIPE, max_epochs=12, lr=0.1)
+    recipe = {"max_epochs": 12, "lr": 0.1}
     hybrid = published_shnn(n_qubits=2, dense_init="fan_in")
     return fraud_study((X, Y), hybrid, n_components=2, n_splits=3, recipe=recipe, record_path=folder)
 
@@ -55,7 +54,7 @@ def planned(monkeypatch):
             fraud_study(*arguments, **options)
         return caught.value.args[0]
 
-    monkeypatch.setattr(fraud, "run", stop)
+    monkeypatch.setattr(rounds, "run", stop)
     return plan
 
 
@@ -125,12 +124,15 @@ def test_each_row_holds_the_scores_of_its_stored_predictions(result):
         assert row["mcc_mean"] > 0.5 and row["mcc_interval"][0] < row["mcc_mean"] < row["mcc_interval"][1]
 
 
-def test_grid_thresholds_are_the_first_maximum_on_the_validation_rows(result):
+def test_grid_thresholds_are_the_best_on_the_validation_rows(result):
+    """The stored logits are calibrated, so the grid's threshold shows in the labels that it gives."""
     grid, splits = np.arange(5, 95) / 100, result.record.datasets["data"].splits
     for fit, split in zip(fits_of(result, result.rows[0]), splits, strict=True):
-        chances = expit(fit.validation_logits.astype(float))
-        scores = [ev.matthews_corrcoef(Y[split.validation], chances >= p) for p in grid]
-        assert fit.threshold == grid[np.argmax(np.round(scores, 12))]
+        labels = expit(fit.validation_logits.astype(float)) >= fit.threshold
+        assert ev.matthews_corrcoef(Y[split.validation], labels) == pytest.approx(
+            fit.validation_scores.max(), abs=1e-6
+        )
+    assert set(result.rows[0]["fit_threshold"]) <= set(grid)
     assert not set(result.rows[2]["fit_threshold"]) <= set(grid)
 
 
@@ -145,31 +147,20 @@ def test_a_difference_has_an_interval_and_no_verdict(result):
 
 
 def test_the_interval_is_paired(result):
-    """A control that repeats the hybrid's predictions differs by exactly 0 on every resample."""
+    """A control that repeats the hybrid's predictions differs by 0 on every resample, which is no spread."""
     fits = result.record.fits
     copied = {key: fits[key._replace(condition=key.condition.replace("control", "hybrid"))] for key in fits}
     same = read_result(replace(result.record, fits=copied))
-    assert [difference["interval"] for difference in same.differences] == [[0, 0], [0, 0]]
+    assert [difference["mean_difference"] for difference in same.differences] == [0, 0]
+    assert np.isnan([difference["interval"] for difference in same.differences]).all()
     assert np.ptp(same.rows[0]["mcc_interval"]) > 0.1
-
-
-def test_drawing_kinds_of_rows_agrees_with_drawing_rows():
-    random = np.random.default_rng(0)
-    y = (np.arange(400) < 60).astype(int)
-    labels = y[:, None] + random.normal(size=(400, 1)) * 0.4 + random.normal(size=(400, 3)) * 0.2 > 0.6
-
-    def mean_mcc(truth, flags):
-        return np.mean([ev.matthews_corrcoef(truth, column) for column in flags.T])
-
-    by_rows = ev.bootstrap_ci(y, labels.astype(int), mean_mcc, method="percentile", rng=1)
-    by_kinds = resampled_mcc(y, labels, 0).mean(axis=1)
-    assert by_kinds.std() == pytest.approx(by_rows.distribution.std(), rel=0.07)
-    assert percentile_interval(by_kinds, 0.05) == pytest.approx([by_rows.low, by_rows.high], abs=0.01)
 
 
 def test_thresholds_at_the_end_of_the_grid_are_pointed_out(result):
     fits = {
-        key: replace(fit, threshold=0.94 if key.split else 0.5) if "grid" in key.condition else fit
+        key: replace(fit, uncalibrated_threshold=0.94 if key.split else 0.5)
+        if "grid" in key.condition
+        else fit
         for key, fit in result.record.fits.items()
     }
     assert "4 of 6 grid thresholds sit at the grid's upper end" in str(
@@ -182,7 +173,7 @@ def test_a_failed_fit_leaves_its_rule_without_an_interval(result):
     grid, exhaustive = broken.differences
     assert np.isnan([grid["mean_difference"], *grid["interval"], *broken.rows[1]["mcc_interval"]]).all()
     assert np.isfinite(exhaustive["interval"]).all()
-    assert "1 of the fits of the control under the grid rule failed" in str(broken)
+    assert "[grid] 1 of the fits of control failed" in str(broken)
 
 
 def test_the_record_alone_gives_the_same_result(result, folder):
@@ -197,7 +188,8 @@ def test_the_record_alone_gives_the_same_result(result, folder):
         ({"threshold_rules": []}, "at least one threshold rule"),
         ({"alpha": 5}, "alpha must lie"),
         ({"hybrid": "shnn"}, "Linen module"),
-        ({"recipe": {"lr": 0.1}}, "must be a Recipe"),
+        ({"recipe": {"rate": 0.1}}, "setting of a recipe"),
+        ({"recipe": {"threshold_grid": [0.5]}, "threshold_rules": "exhaustive"}, "needs the threshold rule"),
         ({"n_components": 8}, "at most 4 components"),
         ({"data": (X, np.arange(len(Y)) % 3)}, "needs two classes"),
     ],

@@ -2,10 +2,14 @@ import itertools
 
 import numpy as np
 import pytest
-from hqnn_jax.experiments.designs.reducers.paired_tests import compare_pairs, friedman_gate
 from scipy import stats
 
+from hqnn_jax.experiments.designs.reducer_analysis import ReducerAnalysis
+
 RATIO = 1 / 9
+STUDY = ReducerAnalysis(
+    reducers=("a", "b"), learners=("c",), n_qubits=2, sweep_qubits=(), exploratory_qubits=()
+)
 
 
 @pytest.fixture
@@ -17,11 +21,11 @@ def scores():
 
 def all_pairs(scores):
     pairs = list(itertools.combinations(scores, 2))
-    return dict(zip(pairs, compare_pairs(scores, pairs, test_train_ratio=RATIO, alpha=0.05), strict=True))
+    return dict(zip(pairs, STUDY._tests(scores, pairs, RATIO), strict=True))
 
 
 def test_the_gate_is_scipys_friedman_test(scores):
-    gate, expected = friedman_gate(scores, 0.05), stats.friedmanchisquare(*scores.values())
+    gate, expected = STUDY._gate(scores), stats.friedmanchisquare(*scores.values())
     assert (gate["statistic"], gate["p_value"]) == pytest.approx(tuple(expected), rel=1e-9, abs=0)
     assert gate["rejects"]
     assert min(gate["average_ranks"], key=gate["average_ranks"].get) == "far"
@@ -30,7 +34,7 @@ def test_the_gate_is_scipys_friedman_test(scores):
 def test_both_p_values_are_multiplied_by_the_size_of_the_family(scores):
     for (a, b), row in all_pairs(scores).items():
         gaps = scores[a] - scores[b]
-        corrected = 2 * stats.t.sf(abs(gaps.mean()) / np.sqrt((1 / 50 + RATIO) * gaps.var(ddof=1)), 49)
+        corrected = 2 * stats.t.sf(abs(gaps.mean()) / np.sqrt((1 / 50 + 2 * RATIO) * gaps.var(ddof=1)), 49)
         assert row["corrected_p_adjusted"] == pytest.approx(min(1, 6 * corrected), rel=1e-9, abs=0)
         assert row["wilcoxon_p_adjusted"] == min(1, 6 * row["wilcoxon_p"])
         expected = [stats.wilcoxon(gaps, method=method).pvalue for method in ("exact", "asymptotic")]
@@ -57,8 +61,8 @@ def test_an_undefined_test_is_missing_and_keeps_its_place(scores, fault):
     assert np.isnan([undefined["wilcoxon_p_adjusted"], undefined["corrected_p_adjusted"]]).all()
     assert (undefined["supported_by"], undefined["better"]) == ("neither", None)
     assert rows["base", "near"] == before
-    assert friedman_gate(scores, 0.05)["n_conditions"] == (3 if fault == "failed fit" else 4)
+    assert STUDY._gate(scores)["n_conditions"] == (3 if fault == "failed fit" else 4)
 
 
 def test_the_gate_stays_shut_without_two_whole_conditions():
-    assert not friedman_gate({"a": np.array([0.1, np.nan]), "b": np.array([0.5, 0.6])}, 0.05)["rejects"]
+    assert not STUDY._gate({"a": np.array([0.1, np.nan]), "b": np.array([0.5, 0.6])})["rejects"]

@@ -14,7 +14,7 @@ from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from hqnn_jax import data
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments import FitKey, FitRecord, load_record, read_result, reducer_study
-from hqnn_jax.experiments.designs import reducers
+from hqnn_jax.experiments.designs import rounds
 from hqnn_jax.experiments.running.setup import SplitRows
 from hqnn_jax.storage import to_json
 from tests.experiments.designs.samples import wide_table, with_failure
@@ -23,9 +23,19 @@ from tests.experiments.toys import without_fits
 pytestmark = pytest.mark.slow
 
 X, Y = wide_table()
-SMALL = {"n_qubits": 2, "n_splits": 3, "n_repeats": 1, "n_trees": 8, "exploratory_splits": 2}
+SMALL = {
+    "n_qubits": 2,
+    "n_splits": 3,
+    "n_repeats": 1,
+    "n_trees": 8,
+}
 # Logistic regression alone compiles nothing.
-CLASSICAL = SMALL | {"learners": ["logistic"], "sweep_qubits": [1, 2], "exploratory_qubits": [3]}
+CLASSICAL = SMALL | {
+    "learners": ["logistic"],
+    "sweep_qubits": [1, 2],
+    "exploratory_qubits": [3],
+    "exploratory_splits": 2,
+}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +60,7 @@ def full_design():
 
     wide = np.hstack([X, np.random.default_rng(0).standard_cauchy((len(X), 6))])
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Planned) as caught:
-        patch.setattr(reducers, "run", stop)
+        patch.setattr(rounds, "run", stop)
         reducer_study((wide, Y))
     return caught.value.args[0]
 
@@ -79,11 +89,13 @@ def test_the_default_design_has_36_pairs_and_14_sweep_tests_per_metric(full_desi
 
     text = str(result)
     assert "At 8 qubits, 18 of 36 differences in MCC survive the corrected test" in text
-    assert "rf-proximity + mlp scores above pca + vqc, pca + mlp, pca + logistic, rf-importance + vqc" in text
-    assert "rf-proximity scores above pca at 2, 3, 4, 5, 6, 8 and 10 qubits." in text
-    assert "rf-importance scores" not in text
+    assert (
+        "rf-proximity + mlp is better than pca + vqc, pca + mlp, pca + logistic, rf-importance + vqc" in text
+    )
+    assert "rf-proximity is better than pca at 2, 3, 4, 5, 6, 8 and 10 qubits." in text
+    assert "rf-importance is" not in text
     assert "12 qubits are exploratory" in text
-    assert {f"pairs_{name}" for name in names} <= {table.name for table in result.tables()}
+    assert {f"pairs_{name}" for name in names} <= {table.name for table in result.report_tables()}
 
 
 def test_no_pair_is_tested_unless_friedmans_test_rejects(result):
@@ -209,6 +221,8 @@ def test_the_record_alone_gives_the_same_result(result, folder):
         ({"exploratory_splits": 0}, "exploratory_splits"),
         ({"splits": data.Folds(3)}, "set them on the splitter"),
         ({"splits": data.HoldoutFolds(), "n_splits": 10, "n_repeats": 5}, "share their test rows"),
+        ({"exploratory_qubits": []}, "needs exploratory qubits"),
+        ({"reducers": ["pca"], "learners": ["vqc", "mlp"]}, "needs the reducer"),
         ({"vqc": None}, "must be a VQC"),
     ],
 )

@@ -3,17 +3,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hqnn_jax.experiments.designs.decide.recipe import condition_for
-from hqnn_jax.experiments.designs.decide.rounds import run_rounds
-from hqnn_jax.experiments.designs.suite.analysis import SuiteAnalysis
-from hqnn_jax.experiments.designs.suite.builder import _MODELS
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import hqnn_jax as hq
 from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset
-from hqnn_jax.experiments import FitKey, FitRecord, read_result, suite_study
+from hqnn_jax.experiments import Comparison, FitKey, FitRecord, read_result, suite_study
+from hqnn_jax.experiments.designs.rounds import carry_out
+from hqnn_jax.experiments.designs.suite import _MODELS
 from hqnn_jax.models import classical_baseline
 from hqnn_jax.reporting import plot_differences
 from tests.experiments.designs.learners import NoisyColumn, table
@@ -24,14 +22,10 @@ LEARNERS = {"hybrid": NoisyColumn(0), "control": NoisyColumn(1), "reuploading": 
 
 @pytest.fixture(scope="module")
 def result():
-    analysis = SuiteAnalysis(repeats=5)
-    conditions = {name: condition_for(each, TABLES) for name, each in LEARNERS.items()}
-    whole = hq.Experiment(TABLES, conditions, splits=hq.Folds(4, repeats=5), analysis=analysis)
-    pairs, where = (
-        [("hybrid", "control"), ("reuploading", "control")],
-        dict.fromkeys(["record_path", "cluster"]),
-    )
-    return analysis.read(run_rounds(whole, pairs, analysis.answer, max_fits=64, n_jobs=1, **where))
+    pairs = {"hybrid": "control", "reuploading": "control"}
+    analysis = Comparison(pairs=pairs, context=True, share_alpha=False, passes=5)
+    whole = hq.Experiment(TABLES, LEARNERS, splits=hq.Folds(4, repeats=5), analysis=analysis)
+    return carry_out(whole, None, 1, None, max_fits=64)
 
 
 @pytest.mark.parametrize("model", ["hybrid", "reuploading"])
