@@ -29,6 +29,10 @@ class Lead:
         n_splits, n_seeds: What the mean is over.
         test_train_ratio: Test rows over training rows, for splits that share rows; 0 for independent ones.
         row_degrees: On one test set, the degrees of freedom of `between`. None for splits.
+
+    >>> lead = Lead(0.05, between=0.0, within=0.001, n_splits=10, n_seeds=1, test_train_ratio=1 / 9)
+    >>> round(lead.standard_error, 4), lead.answer()
+    (0.0145, 'yes')
     """
 
     mean: float

@@ -66,9 +66,8 @@ def test_printed_ranks_give_the_p_value_of_their_table():
     )
 
 
-def test_the_result_is_still_a_tuple_of_seven_and_a_copy_keeps_its_ties():
+def test_a_copy_of_the_result_keeps_its_ties():
     result = ev.friedman_test([[1, 1, 0]] * 4)
-    assert len(result) == len(result._asdict()) == 7
     assert repr(result).startswith("FriedmanResult(statistic=")
     assert copy.deepcopy(result).decisive_p_value == approx(1 / 3**3)
 

@@ -1,4 +1,5 @@
 import math
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
@@ -23,10 +24,10 @@ def demsar(real_data):
 def test_friedman_equals_scipy_and_the_anova_of_the_ranks(seed):
     scores = table(seed)
     result, ranks = ev.friedman_test(scores), stats.rankdata(-scores, axis=1)
-    assert result[:2] == approx(tuple(stats.friedmanchisquare(*scores.T)))
+    assert astuple(result)[:2] == approx(tuple(stats.friedmanchisquare(*scores.T)))
     assert result.average_ranks == approx(ranks.mean(axis=0))
     f = 12 * ranks.mean(axis=0).var(ddof=1) / (np.sum((ranks - ranks.mean(axis=0)) ** 2) / 33)
-    assert result[2:4] == approx((f, stats.f.sf(f, 3, 33)))
+    assert astuple(result)[2:4] == approx((f, stats.f.sf(f, 3, 33)))
 
 
 def test_ranks_ignore_row_order_and_monotone_changes_and_follow_the_columns():
@@ -39,8 +40,8 @@ def test_ranks_ignore_row_order_and_monotone_changes_and_follow_the_columns():
 
 
 def test_unanimous_and_fully_tied_tables():
-    assert ev.friedman_test([[3, 2, 1]] * 7)[2:4] == (math.inf, 0)
-    assert ev.friedman_test([[1, 1, 1]] * 7)[:4] == (0, 1, 0, 1)
+    assert astuple(ev.friedman_test([[3, 2, 1]] * 7))[2:4] == (math.inf, 0)
+    assert astuple(ev.friedman_test([[1, 1, 1]] * 7))[:4] == (0, 1, 0, 1)
 
 
 def test_printed_ranks_may_miss_their_sum_by_their_rounding_only():

@@ -63,15 +63,12 @@ def fraud(
     running: RunOptions,
 ) -> None:
     """Repeat the published SHNN experiment on credit-card fraud, beside a control of equal size."""
-    from hqnn_jax.data.columns.names import IfPresent
-
-    dataset = table.load(file, keep_duplicates_together=False, drop=IfPresent(["Time"]))
-    from hqnn_jax.experiments import fraud_study
+    from hqnn_jax.experiments.designs.fraud import PUBLISHED_READING, fraud_study
     from hqnn_jax.models import published_shnn
 
     study = functools.partial(
         fraud_study,
-        dataset,
+        table.load(file, **PUBLISHED_READING),
         published_shnn(n_qubits=qubits, dense_init="fan_in"),
         threshold_rules=_names(rules),
         control=control,
@@ -108,7 +105,7 @@ def reducers(
 ) -> None:
     """Compare PCA with two forest reducers before a VQC, its matched MLP and logistic regression."""
     sweep_qubits, exploratory_qubits = _counts("--sweep", sweep), _counts("--exploratory", exploratory)
-    dataset = table.load(data, keep_duplicates_together=False)
+    dataset = table.load(data)
     from hqnn_jax.experiments.designs.reducers import STUDY_VQC, reducer_study
 
     study = functools.partial(

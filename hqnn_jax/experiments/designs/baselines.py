@@ -247,7 +247,12 @@ def baseline(
         own[_name_of(condition.learner, chosen)] = condition
         if isinstance(condition.learner, QuantumKernelClassifier):
             own["rbf_control"] = replace(condition, learner=rbf_control(condition.learner))
-        shared = replace(shared, class_weight=shared.class_weight or built_in_weights(condition.learner))
+        if weights := built_in_weights(condition.learner):
+            if oversample and isinstance(weights, str):
+                raise InputError(
+                    "SMOTE would leave the model's own class weights even; leave out oversample."
+                )
+            shared = replace(shared, class_weight=weights)
     else:
         unused = [name for name in MODULE_SETTINGS if shared.sets(name)]
         unused += [

@@ -9,7 +9,7 @@ import flax.linen as nn
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler
 
-from hqnn_jax.data import Dataset, HoldoutFolds, PCAReducer, load_dataset
+from hqnn_jax.data import Dataset, HoldoutFolds, PCAReducer, as_dataset, load_dataset
 from hqnn_jax.data.columns.names import IfPresent, folded
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.analysis.contrasts import Contrast
@@ -39,6 +39,8 @@ PUBLISHED_RECIPE = Recipe(
     averaging=None,
     smooth_threshold=False,
 )
+# The published rows were split one by one, without their time.
+PUBLISHED_READING = {"drop": IfPresent(["Time"]), "keep_duplicates_together": False}
 # The credit-card table's rows, positives and features, and what the SHNN was published to score on it.
 _PUBLISHED_SHAPE = (284_807, 492, 29)
 _PUBLISHED_SCORES = "MCC 0.576 ± 0.037 and PR-AUC 0.591"
@@ -86,8 +88,8 @@ class FraudResult(Result):
         ]
         leads = [self._lead(each) for each in self.differences if not each["n_failed"]]
         limit = (
-            "This is no verdict: the study repeats a published design, whose folds share their test rows and "
-            "whose split ignores time. For a verdict use `hqnn-jax decide`."
+            "This is no verdict: the study repeats a published design, whose split ignores time and copied "
+            "rows, which makes every score too high. For a verdict use `hqnn-jax decide`."
         )
         return [*failures, *leads, limit, *self._grid_end(), *self._published()]
 
@@ -259,7 +261,7 @@ def fraud_study(
         for model, learner in learners.items()
     }
     analysis = FraudAnalysis(grid_end=grid[-1], alpha=alpha, metric=metric or "mcc")
-    dataset = _without_time(binary_dataset(data, drop=IfPresent(["Time"])))
+    dataset = _as_published(binary_dataset(data, **PUBLISHED_READING))
     experiment = Experiment(
         {dataset.name: dataset}, conditions, splits=splits, n_seeds=n_seeds, seed=seed, analysis=analysis
     )
@@ -270,18 +272,17 @@ def _condition_name(model: str, rule: str) -> str:
     return f"{model} ({rule})"
 
 
-def _without_time(dataset: Dataset) -> Dataset:
-    """The dataset that `load_dataset(..., drop="Time")` gives, so that a rerun reads the same one."""
-    if dataset.times is not None:
+def _as_published(dataset: Dataset) -> Dataset:
+    """A `Dataset` that was read in another way, as `PUBLISHED_READING` gives it, so that a rerun agrees."""
+    columns = [name for name in (*dataset.X.columns, *dataset.set_aside) if folded(name) == "time"]
+    if dataset.times is not None and not columns:
         raise InputError(
             "The fraud study splits at random, as published; leave out --time, "
             "or use `hqnn-jax compare` for folds that go forward in time."
         )
-    columns = [name for name in dataset.X.columns if folded(name) == "time"]
-    if not columns:
-        return dataset
-    source = dataset.source and {**dataset.source, "drop": [*dataset.source.get("drop", ()), *columns]}
-    if source and source.get("keep_duplicates_together"):
-        # Most twins differ in their time alone, so they must be looked for again.
-        return replace(load_dataset(**source), name=dataset.name)
-    return replace(dataset, X=dataset.X.drop(columns=columns), source=source)
+    if columns and (source := dataset.source):
+        # Most copies differ in their time alone, so they must be looked for again.
+        again = {"keep_duplicates_together": False, **source, "drop": [*source.get("drop", ()), *columns]}
+        return replace(load_dataset(**again), name=dataset.name)
+    timeless = replace(dataset, X=dataset.X.drop(columns=columns, errors="ignore"), times=None)
+    return as_dataset(timeless, name=dataset.name, keep_duplicates_together=False)

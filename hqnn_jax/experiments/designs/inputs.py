@@ -25,10 +25,8 @@ def named_tables(given: Any) -> dict[str, Dataset]:
 
 
 def binary_dataset(data: Any, **options: Any) -> Dataset:
-    """For a published study: two classes, and its rows split one by one as they were there."""
-    if isinstance(data, str | os.PathLike):
-        data = load_dataset(data, keep_duplicates_together=False, **options)
-    dataset = as_dataset(data, name=getattr(data, "name", "data"), keep_duplicates_together=False)
+    """A `Dataset` of two classes. Data that is not yet read is read with `options`."""
+    dataset = _one_table(data, **options)
     if dataset.task != "binary":
         raise InputError(
             f"A study needs two classes, and {dataset.name!r} was read as a {dataset.task} task; "
@@ -46,10 +44,10 @@ def changed_recipe(published: Recipe, given: Recipe | Mapping[str, Any] | None) 
     return replace(published, **{name: getattr(checked, name) for name in given or ()})
 
 
-def _one_table(data: Any) -> Dataset:
+def _one_table(data: Any, **options: Any) -> Dataset:
     if isinstance(data, str | os.PathLike):
-        return load_dataset(data)
-    return data if isinstance(data, Dataset) else as_dataset(data)
+        return load_dataset(data, **options)
+    return data if isinstance(data, Dataset) else as_dataset(data, **options)
 
 
 def dataset_of(X: Any, y: Any, task: str) -> Dataset:

@@ -37,6 +37,7 @@ _LEARNERS: dict[str, Callable[[VQC], Any]] = {
     "mlp": MatchedControl,
     "logistic": lambda _: LogisticRegression(max_iter=1000),
 }
+_THRESHOLD_RULE = Recipe(monitor="mcc", smooth_threshold=False)
 _TREES, _EXPLORATORY_SPLITS = 100, 10
 
 
@@ -109,7 +110,8 @@ def reducer_study(
     dataset = binary_dataset(data)
     splitter = _splitter(n_splits, n_repeats, splits, dataset)
     _check_width(dataset, max(point.n_qubits for point in analysis.points))
-    recipe = changed_recipe(study_recipe(dataset.n_samples), recipe)
+    has_module = any(Condition(make(vqc)).is_module for make in makers.values())
+    recipe = changed_recipe(study_recipe(dataset.n_samples) if has_module else _THRESHOLD_RULE, recipe)
     if metric is not None:
         recipe = replace(recipe, metric=metric, monitor="metric")
     conditions = {}
@@ -132,17 +134,8 @@ def reducer_study(
 def study_recipe(n_rows: int) -> Recipe:
     """Patience counts epochs, so a small table gets small batches, or it would stop after a few steps."""
     batch_size = min(max(n_rows // 40, 16), 128)
-    return Recipe(
-        loss="cross_entropy",
-        lr=0.05,
-        batch_size=batch_size,
-        max_epochs=50,
-        patience=8,
-        monitor="mcc",
-        weight_decay=0.0,
-        averaging=None,
-        smooth_threshold=False,
-    )
+    sizes: dict[str, Any] = {"batch_size": batch_size, "max_epochs": 50, "patience": 8, "weight_decay": 0.0}
+    return replace(_THRESHOLD_RULE, loss="cross_entropy", lr=0.05, averaging=None, **sizes)
 
 
 def _named(kind: str, given: Any, built_in: Mapping[str, Any], own: Callable[[Any], Any]) -> dict[str, Any]:

@@ -20,10 +20,11 @@ def line(n_rows=120, seed=0):
     return X, 100 + X @ [8.0, -4.0, 0.0] + rng.normal(size=n_rows)
 
 
-def record_of_errors(errors, validation_errors=None):
+def record_of_errors(errors, validation_errors=None, unit=1.0):
     """A regression record in which each condition has these absolute errors by fold. NaN is a failed fit."""
     n_folds = len(next(iter(errors.values())))
-    y, parts = np.arange(2.0 * n_folds), np.arange(2 * n_folds).reshape(n_folds, 2)
+    # A guess errs by two units.
+    y, parts = 4 * unit * np.arange(2 * n_folds), np.arange(2 * n_folds).reshape(n_folds, 2)
     splits = [
         Split(np.delete(parts, [i, i - 1], axis=0).ravel(), parts[i - 1], parts[i]) for i in range(n_folds)
     ]

@@ -40,14 +40,14 @@ def test_the_p_values_are_the_corrected_tests_with_holms_adjustment():
     rival = OWN + np.array([0.3, 0.1, 0.25, 0.2, 0.4])
     against = read(rival=rival, tied=OWN).verdict["against"]["rival"]
     lead = rival - OWN
-    p = 2 * stats.t.sf(lead.mean() / np.sqrt((1 / 5 + 1 / 4) * lead.var(ddof=1)), 4)
+    p = 2 * stats.t.sf(lead.mean() / np.sqrt((1 / 5 + 2 / 4) * lead.var(ddof=1)), 4)
     assert (against["mean_difference"], against["p_value"]) == pytest.approx((lead.mean(), 2 * p))
 
 
 def test_the_verdict_on_an_error_does_not_depend_on_the_targets_units():
     errors = {"own": OWN, "rival": OWN + 0.1 + 300 * JITTER}
     for unit in (1e-4, 1.0, 1e4):
-        record = record_of_errors({name: unit * values for name, values in errors.items()})
+        record = record_of_errors({name: unit * values for name, values in errors.items()}, unit=unit)
         assert BaselineTable(metric="mae", model="own").read(record).verdict["outcome"] == "inconclusive"
 
 
@@ -67,4 +67,4 @@ def test_one_failed_fit_leaves_no_score_and_no_win():
 
 def test_there_is_no_win_over_baselines_that_did_not_run():
     result = read(broken=[np.nan] * 5)
-    assert result.beats_classical is False and result.verdict["sentence"] == "Inconclusive: no baseline ran."
+    assert result.beats_classical is False and result.verdict["sentence"] == "Unknown: no baseline ran."

@@ -102,15 +102,19 @@ def test_trees_on_churn_score_what_scikit_learn_gives_by_hand(real_data, name, k
     np.testing.assert_allclose(result.rows[0]["fold_scores"], expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("oversample", [True, False])
 @pytest.mark.parametrize("counts", [(190, 10), (190, 15, 15)])
-def test_a_model_that_merely_uses_class_weights_does_not_beat_the_table(counts, oversample):
+def test_a_model_that_merely_uses_class_weights_does_not_beat_the_table(counts):
     model = LogisticRegression(class_weight="balanced")
-    result = hq.baseline(*blobs(counts), model, include=QUICK, oversample=oversample)
+    result = hq.baseline(*blobs(counts), model, include=QUICK)
     rows = by_name(result)
     assert not any(row["skipped"] for row in result.rows)
     assert rows["logistic_regression"]["fold_scores"] == rows["LogisticRegression"]["fold_scores"]
     assert result.beats_classical is False and result.verdict["outcome"] != "better"
+
+
+def test_weights_of_the_model_together_with_smote_are_refused():
+    with pytest.raises(hq.InputError, match="oversample"):
+        hq.baseline(*blobs(), LogisticRegression(class_weight="balanced"), include=QUICK, oversample=True)
 
 
 def test_the_recipes_class_weights_reach_every_baseline():
@@ -126,7 +130,9 @@ def test_the_recipes_class_weights_reach_every_baseline():
 def test_the_threshold_is_the_best_for_the_ranking_metric(metric):
     function = {"mcc": metrics.matthews_corrcoef}.get(metric) or getattr(metrics, f"{metric}_score")
     X, y = blobs((170, 30), shift=0.8)
-    record = hq.baseline(X, y, include="logistic_regression", metric=metric, cv=2).record
+    record = hq.baseline(
+        X, y, include="logistic_regression", metric=metric, cv=2, recipe={"smooth_threshold": False}
+    ).record
     for key, fit in record.fits.items():
         truth, p = (
             y[record.datasets["data"].splits[key.split].validation],
@@ -137,7 +143,7 @@ def test_the_threshold_is_the_best_for_the_ranking_metric(metric):
 
 @pytest.mark.parametrize("counts", [(90, 30), (30, 90), (20, 80, 20)])
 def test_the_majority_stays_the_majority_under_oversampling(counts):
-    result = hq.baseline(*blobs(counts), include="majority", metric="accuracy")
+    result = hq.baseline(*blobs(counts), include="majority", metric="accuracy", oversample=True)
     assert result.rows[0]["mean"] == pytest.approx(max(counts) / sum(counts))
 
 
@@ -159,7 +165,7 @@ def test_a_baseline_that_cannot_run_is_listed_with_its_reason_and_survives_in_th
     register_baseline("narrow", VQC(Circuit(2)))
     register_baseline("neighbours", lambda: KNeighborsClassifier(3))
     include = ["absent", "broken", "small", "narrow", "neighbours", "majority"]
-    result = hq.baseline(*blobs(), LogisticRegression, include=include, record_path=tmp_path)
+    result = hq.baseline(*blobs(), LogisticRegression, include=include, oversample=True, record_path=tmp_path)
     reasons = {row["model"]: row["skipped"] for row in result.rows[3:]}
     assert "a_package_that_is_absent" in reasons["absent"]
     assert reasons["broken"] == "5 of 5 fits failed: RuntimeError: no luck"
@@ -173,7 +179,7 @@ def test_a_baseline_that_cannot_run_is_listed_with_its_reason_and_survives_in_th
 
 
 def test_kernel_methods_are_skipped_on_too_many_rows():
-    result = hq.baseline(*blobs((20_000, 100)), include=["kernel_ridge", "rbf_svm"])
+    result = hq.baseline(*blobs((20_000, 100)), include=["kernel_ridge", "rbf_svm"], oversample=True)
     assert [row["model"] for row in result.rows if "max_samples" in row["skipped"]] == [
         "kernel_ridge",
         "rbf_svm",

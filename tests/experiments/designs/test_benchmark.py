@@ -76,7 +76,7 @@ def test_one_diverging_fit_leaves_the_others_whole(result, monkeypatch):
     others = {key: fit for key, fit in broken.record.fits.items() if key != doomed}
     assert_same_fits(replace(broken.record, fits=others), result.record)
     assert [row["n_failed"] for row in broken.rows] == [1, 0]
-    assert broken.verdicts["toy"]["sentence"].startswith("Inconclusive: 1 fit failed")
+    assert broken.verdicts["toy"]["sentence"].startswith("Unknown: 1 fit failed")
     assert "diverged" in str(broken)
 
 

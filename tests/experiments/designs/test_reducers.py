@@ -213,7 +213,7 @@ def test_the_record_alone_gives_the_same_result(result, folder):
     [
         ({"reducers": ["pca", "rf_importance"]}, "did you mean 'rf-importance'"),
         ({"reducers": {"mine": StandardScaler()}}, "with n_components"),
-        ({"reducers": "pca"}, "nothing to compare"),
+        ({"reducers": "rf-importance"}, "nothing to compare"),
         ({"learners": []}, "at least one learner"),
         ({"learners": {"mine": "svm"}}, "Unknown learner"),
         ({"sweep_qubits": [2, 0]}, "qubit count must be a whole number"),

@@ -1,5 +1,3 @@
-import logging
-
 import numpy as np
 import pennylane as qml
 import pytest
@@ -79,21 +77,23 @@ def test_the_record_alone_gives_the_same_result_and_the_best_model(searched):
     again = read_result(hq.load_record(folder))
     assert to_json(again.to_dict()) == to_json(result.to_dict())
     assert again.model() == result.model() == SerialHybrid(Circuit(2, 1))
-    assert again.recipe(patience=3) == Recipe(lr=0.1, max_epochs=10, batch_size=32, patience=3)
+    assert again.recipe(patience=3) == Recipe(
+        lr=0.1, max_epochs=10, batch_size=32, patience=3, metric="roc_auc"
+    )
     changed = again.model(n_layers=3, shots=10, dropout=0.1)
     assert changed == SerialHybrid(Circuit(2, 3), backend=Backend(shots=10), dropout=0.1)
     with pytest.raises(InputError, match="did you mean 'n_layers'"):
         again.model(layers=2)
 
 
-def test_a_dry_run_of_200_counts_fits_and_circuits_and_trains_nothing(monkeypatch, tmp_path):
+def test_a_dry_run_of_200_counts_fits_and_circuits_and_trains_nothing(monkeypatch):
     monkeypatch.setattr(Batcher, "_compile", lambda *_: pytest.fail("it compiled"))
     axes = {"n_layers": [0, 1], "lr": np.geomspace(1e-3, 0.1, 25), "max_epochs": [1, 2, 3, 4]}
-    result = dry_run(record_path=tmp_path / "record", **axes)
+    result = dry_run(oversample=True, **axes)
     assert statuses(result) == ["pruned"] * 100 + ["planned"] * 100 and result.n_fits == 300
     # 48 majority fit rows, doubled by SMOTE; one forward pass, and two shifts for 6 weights and 2 inputs.
     assert result.n_circuits == 25 * (1 + 2 + 3 + 4) * 3 * 96 * (1 + 2 * 6 + 2 * 2)
-    assert not result.record.fits and not (tmp_path / "record").exists()
+    assert not result.record.fits
     assert "Nothing was trained" in str(result)
     with pytest.raises(InputError, match="No configuration has a score"):
         result.model()
@@ -138,12 +138,13 @@ def test_a_configuration_that_cannot_run_is_listed_before_training():
     assert [row["encoding"] for row in own.rows] == ["angle", "raising", "<lambda>"]
 
 
-def test_class_weights_after_smote_get_a_warning(caplog):
-    with caplog.at_level(logging.WARNING, "hqnn_jax"):
-        dry_run(class_weight=[None, "balanced"], oversample=False)
-        assert "SMOTE" not in caplog.text
-        dry_run(class_weight=[None, "balanced"])
-    assert "After SMOTE the classes are even" in caplog.text
+def test_class_weights_after_smote_are_not_trained():
+    result = dry_run(class_weight=[None, "balanced"], oversample=True)
+    assert statuses(result) == ["planned", "failed"] and "SMOTE" in result.rows[1]["skipped"]
+
+
+def test_an_axis_of_focal_exponents_turns_the_focal_loss_on():
+    assert statuses(dry_run(focal_gamma=[0.5, 1])) == ["planned"] * 2
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ def test_the_grid_is_the_product_whatever_the_order_of_the_axes():
 def test_every_axis_reaches_its_place_and_the_rest_of_the_model_stays():
     circuit = {"n_qubits": 3, "n_layers": 4, "encoding": "iqp", "entangler": "brickwork", "readout": "all"}
     recipe = {"lr": 0.3, "batch_size": 7, "max_epochs": 9, "class_weight": "inverse", "focal_gamma": 0.5}
+    recipe |= {"weight_decay": 0.01, "loss": "focal"}
     backend = {"diff_method": "parameter-shift", "shots": 50}
     assert set(circuit | recipe | backend) == set(AXES)
     condition = configured(Condition(published_shnn()), circuit | recipe | backend)
