@@ -77,6 +77,15 @@ def test_a_fit_keeps_the_running_mean_of_its_steps():
     assert fit.threshold == pytest.approx(best_threshold(recipe, y, model.apply(fit.params, data[0])[:, 0]))
 
 
+def test_redrawing_leaves_copies_together():
+    y, column = rows(0, 200, shift=20)
+    twice = np.append(np.arange(200), np.arange(60))
+    x = np.column_stack([column, np.random.default_rng(1).normal(size=(200, 3))])
+    record = hq.run(hq.Experiment({"d": (x[twice], y[twice])}, {"spy": Spy()}, splits=hq.Folds(2), n_seeds=4))
+    assert max(fit.validation_logits.max() for fit in record.fits.values()) < 50
+    assert len({frozenset(fit.validation_logits) for fit in record.fits.values()}) == 8
+
+
 class Spy(ClassifierMixin, BaseEstimator):
     """Its score of a row is the row's first column, plus 100 if it was fitted on that row."""
 

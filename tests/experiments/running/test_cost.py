@@ -8,12 +8,12 @@ import pytest
 
 from hqnn_jax import Condition, Folds, Tuning, run
 from hqnn_jax.circuits import Backend, Circuit
-from hqnn_jax.experiments import FitRecord
+from hqnn_jax.experiments import FitKey, FitRecord
 from hqnn_jax.experiments.running.cost import announce_most, seconds_per_fit
 from hqnn_jax.experiments.running.worker import Worker
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe
-from tests.experiments.toys import HYBRID, NETWORK, experiment, table
+from tests.experiments.toys import HYBRID, NETWORK, experiment, table, without_fits
 
 
 @pytest.fixture
@@ -79,6 +79,14 @@ def test_the_estimate_follows_rows_epochs_and_the_circuit():
     assert small["network"] < small["hybrid"] / 5
     assert small["longer"] / small["hybrid"] == pytest.approx(3, rel=0.05)
     assert large["hybrid"] / small["hybrid"] == pytest.approx(5, rel=0.1)
+
+
+def test_the_estimate_takes_the_epochs_that_a_record_has():
+    planned = experiment(conditions={"hybrid": HYBRID})
+    fits = {FitKey("toy", "hybrid", split): FitRecord("ok", 0, epochs=600 + 200 * split) for split in (0, 1)}
+    fixed = experiment(conditions={"hybrid": Condition(HYBRID, recipe={"max_epochs": 700, "patience": None})})
+    found = seconds_per_fit(planned, replace(without_fits(planned), fits=fits))
+    assert found == seconds_per_fit(fixed) != seconds_per_fit(planned)
 
 
 def test_the_most_that_rounds_can_cost_counts_limits_and_trials(caplog):

@@ -5,16 +5,13 @@ import numpy as np
 import optax
 import pytest
 
-from hqnn_jax import Condition, Folds, InputError, run
+from hqnn_jax import Condition, Folds, run
 from hqnn_jax.circuits import Circuit
-from hqnn_jax.cli import main
 from hqnn_jax.experiments import MatchedControl
-from hqnn_jax.experiments.designs import comparison as benchmark
 from hqnn_jax.experiments.running.batching import Batcher
 from hqnn_jax.experiments.running.padding import PoolShape, as_trained, shared_shape
 from hqnn_jax.experiments.running.schedule import Capacity
 from hqnn_jax.models import MLP, VQC, ParallelHybrid
-from hqnn_jax.settings.description import describe, rebuild
 from tests.experiments.toys import HYBRID, NETWORK, RECIPE, assert_same_fits, experiment, table
 
 pytestmark = pytest.mark.slow
@@ -30,10 +27,9 @@ def tables(*names):
 
 
 def compared(datasets, share, **learners):
-    conditions = {
-        name: Condition(learner, recipe=DECAYING, share_compiled_code=share)
-        for name, learner in learners.items()
-    }
+    # A recipe that names all its sizes keeps the table's own shapes. No fit reaches either limit.
+    recipe = replace(DECAYING, batch_size=32, patience=2, lr=0.1, max_epochs="auto" if share else 100)
+    conditions = {name: Condition(learner, recipe=recipe) for name, learner in learners.items()}
     return experiment(datasets, conditions=conditions, splits=Folds(2))
 
 
@@ -93,22 +89,3 @@ def test_a_large_table_and_a_whole_batch_are_not_padded_far():
     large = PoolShape(Capacity(9000, 2000, 1000), 4)
     assert shared_shape(large, [NETWORK], RECIPE) == large
     assert shared_shape(SMALL, [NETWORK], replace(RECIPE, batch_size=10**6)).capacity.fit == 512
-
-
-def test_the_setting_is_recorded_only_where_it_is_on():
-    assert "share_compiled_code" not in describe(Condition(NETWORK))["arguments"]
-    described = describe(Condition(NETWORK, share_compiled_code=True))
-    assert rebuild(described, [Condition, MLP, type(RECIPE)]).share_compiled_code
-
-
-@pytest.mark.parametrize("flags", [[], ["--share-compiled-code"]])
-def test_the_flag_of_compare_reaches_every_condition(monkeypatch, flags):
-    shares = []
-
-    def stop(experiment, *_, **__):
-        shares.extend(condition.share_compiled_code for condition in experiment.conditions.values())
-        raise InputError("Stopped before training.")
-
-    monkeypatch.setattr(benchmark, "run", stop)
-    main(["compare", *flags])
-    assert shares == 2 * [bool(flags)]
