@@ -42,9 +42,9 @@ def main():
     Worker.run = timed
     sizes = list(zip(ROWS, FEATURES, strict=True))[: asked.tables]
     tables = {f"{n_rows} × {n_features}": table(n_rows, n_features) for n_rows, n_features in sizes}
-    run_benchmark(
-        tables, n_splits=3, recipe=Recipe(max_epochs=1), n_jobs=1, share_compiled_code=not asked.apart
-    )
+    # A recipe that names all its sizes keeps each table's own shapes.
+    sizes = {"batch_size": 128, "patience": 1, "weight_decay": 0} if asked.apart else {}
+    run_benchmark(tables, n_splits=3, recipe=Recipe(max_epochs=1, **sizes), n_jobs=1)
     for name, spent in seconds.items():
         print(f"{name:10} {spent:5.1f} CPU s")
     ratio = seconds.total() / next(iter(seconds.values()))

@@ -43,7 +43,7 @@ def main():
     y = (x[:, 0] * x[:, 1] + 0.2 * rng.normal(size=len(x)) > 0).astype(np.int32)
     rows = jax.device_put((Rows.of(x[:N_FIT], y[:N_FIT]), Rows.of(x[N_FIT:], y[N_FIT:])))
     batches = jax.device_put((x[: N_STEPS * 256].reshape(-1, 256, 8), y[: N_STEPS * 256].reshape(-1, 256)))
-    recipe, hybrid = Recipe(loss="cross_entropy"), published_shnn()
+    recipe, hybrid = Recipe(batch_size=256, averaging=None), published_shnn()
     for name, model in [("shnn", hybrid), ("control", classical_baseline(hybrid, n_features=8))]:
         progress = jitted(loop.start, small=True)(model, recipe, jax.random.key(0), rows[0])
         calls = {

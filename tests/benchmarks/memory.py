@@ -34,7 +34,10 @@ def measure(design, n_layers, engine):
     """The engine that ran and its peak in MB, or None if it refuses the circuit."""
     settings, noise = DESIGNS[design]
     backend = Backend(qml.device("hqnn.jax", engine=engine), noise=noise)
-    model, recipe = SerialHybrid(Circuit(n_layers=n_layers, **settings), backend=backend), training.Recipe()
+    model, recipe = (
+        SerialHybrid(Circuit(n_layers=n_layers, **settings), backend=backend),
+        training.Recipe(batch_size=256),
+    )
     try:
         [plan] = execution_plan(model, n_features=N_FEATURES, batch_size=BATCH)
     except InputError:

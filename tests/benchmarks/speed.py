@@ -87,7 +87,7 @@ def scaling():
 
 def seeds():
     """Whole fits of the published model: 5 epochs on 1,024 rows, validated on 256."""
-    recipe = training.Recipe(max_epochs=5)
+    recipe = training.Recipe(max_epochs=5, batch_size=256)
     fit_rows, validation_rows = ((x, y.astype(int)) for x, y in (rows(1024), rows(256)))
 
     def fit(key):

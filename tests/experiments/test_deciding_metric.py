@@ -34,7 +34,8 @@ def cost(y, labels):
 
 def test_a_function_stops_training_sets_the_threshold_and_is_reported(tmp_path):
     own = Metric(cost, higher_is_better=False)
-    options = {"recipe": RECIPE, "n_splits": 4, "controls": ["logistic_regression"]}
+    recipe = vars(RECIPE) | {"smooth_threshold": False}
+    options = {"recipe": recipe, "n_splits": 4, "controls": ["logistic_regression"]}
     result = hq.run_benchmark({"toy": (X, Y)}, NETWORK, metric=own, record_path=tmp_path, **options)
     named = hq.run_benchmark({"toy": (X, Y)}, NETWORK, metric="cost:fp=1,fn=10", **options)
     for record in (result.record, named.record):
@@ -54,7 +55,7 @@ def test_a_function_stops_training_sets_the_threshold_and_is_reported(tmp_path):
 def test_the_lower_cost_wins_in_any_currency():
     euros, cents = (compared(f"cost:fp={unit},fn={10 * unit}") for unit in (1, 100))
     verdict = euros.verdicts["toy"]
-    assert verdict["outcome"] == "better" and "scores below blind" in verdict["sentence"]
+    assert verdict["outcome"] == "better" and "saved in cost per row" in verdict["sentence"]
     assert verdict["mean_difference"] == pytest.approx(
         euros.rows[1]["cost_mean"] - euros.rows[0]["cost_mean"]
     )

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -85,12 +85,6 @@ def test_a_grid_search_selects_on_real_rows(tmp_path, monkeypatch):
     assert len(scores) == 4 and abs(np.mean(scores)) < 0.1
     assert not any(fit.failed for fit in record.fits.values())
     assert not differing_fits(record, hq.rerun_benchmark(tmp_path, noise).record)
-
-
-@pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_other_inner_folds_on_smote_rows_are_warned_of():
-    record = hq.run(experiment(conditions={"cv": LogisticRegressionCV(Cs=2, cv=2)}, splits=hq.Folds(2)))
-    assert any("runs on SMOTE rows" in finding.message for finding in record.datasets["toy"].findings)
 
 
 @pytest.mark.parametrize(("package", "name"), [("xgboost", "XGBClassifier"), ("lightgbm", "LGBMClassifier")])

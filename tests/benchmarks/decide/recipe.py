@@ -1,17 +1,16 @@
-"""Whether the recipe of `decide` trains both models well enough: python -m tests.benchmarks.decide.recipe
+"""Whether the default recipe trains both models well enough: python -m tests.benchmarks.decide.recipe
 
 On the tables that had no part in choosing it, no change may raise a model's mean MCC by more than 0.01.
 """
 
 import argparse
-from dataclasses import replace
 
 import numpy as np
-from hqnn_jax.experiments.designs.decide.recipe import LEARNING_RATE, sized_settings, with_recipe
 
 import hqnn_jax as hq
 from hqnn_jax.experiments import MatchedControl
 from hqnn_jax.models import SerialHybrid
+from hqnn_jax.training import Recipe
 from tests.benchmarks.decide.tables import FOR_CHECKING, load
 
 MOST_GAIN = 0.01
@@ -22,11 +21,12 @@ CHANGES = ("as chosen", "patience × 2", "rate × 3", "rate / 3")
 def scores(name, n_seeds):
     """(changes, models, splits) mean MCC."""
     datasets = {name: load(name)}
-    longer = {setting: 2 * sized_settings(datasets[name])[setting] for setting in ("patience", "max_epochs")}
-    changes = [{}, longer, {"lr": 3 * LEARNING_RATE}, {"lr": LEARNING_RATE / 3}]
-    shared = hq.Condition(SerialHybrid(), oversample=False, redraw=True, share_compiled_code=True)
+    # Of ten folds nine train, and four fifths of those are fit rows.
+    sized = Recipe().for_rows(round(0.72 * datasets[name].n_samples))
+    longer = {"patience": 2 * sized.patience, "max_epochs": 2 * sized.max_epochs}
+    changes = [{}, longer, {"lr": 3 * Recipe.lr}, {"lr": Recipe.lr / 3}]
     conditions = {
-        f"{model}, {label}": with_recipe(replace(shared, learner=learner), datasets, None, change)
+        f"{model}, {label}": hq.Condition(learner, recipe=change)
         for label, change in zip(CHANGES, changes, strict=True)
         for model, learner in MODELS.items()
     }

@@ -66,7 +66,10 @@ def test_scores_are_scikit_learns_on_the_stored_logits(record):
 def test_a_fit_equals_the_same_steps_done_by_hand():
     X, y = table()
     conditions = {"logistic": LogisticRegression(), "network": NETWORK}
-    conditions = {name: Condition(c, recipe=RECIPE, oversample=False) for name, c in conditions.items()}
+    conditions = {
+        name: Condition(c, recipe=vars(RECIPE) | {"smooth_threshold": False})
+        for name, c in conditions.items()
+    }
     record = run(experiment(conditions=conditions))
     fit_rows, validation, test = record.datasets["toy"].splits[2]
     X = StandardScaler().fit(X[fit_rows]).transform(X)
@@ -136,7 +139,7 @@ def test_unequal_folds_seeds_and_learning_rates_share_one_compilation(monkeypatc
     )
     record = run(experiment(n_seeds=2, tuning=Tuning(2, {"lr": [0.01, 0.1]})))
     assert len({len(split.test) for split in record.datasets["toy"].splits}) > 1
-    assert sorted(function.__name__ for function in compiled) == ["_advance", "_score", "_start"]
+    assert sorted(function.__name__ for function in compiled) == ["_advance", "_score", "_start_on_row"]
 
 
 def test_the_chosen_trial_is_the_one_that_trains():
@@ -188,7 +191,10 @@ class TwoOutputs(nn.Module):
         ({"conditions": {"pca": Condition(LogisticRegression(), preprocess=PCAReducer(9))}}, "rank"),
         ({"conditions": {"pca": Condition(LogisticRegression(), preprocess=PCA(9))}}, "n_components"),
         ({"conditions": {"two": TwoOutputs()}}, "2 outputs per row"),
-        ({"datasets": {"toy": table(n_rows=32)}}, "SMOTE needs 6"),
+        (
+            {"datasets": {"toy": table(n_rows=32)}, "conditions": {"m": Condition(NETWORK, oversample=True)}},
+            "SMOTE needs 6",
+        ),
         ({"datasets": {"toy": table(n_rows=12)}}, "fewer folds|--folds"),
         ({"n_seeds": 10**7}, "limit is 1,000,000"),
         ({"tuning": Tuning(2, {"netwrk": {"lr": [0.1]}})}, "did you mean 'network'"),

@@ -218,7 +218,9 @@ def test_each_fit_is_sized_by_its_own_rows_and_its_record_says_how():
         n_rows = 2 * np.bincount(y).max()
         n_steps = np.ceil(n_rows / 128)
         assert (fit.sizes["n_rows"], fit.sizes["weight_decay"]) == (n_rows, 1.5 / len(y))
-        assert fit.epochs - fit.best_epoch - 1 == fit.sizes["patience"] == np.ceil(200 / n_steps)
+        patience, most = np.ceil(200 / n_steps), np.ceil(2000 / n_steps)
+        assert (fit.sizes["patience"], fit.sizes["max_epochs"]) == (patience, most)
+        assert fit.epochs == min(fit.best_epoch + 1 + patience, most)
     assert len({fit.sizes["patience"] for fit in record.fits.values()}) == 2
 
 
