@@ -70,9 +70,6 @@ class FileOptions:
     missing: Annotated[list[str] | None, _in_file("A further mark for a missing cell.", metavar="MARK")] = (
         None
     )
-    guess_missing: Annotated[
-        bool, _in_file("Take a code such as -999, far below a column's other numbers, for a gap.")
-    ] = True
 
     def keywords(self) -> dict[str, Any]:
         """The options that were given."""
@@ -97,6 +94,9 @@ class DataOptions(FileOptions):
     categorical: Annotated[list[str] | None, _in_data("A column to take as categories.", metavar="COL")] = (
         None
     )
+    guess_missing: Annotated[
+        bool, _in_file("Take a code such as -999, far below a column's other numbers, for a gap.")
+    ] = True
     group: Annotated[str | None, _in_data("Keep rows equal in this column in one fold.", metavar="COL")] = (
         None
     )

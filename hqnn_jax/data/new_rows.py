@@ -30,12 +30,11 @@ def read_new_rows(
     *,
     keep: Sequence[str] = (),
     missing: Sequence[str] = (),
-    guess_missing: bool = True,
     decimal: str | None = None,
     **layout_options: Any,
 ) -> NewRows:
     """A file's rows under the `fitted` choices. An option of `load_dataset` overrides its saved value."""
-    notation = Notation(decimal, (*fitted.missing, *missing), guess_missing)
+    notation = Notation(decimal, (*fitted.missing, *missing))
     categories = [name for name, column in fitted.features.items() if column.kind == "categories"]
     layout = Layout(**layout_options, fitted=fitted)
     table = read_file(

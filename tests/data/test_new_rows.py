@@ -140,8 +140,8 @@ def test_an_encoding_belongs_to_a_file_and_not_to_a_model(files, saved):
 def test_a_code_for_gaps_is_judged_by_the_training_column(files):
     training = "\n".join(lines("{k},-{k}00,{y}", "a,b,y"))
     np.testing.assert_array_equal(files(training, "a,b\n-999,-999").features, [[NAN, -999]])
-    for options in ({"fit": {"guess_missing": False}}, {"guess_missing": False}):
-        np.testing.assert_array_equal(files(training, "a,b\n-999,-999", **options).features, [[-999, -999]])
+    as_written = files(training, "a,b\n-999,-999", {"guess_missing": False})
+    np.testing.assert_array_equal(as_written.features, [[-999, -999]])
 
 
 @pytest.mark.parametrize("title", ["|held-out part", "Held out,,", "# a, b"])

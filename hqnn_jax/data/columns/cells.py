@@ -326,7 +326,8 @@ def _numbers(name: str, numbers: np.ndarray, notation: Notation) -> tuple[np.nda
         f"In column {name!r}, {tidy(numbers[coded][0])} lies far below the other numbers, and is read "
         f"as a gap ({coded.sum():,} of {len(coded):,} rows)."
     )
-    remedy = _sentence(notation.remedy(guess_missing="pass --no-guess-missing if it is a real value"))
+    step = "pass --no-guess-missing if it is a real value"
+    remedy = "" if notation.column else _sentence(notation.remedy(guess_missing=step))
     return np.where(coded, np.nan, numbers), [Finding("GAP_CODE", "info", message, remedy, name)]
 
 
