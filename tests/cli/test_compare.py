@@ -30,7 +30,7 @@ def test_compare_prints_a_table_and_a_verdict(toy, capsys):
     assert main(["compare", toy, *SMALL]) == 0
     out, err = capsys.readouterr()
     assert out.startswith("[bold]toy: 203 rows, 51 positive; 4 folds × 1 seed")
-    assert out.splitlines()[-1].partition(":")[0] in ("Better", "Worse", "Equivalent", "Inconclusive")
+    assert out.splitlines()[-1].partition(":")[0] in ("Yes", "No", "Unknown")
     assert "positive class" in err
 
 
@@ -80,7 +80,7 @@ def test_run_reads_an_experiment_file(toy, tmp_path, capsys):
         (50, ["--drop", "e"], "'e'"),
         (0, [], "one"),
         (4, [], "4"),
-        (7, ["--folds", "4"], "SMOTE"),
+        (7, ["--folds", "4", "--oversample"], "SMOTE"),
         (50, ["--noise", "0.1;0.2"], "--noise"),
         (50, ["--model", "shn"], "did you mean 'shnn'"),
         (50, ["--device", "default.qbit"], "did you mean 'default.qubit'"),

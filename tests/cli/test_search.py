@@ -35,6 +35,7 @@ def test_every_axis_has_a_flag(tmp_path, capsys):
         "--shots",
         "none,20",
         "--no-oversample",
+        *("--weight-decay", "0.01", "--loss", "focal"),
         "--prune",
         "none",
         "--dry-run",
@@ -42,7 +43,7 @@ def test_every_axis_has_a_flag(tmp_path, capsys):
     ]
     assert main(["search", saved(tmp_path, *blobs()), *flags, "--out", str(tmp_path / "record")]) == 0
     printed = json.loads(capsys.readouterr().out)
-    expected = [2, 1, "iqp", "brickwork", "first", 0.1, 8, 3, "inverse", 1.5, "adjoint", None]
+    expected = [2, 1, "iqp", "brickwork", "first", 0.1, 8, 3, 0.01, "focal", "inverse", 1.5, "adjoint", None]
     assert [printed["rows"][0][axis] for axis in AXES] == expected
     assert (len(printed["rows"]), printed["n_fits"], printed["winner"]) == (4, 12, None)
     assert not (tmp_path / "record").exists()

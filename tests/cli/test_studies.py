@@ -53,7 +53,7 @@ def test_reducers_says_what_survives_and_its_record_reruns(files, tmp_path, caps
     out = str(tmp_path / "run")
     assert main(["study", "reducers", files, "--positive", "1", *SMALL_REDUCERS, "--out", out]) == 0
     text = capsys.readouterr().out
-    assert "rf-importance + logistic scores above pca + logistic" in text
+    assert "rf-importance + logistic is better than pca + logistic" in text
     assert "3 qubits are exploratory: they cover the first 2 splits" in text
     again = printed_json(capsys, "rerun", out)
     assert again["identical"]
@@ -62,7 +62,7 @@ def test_reducers_says_what_survives_and_its_record_reruns(files, tmp_path, caps
 
 
 def test_reducers_can_go_without_a_sweep(files, capsys):
-    none = ["--sweep", "none", "--exploratory", "None", "--repeats", "1"]
+    none = ["--sweep", "none", "--exploratory", "None", "--exploratory-splits", "10", "--repeats", "1"]
     printed = printed_json(capsys, "study", "reducers", files, "--positive", "1", *SMALL_REDUCERS, *none)
     assert [row["in_sweep"] for row in printed["rows"]] == [False] * 3
     assert printed["sweep_tests"] == []
@@ -77,7 +77,11 @@ def test_reducers_can_go_without_a_sweep(files, capsys):
         ("reducers", [], "too few to reduce to 12 qubits"),
         ("reducers", ["--sweep", "2;3"], "--sweep takes whole numbers"),
         ("reducers", ["--reducers", "pca,forest"], "Unknown reducer 'forest'"),
-        ("reducers", ["--time", "Time", "--repeats", "2"], "cannot be repeated"),
+        (
+            "reducers",
+            ["--time", "Time", "--repeats", "2", "--qubits", "2", "--sweep", "none", "--exploratory", "none"],
+            "cannot be repeated",
+        ),
     ],
 )
 def test_a_mistake_exits_with_its_cause(cards, capsys, study, options, message):

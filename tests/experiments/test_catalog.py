@@ -1,16 +1,13 @@
 """The tables of controls and of loadable classes, through the paths that read them."""
 
-import sys
-
 import pytest
 from sklearn.linear_model import LogisticRegression
 
 from hqnn_jax import InputError, run_benchmark
-from hqnn_jax.experiments import MatchedControl, designs
+from hqnn_jax.experiments import MatchedControl
 from hqnn_jax.experiments.catalog import loadable_classes
 from hqnn_jax.experiments.designs import rounds
 from hqnn_jax.models import MLP, SerialHybrid, frozen_control, separable_control
-from hqnn_jax.settings import describe, rebuild
 
 HYBRID = SerialHybrid()
 
@@ -63,17 +60,6 @@ def test_own_controls_are_functions_learners_or_names(learners):
 def test_bad_controls_are_refused(learners, controls, message):
     with pytest.raises(InputError, match=message):
         learners(controls)
-
-
-def test_a_new_design_adds_its_classes_from_its_own_folder(tmp_path, monkeypatch):
-    (tmp_path / "novel").mkdir()
-    (tmp_path / "novel" / "__init__.py").write_text(
-        "import dataclasses\n@dataclasses.dataclass\nclass Novel:\n    size: int\nLOADABLE = (Novel,)\n"
-    )
-    monkeypatch.setattr(designs, "__path__", [*designs.__path__, str(tmp_path)])
-    known = loadable_classes()
-    novel = sys.modules.pop(f"{designs.__name__}.novel").Novel(3)
-    assert rebuild(describe(novel), known) == novel
 
 
 def test_no_two_loadable_classes_share_a_name():

@@ -12,12 +12,11 @@ def test_a_whole_grid_is_the_product_of_its_axes():
 
 
 def test_a_grid_past_a_machine_word_is_sampled_without_repeats():
-    points = sample_grid(dict.fromkeys("abcdefgh", range(1000)), 5, 0, any_size=True)
+    points = sample_grid(dict.fromkeys("abcdefgh", range(1000)), 5, 0)
     assert len({tuple(point.values()) for point in points}) == 5
 
 
-def test_a_seed_keeps_choosing_the_same_points():
-    # The indices that Python's random.Random(0) gives for 6 points: 3, 5, 0 by sample; 3, 0, 2 by randrange.
-    assert sample_grid({"a": range(6)}, 3, 0, any_size=True) == [{"a": 0}, {"a": 2}, {"a": 3}]
+def test_a_rerun_gets_the_trials_of_its_record():
+    # Python's random.Random(0) samples the indices 3, 5 and 0 of 6.
     trials = Tuning(3, {"patience": [1, 2], "lr": [0.1, 0.2, 0.3]}).trials(["model"], 0)["model"]
     assert [tuple(trial.values()) for trial in trials] == [(0.1, 1), (0.1, 2), (0.3, 2)]

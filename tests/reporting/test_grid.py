@@ -37,18 +37,18 @@ def test_the_page_opens_with_every_outcome_and_the_forest_plot(result, tmp_path)
     html = write_report(result, tmp_path).read_text(encoding="utf-8")
     opening, _, further = html.partition('<section id="evidence">')[0].partition("<details>")
     cells = re.findall(r'<td class="(\w+)"[^>]*><strong>(\w+)', opening)
-    assert cells == [("open", "inconclusive"), ("worse", "worse")] * 3
+    assert cells == [("open", "unknown"), ("worse", "no")] * 3
     assert 'class="outcome"' not in opening and "b" not in Page(html).tags
     assert "The lead of hybrid" in Page(opening).svg_text
-    assert "Worse:" not in Page(opening).text and Page(further).text.count("Worse:") == 3
-    assert "Over 3 datasets" in Page(opening).text
+    assert "No:" not in Page(opening).text and Page(further).text.count("No:") == 3
+    assert "Over 3 tables" in Page(opening).text
 
 
 def test_a_terminal_gets_the_grid_in_colour_and_the_sentences_on_demand(result, capsys, monkeypatch):
     out = in_a_terminal(result, capsys, monkeypatch)
-    assert out.count("\x1b[1;31mworse -0.") == 3 and all(name in out for name in NAMES)
-    assert "Worse:" not in out and "--sentences" in out and "Over 3 datasets" in out
-    assert in_a_terminal(result, capsys, monkeypatch, sentences=True).count("Worse:") == 3
+    assert out.count("\x1b[1;31mno -0.") == 3 and all(name in out for name in NAMES)
+    assert "No:" not in out and "--sentences" in out and "Over 3 tables" in out
+    assert in_a_terminal(result, capsys, monkeypatch, sentences=True).count("No:") == 3
 
 
 def test_a_program_still_gets_every_sentence(result, capsys):

@@ -11,7 +11,7 @@ from hqnn_jax.experiments import Comparison, read_result
 from hqnn_jax.reporting import write_report
 from hqnn_jax.watching import log, note, task
 from tests.experiments.toys import table
-from tests.reporting.samples import NAMES, Page, comparison, with_a_diverged_fit
+from tests.reporting.samples import NAMES, Page, comparison, several_datasets, with_a_diverged_fit
 
 
 def page_of(source, folder):
@@ -93,13 +93,12 @@ def test_a_watched_run_has_a_page_with_gaps_for_nan(tmp_path):
     assert_no_nan_is_drawn(html)
 
 
-def test_a_new_report_removes_the_tables_of_the_old_and_nothing_else(with_failure, tmp_path):
-    (tmp_path / "report.html").write_text(with_failure, encoding="utf-8")
-    for name in ("scores.csv", "mine.csv"):
-        (tmp_path / name).touch()
+def test_a_new_report_removes_the_tables_of_the_old_and_nothing_else(tmp_path):
+    write_report(several_datasets(), tmp_path)
+    (tmp_path / "mine.csv").touch()
     with hq.progress(live=False) as run:
         write_report(run, tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"report.html", "mine.csv"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"report.html", "mine.csv"}
 
 
 def test_a_path_is_no_source(tmp_path):

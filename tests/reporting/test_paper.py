@@ -28,7 +28,7 @@ def with_odd_names():
 def by_an_error():
     X = table()[0]
     conditions = {"stiff": Ridge(1e4), "loose": Ridge(1.0)}
-    datasets, analysis = {"toy": (X, X[:, 0] / 100)}, Comparison(metric="rmse")
+    datasets, analysis = {"toy": (X, (X[:, 0] + X[:, 1]) / 100)}, Comparison(metric="rmse")
     return read_result(hq.run(hq.Experiment(datasets, conditions, splits=hq.Folds(3), analysis=analysis)))
 
 
@@ -53,11 +53,11 @@ def test_it_compiles_with_pdflatex(result, tmp_path, monkeypatch):
 
 def test_each_cell_is_the_mean_and_sd_of_the_stored_predictions():
     result = several_datasets()
-    text, marks = paper(result), {"better": "+", "worse": "-", "equivalent": "=", "inconclusive": r"\circ"}
+    text, marks = paper(result), {"yes": r"\mathrm{Y}", "no": r"\mathrm{N}", "unknown": "?"}
     for dataset, *cells in rows_of(text):
         folds = [fold_mcc(result.record, dataset, name) for name in result.record.conditions]
         verdict = result.verdicts[dataset]
-        outcomes = [None, verdict["outcome"], verdict["further_controls"]["tree"]["outcome"]]
+        outcomes = [None, verdict["answer"], verdict["further_controls"]["tree"]["answer"]]
         for cell, scores, outcome in zip(cells, folds, outcomes, strict=True):
             assert re.findall(r"-?\d\.\d+", cell.replace("$-$", "-")) == [
                 f"{scores.mean():.3f}",
@@ -70,7 +70,7 @@ def test_each_cell_is_the_mean_and_sd_of_the_stored_predictions():
 
 def test_the_lowest_error_is_the_best():
     stiff, loose = rows_of(paper(by_an_error()))
-    assert "textbf" in loose[2] and "textbf" not in stiff[2] and loose[-1] == "worse"
+    assert "textbf" in loose[2] and "textbf" not in stiff[2] and loose[-1] == "no"
     assert float(re.search(r"\d\.\d+", loose[2])[0]) > 0
 
 
@@ -92,7 +92,7 @@ def test_the_methods_say_what_ran_and_cite_only_that():
     ):
         assert fact in text
     cited = {work.split()[0] for work in REFERENCES if work in text}
-    assert cited == {"Chawla", "Lin", "Kingma", "Matthews", "Nadeau", "Schuirmann", "Bergholm", "Pedregosa"}
+    assert cited == {"Kingma", "Matthews", "Nadeau", "Bergholm", "Pedregosa"}
     assert paper(comparison()).count(r"\bibitem") == len(cited)
 
     record = comparison().record
