@@ -13,6 +13,9 @@ def pytest_configure(config):
     folder = config.cache.mkdir("compiled") if hasattr(config, "cache") else None
     if folder and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    if folder:
+        # A run notes where its data is, and the user's own cache is no place for that of a test.
+        os.environ.setdefault("HQNN_JAX_CACHE", str(config.cache.mkdir("hqnn-jax")))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
 
 

@@ -30,3 +30,8 @@ def test_models_estimators_and_partial_functions_come_back():
 def test_only_known_names_are_built():
     with pytest.raises(InputError, match="never imported"):
         round_trip(PCA(3))
+
+
+def test_objects_of_one_name_come_back_in_their_order():
+    first, second = (lambda: 1), (lambda: 2)
+    assert round_trip([first, second, first], [first, second]) == [first, second, first]

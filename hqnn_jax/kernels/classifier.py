@@ -227,6 +227,9 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         X = checked_rows(self, X, reset=False)
         x = self._kernel_rows(_encoded(self.preprocess_, X))
         self.preprocess_[0].report_unseen(X)
+        return self._kernel_scores(x)
+
+    def _kernel_scores(self, x: np.ndarray) -> np.ndarray:
         rng = np.random.default_rng([self.seed_, 1])
         kernel, linear = self._kernel_to(self.anchors_, rng), Linear(self.dual_coef_, self.intercept_)
         scores = _in_chunks(kernel, self._points(x, rng), linear, np.float64)

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -11,16 +12,19 @@ import numpy as np
 
 from hqnn_jax.data import Split
 from hqnn_jax.errors import InputError
-from hqnn_jax.findings import Finding, Report
+from hqnn_jax.findings import Finding
+from hqnn_jax.records.identity import hash_split
+from hqnn_jax.records.privacy import public_source, public_traceback, without_cells
 from hqnn_jax.records.record import DatasetRecord, Extent, FitKey, FitRecord, Record
 from hqnn_jax.records.scores import METRICS
-from hqnn_jax.settings.migrations import migrated
+from hqnn_jax.settings.migrations import migrated, migrated_source
 from hqnn_jax.storage import DamagedFileError, to_json
 
 FORMAT, FORMAT_VERSION = "hqnn_jax.record", 2
 
 _FIT_ARRAYS = ("test_logits", "validation_logits", "losses", "validation_scores")
-_DATASET_FACTS = ("task", "n_features", "sha256", "content_sha256", "source")
+_DATASET_FACTS = ("task", "n_features", "sha256", "content_sha256")
+_FIT_FILE = re.compile(r"\w+-[\w-]*split[\w-]+(\.failed)?\.npz")
 _SWEPT = "swept/"
 _SUMMARY_METRICS = ("mcc", "pr_auc", "brier", "ece", "r2")
 
@@ -48,7 +52,7 @@ def check_format(found: Any, path: Path) -> None:
     if is_ours and isinstance(found.get("format_version"), int) and found["format_version"] > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {found['format_version']} and this hqnn_jax reads "
-            f"version {FORMAT_VERSION}; upgrade hqnn_jax."
+            f"up to version {FORMAT_VERSION}; upgrade hqnn_jax."
         )
     if not is_ours or not all(isinstance(found.get(name), kind) for name, kind in kinds.items()):
         raise DamagedFileError(f"{path} is not part of an hqnn_jax record.")
@@ -63,12 +67,12 @@ def check_index(index: Mapping[str, Any]) -> None:
     _require(isinstance(index["seconds"], dict), "its times are missing")
     for facts in index["datasets"].values():
         _require(facts["task"] in METRICS and "content_sha256" in facts, "a dataset's task or hash is wrong")
+        n_hashes = facts["n_splits"] if index["format_version"] == 1 else len(facts["split_hashes"])
+        _require(n_hashes == facts["n_splits"], "it gives two numbers of splits")
     if index["complete"]:
-        listed, planned = (
-            listed_fits(index),
-            list(itertools.islice(_planned_fits(index), len(index["fits"]) + 1)),
-        )
-        _require(len(listed) == len(planned) and {*listed} == {*planned}, "it does not list each fit once")
+        listed, count = listed_files(index), len(index["fits"])
+        planned = list(itertools.islice(_planned_fits(index), count + 1))
+        _require(count == len(planned) and {*listed} == {*planned}, "it does not list each fit once")
     if "checksum" in index:
         _require(index["checksum"] == _checksum(index), "its checksum does not match")
 
@@ -90,11 +94,19 @@ def check_fit(fit: FitRecord, split: Split) -> None:
         _require(whole, "it does not have one prediction for each row")
 
 
-def listed_fits(index: Mapping[str, Any]) -> list[FitKey]:
-    return [FitKey(**{name: entry[name] for name in FitKey._fields}) for entry in index["fits"]]
+def listed_files(index: Mapping[str, Any]) -> dict[FitKey, str]:
+    """The file of each fit, under fits/."""
+    files = {}
+    for entry in index["fits"]:
+        key = FitKey(**{name: entry[name] for name in FitKey._fields})
+        files[key] = _file_by_position(index, key) if index["format_version"] == 1 else entry["file"]
+        _require(bool(_FIT_FILE.fullmatch(files[key])), "it names a file that is no fit's")
+    return files
 
 
-def pack_index(record: Record, results: Mapping[str, Any] | None) -> dict[str, Any]:
+def pack_index(
+    record: Record, files: Mapping[FitKey, str], results: Mapping[str, Any] | None
+) -> dict[str, Any]:
     """record.json. `results` is None until the run has finished."""
     index = header(record) | {
         "complete": results is not None,
@@ -106,7 +118,7 @@ def pack_index(record: Record, results: Mapping[str, Any] | None) -> dict[str, A
         "trials": record.trials,
         "tuning": [] if results is None else record.tuning_choices(),
         "seconds": record.seconds,
-        "fits": [_summary(record, key) for key in record.fits],
+        "fits": [_summary(record, key) | {"file": files[key]} for key in record.fits],
     }
     return index | {"checksum": _checksum(index)}
 
@@ -114,7 +126,7 @@ def pack_index(record: Record, results: Mapping[str, Any] | None) -> dict[str, A
 def unpack_record(manifest: Mapping[str, Any], rows: Arrays) -> Record:
     """The record without its fits."""
     datasets = {
-        name: _unpack_dataset(facts, rows, index)
+        name: _unpack_dataset(facts, rows, index, manifest["format_version"])
         for index, (name, facts) in enumerate(manifest["datasets"].items())
     }
     settings = migrated(manifest["settings"], manifest["format_version"])
@@ -154,7 +166,8 @@ def pack_fit(fit: FitRecord) -> tuple[dict[str, Any], Arrays]:
         "sizes": not fit.sizes,
         "class_offsets": not fit.class_offsets,
     }
-    return {name: getattr(fit, name) for name in plain if not unset.get(name)}, arrays
+    facts = {name: getattr(fit, name) for name in plain if not unset.get(name)}
+    return facts | ({"traceback": public_traceback(fit.traceback)} if fit.traceback else {}), arrays
 
 
 def unpack_fit(facts: Mapping[str, Any], arrays: Arrays) -> FitRecord:
@@ -185,6 +198,12 @@ def _planned_fits(index: Mapping[str, Any]) -> Iterator[FitKey]:
                     yield FitKey(dataset, name, split, 0, trial, fold)
 
 
+def _file_by_position(index: Mapping[str, Any], key: FitKey) -> str:
+    places = [list(index["datasets"]).index(key.dataset), index["conditions"].index(key.condition), *key[2:]]
+    labels = zip(("dataset", "condition", "split", "seed", "trial", "fold"), places, strict=True)
+    return "-".join(f"{label}{place}" for label, place in labels if place is not None) + ".npz"
+
+
 def _summary(record: Record, key: FitKey) -> dict[str, Any]:
     """For readers of the JSON; loading takes a fit from its own file."""
     offered = METRICS[record.datasets[key.dataset].task]
@@ -194,15 +213,17 @@ def _summary(record: Record, key: FitKey) -> dict[str, Any]:
 
 def _pack_dataset(data: DatasetRecord) -> dict[str, Any]:
     return {name: getattr(data, name) for name in _DATASET_FACTS} | {
+        "source": public_source(data.source),
         "classes": data.classes,
         "n_samples": len(data.y),
         "n_splits": len(data.splits),
+        "split_hashes": list(map(hash_split, data.splits)),
         "n_inner_folds": len(data.inner_splits[0]),
         "findings": [vars(finding) for finding in data.findings],
     }
 
 
-def _unpack_dataset(facts: Mapping[str, Any], rows: Arrays, index: int) -> DatasetRecord:
+def _unpack_dataset(facts: Mapping[str, Any], rows: Arrays, index: int, version: int) -> DatasetRecord:
     def split(outer: int, inner: int | None = None) -> Split:
         return Split(*(rows[name] for name in _split_names(index, outer, inner)))
 
@@ -210,7 +231,8 @@ def _unpack_dataset(facts: Mapping[str, Any], rows: Arrays, index: int) -> Datas
     return DatasetRecord(
         **{name: facts[name] for name in _DATASET_FACTS},
         classes=tuple(facts["classes"]),
-        findings=Report(Finding(**finding) for finding in facts["findings"]),
+        source=migrated_source(facts, version),
+        findings=without_cells(Finding(**finding) for finding in facts["findings"]),
         y=rows[f"dataset{index}/y"],
         test_groups=rows.get(f"dataset{index}/test_groups"),
         splits=[split(outer) for outer in outers],

@@ -1,32 +1,24 @@
-"""What makes two runs the same experiment, so that a record answers for that one alone.
+"""What determines a fit. Each is named by a hash of that, so every run only trains what is missing."""
 
-The identity comes in parts: each condition, each dataset with its rows, and each shared setting.
-They are compared one by one, so that a refusal can name the part that differs.
-"""
-
-import contextlib
+import functools
 import hashlib
-import inspect
-import logging
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from hqnn_jax.errors import InputError, printable
-from hqnn_jax.records.format import Arrays, pack_rows
-from hqnn_jax.records.record import Record
-from hqnn_jax.settings.description import describe, without_content
-from hqnn_jax.settings.differences import Difference, compare
+from hqnn_jax.data import Split
+from hqnn_jax.errors import printable
+from hqnn_jax.records.record import Extent, FitKey, Record
+from hqnn_jax.settings.description import Behaviour, describe
 from hqnn_jax.storage import to_json
 
-_log = logging.getLogger("hqnn_jax")
-
 SETTINGS = ("splits", "n_seeds", "seed", "tuning", "analysis")
-# Version 0.1.0 hashed the source of whatever came from none of these.
-_VERSIONED = ("hqnn_jax", "sklearn", "imblearn", "flax", "optax", "jax", "pennylane", "numpy", "builtins")
-_MOST_NAMED = 5
+# These say which fits exist, and nothing about how one of them trains.
+_LIMITS = ("max_splits", "max_seeds")
+_DIGITS, _MOST_NAMED, _LONGEST_VALUE = 12, 5, 60
+
+Tuned = Mapping[str, Any]
 
 
 class HasConditions(Protocol):
@@ -36,171 +28,197 @@ class HasConditions(Protocol):
     def conditions(self) -> Mapping[str, Any]: ...
 
 
-class Parts(NamedTuple):
-    """All that can change a fit. `data` holds each dataset's hash, and `rows` the labels and splits."""
+def describe_experiment(experiment: HasConditions, behaviour: Behaviour = lambda item: "") -> dict[str, Any]:
+    """Every setting but the data, ready for JSON."""
+    described = functools.partial(describe, named=[], behaviour=behaviour)
+    conditions = {name: described(condition) for name, condition in experiment.conditions.items()}
+    return {"conditions": conditions} | {name: described(getattr(experiment, name)) for name in SETTINGS}
+
+
+def hash_split(split: Split) -> str:
+    rows = np.concatenate([[len(part) for part in split], *split]).astype("<i4")
+    return hashlib.sha256(rows.tobytes()).hexdigest()[:_DIGITS]
+
+
+class Plan(NamedTuple):
+    """Which fits an experiment has, and all that can change one. `data` and `splits` hold hashes."""
 
     settings: Mapping[str, Any]
-    data: Mapping[str, str]
+    trials: Mapping[str, Any]
     execution: Mapping[str, Any]
-    rows: Arrays
+    data: Mapping[str, str]
+    splits: Mapping[str, list[str]]
 
     @classmethod
-    def of(cls, record: Record) -> "Parts":
+    def of(cls, record: Record) -> "Plan":
         data = {name: dataset.content_sha256 for name, dataset in record.datasets.items()}
-        return cls(record.settings, data, record.execution, pack_rows(record))
+        splits = {name: list(map(hash_split, dataset.splits)) for name, dataset in record.datasets.items()}
+        return cls(record.settings, record.trials, record.execution, data, splits)
+
+    @classmethod
+    def of_index(cls, index: Mapping[str, Any]) -> "Plan":
+        data, splits = (
+            {name: facts[field] for name, facts in index["datasets"].items()}
+            for field in ("content_sha256", "split_hashes")
+        )
+        return cls(index["settings"], index["trials"], index["execution"], data, splits)
 
     @property
-    def by_name_alone(self) -> bool:
-        """Whether version 0.1.0 wrote the settings, which then say nothing of what an object holds."""
-        return "package" not in self.settings["splits"]
+    def conditions(self) -> Mapping[str, Any]:
+        conditions: Mapping[str, Any] = self.settings["conditions"]
+        return conditions
 
-    def sha256(self, source: str = "") -> str:
+    def sha256(self) -> str:
         """The `id` of a record."""
-        facts = [self.settings, self.data, self.execution["precision"]]
-        if "jax_options" in self.execution:
-            facts.append(self.execution["jax_options"])
-        digest = hashlib.sha256((source + to_json(facts)).encode())
-        for rows in self.rows.values():
-            digest.update(rows.tobytes())
-        return digest.hexdigest()
+        return _hash(_essence(self.settings), _arithmetic(self.execution), self.data, self.splits)
+
+    def extent(self, dataset: str, condition: str) -> Extent:
+        if dataset not in self.data or condition not in self.conditions:
+            return Extent(0, 0)
+        return Extent.of(self.settings, dataset, condition, len(self.splits[dataset]))
+
+    def has(self, key: FitKey) -> bool:
+        n_splits, n_seeds = self.extent(key.dataset, key.condition)
+        return key.split < n_splits and key.seed < n_seeds
+
+    def missing_parts(self, now: "Plan") -> list[str]:
+        """The datasets and conditions of this plan that `now` lacks, in words."""
+        kinds = {"dataset": (self.data, now.data), "condition": (self.conditions, now.conditions)}
+        return [
+            f"the {kind} {name!r} is missing"
+            for kind, (before, after) in kinds.items()
+            for name in before
+            if name not in after
+        ]
+
+    def missing_fits(self, now: "Plan") -> list[str]:
+        """The fits of this plan that `now` does not ask for, in words."""
+        return self.missing_parts(now) or [
+            f"the number of {unit} was {before} and is now {after}"
+            for place in ((dataset, name) for dataset in self.data for name in self.conditions)
+            for unit, before, after in zip(
+                ("splits", "seeds"), self.extent(*place), now.extent(*place), strict=True
+            )
+            if after < before
+        ]
+
+    def conflicts(self, now: "Plan") -> Iterator[str]:
+        """Why a fit that both plans have would differ, in words."""
+        before, after = _essence(self.settings), _essence(now.settings)
+        yield from _compare("seed", before["seed"], after["seed"])
+        # The kind of splitter decides whether a later seed draws validation rows of its own.
+        yield from _compare("the splitter", _shown(before["splits"]), _shown(after["splits"]))
+        for name in filter(self.conditions.__contains__, now.conditions):
+            pair = (_without(settings["conditions"][name], *_LIMITS) for settings in (before, after))
+            yield from _compare(f"conditions[{name!r}]", *pair)
+            if repr(self.trials.get(name)) != repr(now.trials.get(name)):
+                yield f"the trials of {name!r} have other settings"
+            elif name in now.trials:
+                # Its own trials stand for the search spaces, which a new condition may add to.
+                pair = (_without(settings["tuning"], "search_spaces") for settings in (before, after))
+                yield from _compare("tuning", *pair)
+        for name in filter(self.data.__contains__, now.data):
+            if self.data[name] != now.data[name]:
+                yield f"the dataset {name!r} has other values, labels, groups or times"
+            elif any(map(str.__ne__, self.splits[name], now.splits[name])):
+                yield from _compare("splits", before["splits"], after["splits"])
+                yield f"the splits of {name!r} have other rows"
+        options = _arithmetic(self.execution), _arithmetic(now.execution)
+        for name in options[0] | options[1]:
+            yield from _compare(name, *(each.get(name, "the default") for each in options))
 
 
-def describe_experiment(
-    experiment: HasConditions, meet: Callable[[Any], None] = lambda item: None
-) -> dict[str, Any]:
-    """Every setting but the data, ready for JSON."""
-    conditions = {name: describe(condition, meet) for name, condition in experiment.conditions.items()}
-    return {"conditions": conditions} | {name: describe(getattr(experiment, name), meet) for name in SETTINGS}
+class FitNames:
+    """The names of an experiment's fits. Those of one condition on one dataset share their first part."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.prefix, self._rows = functools.cache(self._prefix), functools.cache(self._hash_rows)
+
+    def of(self, key: FitKey, tuned: Tuned) -> str:
+        trial = "" if key.trial is None else f"-trial{key.trial}-fold{key.inner_fold}"
+        rest = _hash(self._rows(key._replace(condition="", seed=0, trial=None)), tuned)[:_DIGITS]
+        return f"{self.prefix(*key[:2])}-split{key.split}-seed{key.seed}{trial}-{rest}"
+
+    def covers(self, key: FitKey) -> bool:
+        """Whether the experiment has that condition and those rows."""
+        data = self.record.datasets.get(key.dataset)
+        if data is None or key.condition not in self.record.conditions or key.split >= len(data.splits):
+            return False
+        return key.inner_fold is None or key.inner_fold < len(data.inner_splits[key.split])
+
+    def _prefix(self, dataset: str, condition: str) -> str:
+        record = self.record
+        settings = _without(_essence(record.settings["conditions"][condition]), *_LIMITS)
+        data, splitter = record.datasets[dataset].content_sha256, _shown(record.settings["splits"])
+        shared = data, splitter, record.settings["seed"]
+        return _hash(dataset, condition, settings, shared, _arithmetic(record.execution))[:_DIGITS]
+
+    def _hash_rows(self, key: FitKey) -> str:
+        return hash_split(self.record.datasets[key.dataset].split_of(key))
 
 
-class Identity:
-    """An experiment, to be compared with a recorded one."""
-
-    def __init__(self, experiment: HasConditions, parts: Parts) -> None:
-        self._experiment, self.parts = experiment, parts
-
-    def with_id(self, recorded: str) -> Parts | None:
-        """This experiment's parts in the form that has this `id`, if there is one."""
-        if self._has_id(self.parts, recorded):
-            return self.parts
-        by_name = self.parts._replace(
-            settings=without_content(self.parts.settings),
-            execution={"precision": self.parts.execution["precision"]},
-        )
-        return by_name if self._has_id(by_name, recorded) else None
-
-    def differences(self, then: Parts, recorded: str) -> list[Difference]:
-        """How the experiment with these parts and this `id` differs, or may differ, from this one."""
-        now = self.parts
-        found = [*self._conditions(then), *self._shared(then), *_datasets(then, now)]
-        if any(difference.certain for difference in found):
-            return found
-        if changed := self.id_differences(then._replace(rows=now.rows), recorded):
-            return (list(_rows(then, now)) if then.rows else []) or changed
-        return found
-
-    def id_differences(self, then: Parts, recorded: str) -> list[Difference]:
-        """What these parts do not show and their `id` does: in version 0.1.0, the user's source code."""
-        if self._has_id(then, recorded):
-            return []
-        if names := ", ".join(dict.fromkeys(name for name, _ in self._sources(then))):
-            return [Difference(f"the source code of {names}", "is not what it was")]
-        return [Difference("a class or function of your own, or the rows of a split,", "changed")]
-
-    def compare(self, setting: str, then: Any, now: Any) -> Iterator[Difference]:
-        """How a recorded setting differs from one of this experiment."""
-        yield from compare(setting, then, now, self._named)
-        if _searched_on_smote_rows(then):
-            how = "chose its settings on SMOTE rows in version 0.1.0, and new fits choose on real rows"
-            yield Difference(setting, how, certain=False)
-
-    def _conditions(self, then: Parts) -> Iterator[Difference]:
-        before, after = then.settings["conditions"], self.parts.settings["conditions"]
-        yield from _names("condition", before, after)
-        for name in filter(before.__contains__, after):
-            yield from self.compare(f"conditions[{name!r}]", before[name], after[name])
-
-    def _shared(self, then: Parts) -> Iterator[Difference]:
-        for name in SETTINGS:
-            yield from self.compare(name, then.settings[name], self.parts.settings[name])
-        yield from self.execution_differences(then)
-
-    def execution_differences(self, then: Parts) -> Iterator[Difference]:
-        """The precision, and JAX's options where the record has them."""
-        before, after = then.execution, self.parts.execution
-        yield from compare("precision", before["precision"], after["precision"])
-        if not then.by_name_alone:
-            options = before.get("jax_options", {}), after.get("jax_options", {})
-            for name in options[0] | options[1]:
-                yield from compare(name, *(each.get(name, "the default") for each in options))
-
-    def _has_id(self, parts: Parts, recorded: str) -> bool:
-        return parts.sha256("".join(text for _, text in self._sources(parts))) == recorded
-
-    @cached_property
-    def _named(self) -> list[Any]:
-        named: list[Any] = []
-        describe_experiment(self._experiment, named.append)
-        return named
-
-    def _sources(self, parts: Parts) -> list[tuple[str, str]]:
-        """The names and source texts that entered the `id` of these parts, if version 0.1.0 made it."""
-        if not parts.by_name_alone:
-            return []
-        conditions = [self._experiment.conditions.get(name) for name in parts.settings["conditions"]]
-        named: list[Any] = []
-        describe([*conditions, *(getattr(self._experiment, name) for name in SETTINGS)], named.append)
-        sources = []
-        for item in named:
-            if str(getattr(item, "__module__", "")).partition(".")[0] not in _VERSIONED:
-                with contextlib.suppress(OSError, TypeError):
-                    sources.append((getattr(item, "__name__", ""), inspect.getsource(item)))
-        return sources
+def in_words(differences: list[str]) -> str:
+    distinct = list(dict.fromkeys(differences))
+    more = len(distinct) - _MOST_NAMED
+    return printable("; ".join(distinct[:_MOST_NAMED]) + f"; and {more:,} more" * (more > 0))
 
 
-def refuse_or_warn(differences: list[Difference], refusal: str) -> None:
-    """Raise `refusal`, with the certain differences in place of its "{}". Warn of the uncertain ones."""
-    if certain := [difference for difference in differences if difference.certain]:
-        before, _, after = refusal.rpartition("{}")
-        raise InputError(before + _listed(certain) + after)
-    if differences:
-        _log.warning(
-            "It cannot be shown that this is the recorded experiment: %s. "
-            "If you changed any of that, make a new run in another folder.",
-            _listed(differences),
-        )
+def _hash(*parts: Any) -> str:
+    return hashlib.sha256(to_json(parts).encode()).hexdigest()
 
 
-def _searched_on_smote_rows(setting: Any) -> bool:
-    match setting:
-        case {"arguments": {"learner": {"class": "GridSearchCV" | "RandomizedSearchCV"}, "oversample": True}}:
-            return "package" not in setting
-    return False
+def _arithmetic(execution: Mapping[str, Any]) -> dict[str, Any]:
+    """The precision, and the options of JAX that change draws or rounding."""
+    return {"precision": execution["precision"], **execution.get("jax_options", {})}
 
 
-def _listed(differences: list[Difference]) -> str:
-    more = len(differences) - _MOST_NAMED
-    return printable("; ".join(map(str, differences[:_MOST_NAMED])) + f"; and {more:,} more" * (more > 0))
+def _essence(node: Any) -> Any:
+    """A description without what only serves to find the user's objects again."""
+    match node:
+        case {"own": True} if isinstance(node.get("object", node.get("class")), str) and "package" in node:
+            return {key: _essence(item) for key, item in node.items() if key not in ("package", "number")}
+        case dict():
+            return {key: _essence(item) for key, item in node.items()}
+        case list():
+            return [_essence(item) for item in node]
+    return node
 
 
-def _names(kind: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[Difference]:
-    for name in {**before, **after}:
-        if (name in before) != (name in after):
-            yield Difference(f"the {kind} {name!r}", "is new" if name in after else "is missing")
-    # Files are named by position.
-    if before.keys() == after.keys() and list(before) != list(after):
-        yield Difference(f"the order of the {kind}s", f"was {list(before)}")
+def _without(description: Mapping[str, Any], *arguments: str) -> Any:
+    kept = {name: value for name, value in description["arguments"].items() if name not in arguments}
+    return {**description, "arguments": kept}
 
 
-def _datasets(then: Parts, now: Parts) -> Iterator[Difference]:
-    yield from _names("dataset", then.data, now.data)
-    for name, sha256 in now.data.items():
-        if then.data.get(name, sha256) != sha256:
-            yield Difference(f"the dataset {name!r}", "has other values, labels, groups or times")
+def _compare(setting: str, then: Any, now: Any) -> Iterator[str]:
+    # 1 and 1.0 are equal, but scikit-learn reads one as a count and the other as a share.
+    if repr(then) == repr(now):
+        return
+    parts: list[tuple[str, Any, Any]] = []
+    match then, now:
+        case {"class": old, "arguments": before}, {"class": new, "arguments": after} if old == new:
+            for name in before | after:
+                parts.append((f".{name}", before.get(name, "not set"), after.get(name, "not set")))
+        case list(), list() if len(then) == len(now):
+            parts = [(f"[{place}]", *pair) for place, pair in enumerate(zip(then, now, strict=True))]
+        case ({"tuple": before}, {"tuple": after}) | ({"partial": before}, {"partial": after}):
+            parts = [("", before, after)]
+        case {"mapping": before}, {"mapping": after} if [k for k, _ in before] == [k for k, _ in after]:
+            parts = [(f"[{_shown(k)}]", old, new) for (k, old), (_, new) in zip(before, after, strict=True)]
+    found = [text for part, old, new in parts for text in _compare(setting + part, old, new)]
+    old, new = _shown(then), _shown(now)
+    how = "has other code or values" if old == new else f"was {old} and is now {new}"
+    yield from found or [f"{setting} {how}"]
 
 
-def _rows(then: Parts, now: Parts) -> Iterator[Difference]:
-    for index, name in enumerate(now.data):
-        members = [member for member in then.rows | now.rows if member.startswith(f"dataset{index}/")]
-        if not all(np.array_equal(then.rows.get(member, ()), now.rows.get(member, ())) for member in members):
-            yield Difference(f"the splits of {name!r}", "have other rows")
+def _shown(node: Any) -> str:
+    match node:
+        case {"class": name} | {"object": name} | {"float": name}:
+            return str(name)
+        case (
+            {"tuple": items} | {"array": items} | {"partial": items} | {"mapping": items} | (list() as items)
+        ):
+            text = f"[{', '.join(map(_shown, items))}]" if isinstance(items, list) else repr(items)
+        case plain:
+            text = repr(plain)
+    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"

@@ -3,21 +3,27 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hqnn_jax.errors import InputError, printable
+from hqnn_jax.errors import InputError
 from hqnn_jax.records import format as stored
 from hqnn_jax.records.record import FitKey, FitRecord, Record
-from hqnn_jax.settings.versions import package_versions
+from hqnn_jax.settings.versions import changed_packages
 from hqnn_jax.storage import DamagedFileError, read_archive
 
 INDEX, ROWS, FITS = "record.json", "rows.npz", "fits"
-# Larger experiments train under the first. The second is one of them that is whole, while it moves up.
-GROWING, GROWN = "growing", "growing/whole"
+# While a record grows, the rows of the larger one wait here until its index is written.
+NEXT_ROWS = "rows.next.npz"
 _REPAIR = "Run the command that made it again: that keeps every whole fit and repairs the rest."
+
+
+class SavedFit(NamedTuple):
+    key: FitKey
+    fit: FitRecord
+    header: Mapping[str, Any]
 
 
 def load_record(path: str | os.PathLike[str]) -> Record:
@@ -34,8 +40,10 @@ def load_record(path: str | os.PathLike[str]) -> Record:
         index = read_index(folder)
         if not index["complete"]:
             raise InputError(f"The run in {folder} did not finish; run the same command again to resume it.")
-        record = read_without_fits(folder, index)
-        fits = {key: read_fit(folder, record, key)[0] for key in stored.listed_fits(index)}
+        record = _without_fits(folder, index)
+        with _as_damage(folder / INDEX):
+            files = stored.listed_files(index)
+        fits = {key: _listed_fit(folder / FITS / name, key, record) for key, name in files.items()}
     except DamagedFileError as error:
         raise InputError(f"{error} {_REPAIR}") from error
     except OSError as error:
@@ -43,26 +51,9 @@ def load_record(path: str | os.PathLike[str]) -> Record:
     return replace(record, fits=fits, changed_packages=changed_packages(record.environment))
 
 
-def changed_packages(environment: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
-    """{package: (then, now)} for each version that differs from this process's."""
-    now = package_versions()
-    return {
-        name: (then, now.get(name)) for name, then in environment["packages"].items() if then != now.get(name)
-    }
-
-
-def describe_changes(changed: Mapping[str, tuple[Any, Any]]) -> str:
-    """Why a fit that is trained now may differ from the recorded one."""
-    versions = "; ".join(f"{name} was {then} and is now {now}" for name, (then, now) in changed.items())
-    return printable(
-        f"{versions}. Another version can round differently, and early stopping can then keep another epoch, "
-        "so scores may differ."
-    )
-
-
 def read_index(folder: Path) -> dict[str, Any]:
     """record.json, if it is whole and agrees with itself."""
-    path = _newest(folder, INDEX)
+    path = folder / INDEX
     try:
         index = json.loads(path.read_bytes())
     except FileNotFoundError as error:
@@ -75,50 +66,43 @@ def read_index(folder: Path) -> dict[str, Any]:
     return dict(index)
 
 
-def read_without_fits(folder: Path, index: Mapping[str, Any]) -> Record:
-    """The record without its fits, if the index and the rows agree."""
-    header, rows = read_own(_newest(folder, ROWS), None)
-    if header["id"] != index["id"]:
-        raise DamagedFileError(f"{folder / INDEX} and {folder / ROWS} belong to different experiments.")
+def read_part(path: Path, identity: str | None = None) -> tuple[dict[str, Any], stored.Arrays]:
+    """An archive of a record; with `identity`, only one that has this `id`."""
+    if not path.is_file():
+        raise DamagedFileError(f"{path} is missing.")
+    header, arrays = read_archive(path)
+    stored.check_format(header, path)
+    if identity not in (None, header["id"]):
+        raise DamagedFileError(f"{path} belongs to another experiment.")
+    return header, arrays
+
+
+def read_fit(path: Path, old_id: str | None = None) -> SavedFit:
+    """A fit has its file's name as its `id`. In format 1 it had that of its record, `old_id`."""
+    header, arrays = read_part(path)
+    if header["id"] != (old_id if header["format_version"] == 1 else path.name.partition(".")[0]):
+        raise DamagedFileError(f"{path} belongs to another experiment.")
+    with _as_damage(path):
+        return SavedFit(FitKey(*header["key"]), stored.unpack_fit(header["fit"], arrays), header)
+
+
+def _without_fits(folder: Path, index: Mapping[str, Any]) -> Record:
+    found = None
+    with suppress(DamagedFileError):
+        found = read_part(folder / NEXT_ROWS, index["id"])
+    header, rows = found or read_part(folder / ROWS, index["id"])
     with _as_damage(f"{folder / INDEX} or {folder / ROWS}"):
         stored.check_headers(index, header)
         return stored.unpack_record(index, rows)
 
 
-def read_fit(folder: Path, record: Record, key: FitKey) -> tuple[FitRecord, Mapping[str, Any] | None]:
-    """A fit, and the settings that tuning gave it. Version 0.1.0 did not store those."""
-    path = _newest(folder, fit_path(Path(), record, key))
-    header, arrays = read_own(path, record.id)
-    if header.get("key") != list(key):
-        raise DamagedFileError(f"{path} holds another fit than its name says.")
+def _listed_fit(path: Path, key: FitKey, record: Record) -> FitRecord:
+    saved = read_fit(path, record.id)
+    if saved.key != key:
+        raise DamagedFileError(f"{path} holds another fit than {INDEX} says.")
     with _as_damage(path):
-        fit = stored.unpack_fit(header["fit"], arrays)
-        stored.check_fit(fit, record.datasets[key.dataset].split_of(key))
-    return fit, header.get("tuned")
-
-
-def read_own(path: Path, identity: str | None) -> tuple[dict[str, Any], stored.Arrays]:
-    """An archive of the record with this `id`, or with None of any record."""
-    if not path.is_file():
-        raise DamagedFileError(f"{path} is missing.")
-    header, arrays = read_archive(path)
-    stored.check_format(header, path)
-    if identity is not None and header["id"] != identity:
-        raise DamagedFileError(f"{path} belongs to another experiment.")
-    return header, arrays
-
-
-def fit_path(folder: Path, record: Record, key: FitKey) -> Path:
-    # Positions stand in for names, which come from users and need not be valid in a path.
-    places = [list(record.datasets).index(key.dataset), record.conditions.index(key.condition), *key[2:]]
-    labels = "dataset", "condition", "split", "seed", "trial", "fold"
-    parts = [f"{label}{int(place)}" for label, place in zip(labels, places, strict=True) if place is not None]
-    return folder / FITS / ("-".join(parts) + ".npz")
-
-
-def _newest(folder: Path, name: str | Path) -> Path:
-    moving = folder / GROWN / name
-    return moving if moving.exists() else folder / name
+        stored.check_fit(saved.fit, record.datasets[key.dataset].split_of(key))
+    return saved.fit
 
 
 @contextmanager

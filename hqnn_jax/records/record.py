@@ -153,7 +153,7 @@ class Record:
         execution: The precision and `fits_per_batch`, which a resume or a rerun keeps.
         seconds: Where the time went.
         changed_packages: {package: (then, now)} for versions that differ from those at loading.
-        id: The hash of the experiment, which every file of its folder carries.
+        id: The hash of the experiment.
     """
 
     settings: Mapping[str, Any]
@@ -174,13 +174,6 @@ class Record:
     def extent(self, dataset: str, condition: str) -> Extent:
         """The numbers of splits and seeds that a condition runs on, under its own limits."""
         return Extent.of(self.settings, dataset, condition, len(self.datasets[dataset].splits))
-
-    def plans(self, key: FitKey) -> bool:
-        """Whether the experiment has this dataset, condition, split and seed."""
-        if key.dataset not in self.datasets or key.condition not in self.conditions:
-            return False
-        extent = self.extent(key.dataset, key.condition)
-        return key.split < extent.n_splits and key.seed < extent.n_seeds
 
     def scores(self, metric: MetricLike = "mcc") -> dict[str, np.ndarray]:
         """{dataset: (conditions, splits, seeds)} test scores; NaN where a fit failed or was not asked for."""

@@ -1,4 +1,4 @@
-"""Settings objects as JSON and back, and how two such descriptions differ. Loads no JAX."""
+"""Settings objects as JSON and back. Loads no JAX."""
 
 from hqnn_jax.settings.description import describe as describe
 from hqnn_jax.settings.description import rebuild as rebuild

@@ -1,35 +1,42 @@
-"""Settings objects as JSON and back, without importing or running anything that a file names."""
+"""Settings objects as JSON and back, without importing or running anything that a file names.
+
+A library's class or function is known by its package and name. Of any other object a description holds
+only the name and the mark "own": what it does is checked by running it, not by reading it.
+"""
 
 import dataclasses
 import functools
 import inspect
 import json
-import logging
 import math
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.settings.content import hash_content
-from hqnn_jax.settings.library_state import LINEN_FIELDS, defining_state
-from hqnn_jax.settings.origin import TRACKED, is_library_name, package_of
+from hqnn_jax.settings.old_hash import matches_old_hash
+from hqnn_jax.settings.versions import is_library_name, package_of
 
-_log = logging.getLogger("hqnn_jax")
-
+# Linen adds these two fields to every module; they say where it sits, not what it is.
+_LINEN_FIELDS = ("parent", "name")
 # What scikit-learn's `clone` carries over besides the parameters.
 _CLONED = ("_sklearn_output_config", "_metadata_request")
 
+Behaviour = Callable[[Any], str]
 
-def describe(value: Any, meet: Callable[[Any], None] = lambda item: None) -> Any:
+
+def describe(value: Any, named: list[Any] | None = None, behaviour: Behaviour = lambda item: "") -> Any:
     """A JSON-ready description of plain values, dataclasses, Linen modules and scikit-learn estimators.
 
-    Any other object is described by its name and a hash of its content, and must be handed to `rebuild`
-    again. A class of the user's own has such a hash too.
-    `meet` is called with each class, function or object that the description names.
+    Args:
+        value: Any other object in it must be handed to `rebuild` again.
+        named: Gains each class, function or object that is named. Those that share a name are numbered.
+        behaviour: Gives the digest of what a settings object does, if its arguments do not say all.
     """
-    inner = functools.partial(describe, meet=meet)
+    named = [] if named is None else named
+    inner = functools.partial(describe, named=named, behaviour=behaviour)
     if isinstance(value, np.generic):
         return inner(value.item())
     if isinstance(value, float) and not math.isfinite(value):
@@ -46,37 +53,42 @@ def describe(value: Any, meet: Callable[[Any], None] = lambda item: None) -> Any
         return {"mapping": [[inner(key), inner(item)] for key, item in value.items()]}
     if isinstance(value, functools.partial):
         return {"partial": inner([value.func, value.args, value.keywords])}
-    if not inspect.isclass(value) and hasattr(value, "__array__") and defining_state(value) is None:
+    if _is_array(value):
         return {"array": inner(np.asarray(value).tolist())}
     arguments = _arguments(value)
-    meet(value if arguments is None else type(value))
     if arguments is None:
-        return {"object": _name(value), **_origin(value)}
-    described = {"class": _name(type(value)), **_origin(type(value))}
-    if state := _state_beyond_arguments(value):
-        described["state"] = hash_content(state)._asdict()
+        return {"object": _name(value), **_origin(value, named)}
+    described = {"class": _name(type(value)), **_origin(type(value), named)}
+    if _has_hidden_state(value):
+        described["state"] = True
+    if digest := behaviour(value):
+        described["behaviour"] = digest
     return described | {"arguments": {name: inner(item) for name, item in arguments.items()}}
 
 
-def without_content(description: Any) -> Any:
-    """The description by names alone, as version 0.1.0 wrote it."""
+def own_parts(description: Any) -> Iterator[Mapping[str, Any]]:
+    """The parts of a description, or of any JSON that holds some, that their settings do not determine."""
     match description:
-        case list():
-            return [without_content(item) for item in description]
-        case {"class": str(name), "arguments": dict(arguments)}:
-            return {"class": name, "arguments": {k: without_content(v) for k, v in arguments.items()}}
-        case {"object": str(name)}:
-            return {"object": name}
+        case {"object": str(), "own": True}:
+            yield description
+        case {"class": str(), "arguments": dict(arguments)}:
+            if "own" in description or "state" in description:
+                yield description
+            yield from own_parts(list(arguments.values()))
         case dict():
-            return {key: without_content(item) for key, item in description.items()}
-    return description
+            yield from own_parts(list(description.values()))
+        case list():
+            for item in description:
+                yield from own_parts(item)
 
 
 def rebuild(description: Any, known: Iterable[Any]) -> Any:
     """The object that `describe` saw. Only the classes, functions and objects in `known` are used."""
-    known = list(known)
-    for item in [item for item in known if dataclasses.is_dataclass(item) and not inspect.isclass(item)]:
-        describe(item, known.append)  # A circuit or a model stands for the functions that it holds.
+    offered: list[Any] = []
+    for item in known:
+        _add_once(offered, item)
+        if dataclasses.is_dataclass(item) and not inspect.isclass(item):
+            describe(item, offered)  # A circuit or a model stands for the functions that it holds.
 
     def build(node: Any) -> Any:
         match node:
@@ -94,9 +106,9 @@ def rebuild(description: Any, known: Iterable[Any]) -> Any:
                 function, positional, keywords = build(parts)
                 return functools.partial(function, *positional, **keywords)
             case {"object": name}:
-                return _look_up(name, node, known)
+                return _look_up(name, node, offered)
             case {"class": name, "arguments": arguments}:
-                return _look_up(name, node, known)(**{key: build(item) for key, item in arguments.items()})
+                return _look_up(name, node, offered)(**{key: build(item) for key, item in arguments.items()})
         return node
 
     return build(description)
@@ -104,14 +116,12 @@ def rebuild(description: Any, known: Iterable[Any]) -> Any:
 
 def _look_up(name: str, node: Mapping[str, Any], known: list[Any]) -> Any:
     """A name alone is not enough: a user's class may be called MLP, and every lambda has the same name."""
-    namesakes = [item for item in reversed(known) if _name(item) == name]
-    if "content" in node:
-        hashed = [(item, content) for item in namesakes if (content := _origin(item).get("content"))]
-        namesakes = [item for item, content in hashed if content["sha256"] == node["content"]["sha256"]]
-        if hashed and not namesakes:
-            _log.warning("The %r that you passed has other code or values than the one that was saved.", name)
-            namesakes = [item for item, _ in hashed]
-    elif "package" in node:
+    namesakes = [item for item in known if _name(item) == name]
+    if "package" not in node:
+        namesakes = namesakes[-1:]  # The first release named no package.
+    elif "own" in node:
+        namesakes = [item for item in namesakes if not is_library_name(item)]
+    else:
         namesakes = [item for item in namesakes if package_of(item) == node["package"]]
     if not namesakes:
         raise InputError(
@@ -119,23 +129,45 @@ def _look_up(name: str, node: Mapping[str, Any], known: list[Any]) -> Any:
             f"never imported; pass it again from Python, as custom=[{name}]. On the command line, give a "
             "circuit with --circuit FILE.py:NAME."
         )
-    return namesakes[0]
+    if "content" in node:
+        verdicts = [(item, matches_old_hash(item, node["content"])) for item in namesakes]
+        namesakes = [item for item, same in verdicts if same] or [i for i, same in verdicts if same is None]
+        if not namesakes:
+            raise InputError(
+                f"The {name!r} that you passed has other code or values than the one that was saved; "
+                "pass it as it was then, or train again."
+            )
+    return namesakes[min(node.get("number", 0), len(namesakes) - 1)]
 
 
-def _origin(item: Any) -> dict[str, Any]:
-    package = package_of(item)
-    if package in TRACKED and is_library_name(item):
-        return {"package": package}
-    return {"package": package, "content": hash_content(item)._asdict()}
+def _origin(item: Any, named: list[Any]) -> dict[str, Any]:
+    place = _add_once(named, item)
+    if is_library_name(item):
+        return {"package": package_of(item)}
+    number = sum(_name(other) == _name(item) and not is_library_name(other) for other in named[:place])
+    return {"package": package_of(item), "own": True} | ({"number": number} if number else {})
 
 
-def _state_beyond_arguments(value: Any) -> dict[str, Any]:
-    """What a fit's copy of an estimator keeps. One that copies itself, as a frozen one does, may keep all."""
-    state = getattr(value, "__dict__", {})
+def _add_once(items: list[Any], item: Any) -> int:
+    """The item's place. Some objects, such as PennyLane's noise models, raise when they are compared."""
+    for place, other in enumerate(items):
+        if other is item or (inspect.ismethod(item) and inspect.ismethod(other) and item == other):
+            return place
+    items.append(item)
+    return len(items) - 1
+
+
+def _is_array(value: Any) -> bool:
+    is_key = str(getattr(value, "dtype", "")).startswith("key")
+    is_wires = isinstance(value, getattr(sys.modules.get("pennylane.wires"), "Wires", ()))
+    return hasattr(value, "__array__") and not (inspect.isclass(value) or is_key or is_wires)
+
+
+def _has_hidden_state(value: Any) -> bool:
+    """Whether a fit's copy of an estimator keeps more than its parameters, as that of a frozen one does."""
     copier = getattr(type(value), "__sklearn_clone__", None)
-    if copier is not None and copier.__qualname__ != "BaseEstimator.__sklearn_clone__":
-        return dict(state)
-    return {name: state[name] for name in _CLONED if name in state}
+    copies_itself = copier is not None and copier.__qualname__ != "BaseEstimator.__sklearn_clone__"
+    return copies_itself or any(name in getattr(value, "__dict__", ()) for name in _CLONED)
 
 
 def _arguments(value: Any) -> dict[str, Any] | None:
@@ -145,7 +177,7 @@ def _arguments(value: Any) -> dict[str, Any] | None:
         return dict(value.get_params(deep=False))
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if field.init]
-        skipped = LINEN_FIELDS if "parent" in names else ()
+        skipped = _LINEN_FIELDS if "parent" in names else ()
         return {name: getattr(value, name) for name in names if name not in skipped}
     return None
 

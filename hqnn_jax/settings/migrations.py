@@ -12,6 +12,7 @@ _LEFT_OUT: dict[str, dict[str, Any]] = {
     "FraudAnalysis": {"metric": "mcc"},
     "ReducerAnalysis": {"metric": "mcc"},
     "Overview": {"metric": None},
+    "TableEncoder": {"guess_missing": False},
 }
 _SUITE_PAIRS = {"hybrid": "control", "reuploading": "control", "kernel": "rbf"}
 _OLD_RULES = {"share_compiled_code": False, "redraw": False, "recipe_by_dataset": None}
@@ -24,7 +25,40 @@ def migrated(description: Any, format_version: int) -> Any:
     >>> migrated(old, 1)["arguments"]
     {'lr': 0.01, 'metric': None, 'smooth_threshold': False, 'averaging': None}
     """
-    return _from_format_1(description) if format_version < 2 else description
+    if format_version >= 2:
+        return description
+    description = _from_format_1(description)
+    _mark_own_code(description, {})
+    return description
+
+
+def migrated_source(facts: dict[str, Any], format_version: int) -> dict[str, Any] | None:
+    """The arguments with which `load_dataset` gives the table that a record's dataset had."""
+    source: dict[str, Any] | None = facts["source"]
+    if format_version >= 2 or source is None:
+        return source
+    found = {finding["code"]: finding["value"] for finding in facts["findings"]}
+    # Format 1 took the last column, the rarer label and every value as they came.
+    old = {"as_is": True, "guess_missing": False}
+    if "TARGET_COLUMN" in found:
+        old["target"] = found["TARGET_COLUMN"]
+    if facts["task"] == "binary" and "BUILT_IN" not in found:
+        old["positive"] = facts["classes"][1:]
+    # Options that had no effect on the file's format are now refused.
+    unused = " ".join(each["message"] for each in facts["findings"] if each["code"] == "OPTION_UNUSED")
+    return old | {
+        name: value for name, value in source.items() if f"--{name.replace('_', '-')} " not in unused
+    }
+
+
+def _mark_own_code(node: Any, hashes: dict[str, list[str]]) -> None:
+    """Format 1 gave each of the user's objects a hash, which also told those of one name apart."""
+    if isinstance(node, dict) and "package" in node and isinstance(node.get("content"), dict):
+        seen = hashes.setdefault(str(node.get("object", node.get("class"))), [])
+        seen += {node["content"]["sha256"]} - {*seen}
+        node |= {"own": True, "number": seen.index(node["content"]["sha256"])}
+    for item in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _mark_own_code(item, hashes)
 
 
 def _from_format_1(node: Any) -> Any:

@@ -62,10 +62,16 @@ class _Kept:
     def count_trace(self) -> None:
         with self._lock:
             self._n_traces += 1
-            if self._n_traces > MOST_TRACES:
-                self._n_traces = 0
-                for function in self._functions:
-                    function.renew()
+        if self._n_traces > MOST_TRACES:
+            self.forget()
+
+    def forget(self) -> None:
+        """Trace every function anew when it is next called, and so see what a user's code does now."""
+        with self._lock:
+            self._n_traces = 0
+            for function in self._functions:
+                function.renew()
 
 
 _KEPT = _Kept()
+forget_traces = _KEPT.forget

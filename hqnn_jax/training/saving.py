@@ -29,6 +29,7 @@ from hqnn_jax.settings.migrations import migrated
 from hqnn_jax.storage import MODEL_FORMATS, DamagedFileError, read_archive, replaceable, write_archive
 from hqnn_jax.training.model import History, TrainedModel
 from hqnn_jax.training.optimizers import SPSA, NaturalGradient
+from hqnn_jax.training.probes import check_probes, probe
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.update import initial_variables
 
@@ -55,7 +56,8 @@ def save_model(trained: Any, path: str | os.PathLike[str]) -> None:
     path = replaceable(path, is_model=True)
     if isinstance(trained, KernelClassifier) and hasattr(trained, "anchors_"):
         arrays: dict[str, np.ndarray] = {}
-        write_archive(path, _opening(KERNEL_FORMAT) | describe_classifier(trained, arrays), arrays)
+        header = _opening(KERNEL_FORMAT) | describe_classifier(trained, arrays)
+        write_archive(path, header, arrays | probe(trained))
         return
     trained = getattr(trained, "trained_model_", trained)
     if not isinstance(trained, TrainedModel):
@@ -68,20 +70,21 @@ def save_model(trained: Any, path: str | os.PathLike[str]) -> None:
         raise InputError(f"The label {odd[0]!r} cannot be saved; use numbers or text as labels.")
     leaves = traverse_util.flatten_dict(trained.params)
     arrays = {f"params/{index}": np.asarray(leaf) for index, leaf in enumerate(leaves.values())}
+    named: list[Any] = []
     header = {
         **_opening(FORMAT),
-        **{name: describe(getattr(trained, name)) for name in (*_DESCRIBED, "recipe")},
+        "preprocess": [describe_step(step, arrays, named) for step in trained.preprocess],
+        **{name: describe(getattr(trained, name), named) for name in (*_DESCRIBED, "recipe")},
         "params": list(leaves),
-        "preprocess": [describe_step(step, arrays) for step in trained.preprocess],
     }
-    write_archive(path, header, arrays)
+    write_archive(path, header, arrays | probe(trained))
 
 
 def load_model(path: str | os.PathLike[str], *, custom: Iterable[Any] = ()) -> Any:
     """Read what `save_model` wrote. Nothing that the file names is imported or run.
 
     That is a `TrainedModel`, or the `QuantumKernelClassifier` that was saved.
-    Pass your own modules, encodings and transformers again in `custom`.
+    Pass your own modules, encodings and transformers again in `custom`. One that was edited is refused.
     """
     path = Path(path)
     try:
@@ -92,14 +95,17 @@ def load_model(path: str | os.PathLike[str], *, custom: Iterable[Any] = ()) -> A
     try:
         header = migrated(header, header["format_version"])
         if header["format"] == KERNEL_FORMAT:
-            return rebuild_classifier(header, arrays, (*LOADABLE, *custom))
-        trained = _rebuild(header, arrays, (*LOADABLE, *_LEARNT, *custom))
-        _ = trained.choices  # read now, so that damage is named here
+            trained: Any = rebuild_classifier(header, arrays, (*LOADABLE, *custom))
+        else:
+            trained = _rebuild(header, arrays, (*LOADABLE, *_LEARNT, *custom))
+            _ = trained.choices  # read now, so that damage is named here
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise DamagedFileError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
-    _check_parameters(path, trained)
+    if isinstance(trained, TrainedModel):
+        _check_parameters(path, trained)
+    check_probes(path, trained, arrays, header)
     return trained
 
 
@@ -147,7 +153,9 @@ def _check_parameters(path: Path, trained: TrainedModel) -> None:
         )
 
 
-def describe_step(transformer: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+def describe_step(
+    transformer: Any, arrays: dict[str, np.ndarray], named: list[Any] | None = None
+) -> dict[str, Any]:
     """A fitted transformer's settings and what it learned. Its arrays are added to `arrays`."""
     if type(transformer) is TableEncoder:
         return {"table_encoder": describe(transformer.to_state())}
@@ -155,7 +163,7 @@ def describe_step(transformer: Any, arrays: dict[str, np.ndarray]) -> dict[str, 
     learnt = {name: value for name, value in vars(transformer).items() if name not in settings}
     if isinstance(transformer, ForestImportanceReducer):
         learnt.pop("forest_", None)  # The importances alone choose the columns.
-    step: dict[str, Any] = {"settings": describe(transformer), "values": {}, "texts": {}, "arrays": {}}
+    step: dict[str, Any] = {"settings": describe(transformer, named), "values": {}, "texts": {}, "arrays": {}}
     for name, value in learnt.items():
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
             step["arrays"][name] = f"preprocess/{len(arrays)}"

@@ -19,8 +19,7 @@ from hqnn_jax.experiments import Comparison, get_baseline, load_experiment
 from hqnn_jax.experiments.rerun import differing_fits
 from hqnn_jax.experiments.spec.boosters import boosters_in, limit_boosters
 from hqnn_jax.experiments.spec.experiment import tuning_trials
-from hqnn_jax.records.identity import Identity
-from hqnn_jax.settings.description import describe, without_content
+from hqnn_jax.settings.description import describe
 from tests.experiments.toys import NETWORK, experiment, table, watch_training
 
 X, Y = table()
@@ -121,12 +120,3 @@ def test_a_record_alone_cannot_give_a_booster_further_keywords():
     booster = pytest.importorskip("lightgbm").LGBMClassifier
     assert boosters_in(describe([make_pipeline(booster(num_leaves=4))])) == [booster]
     assert boosters_in(describe([booster(), make_pipeline(booster(forcedsplits_filename="a.json"))])) == []
-
-
-@pytest.mark.parametrize("oversample", [True, False])
-def test_a_search_that_the_release_ran_on_smote_rows_is_named(oversample):
-    search = hq.Condition(GridSearchCV(LogisticRegression(), {"C": [1, 2]}), oversample=oversample)
-    identity, now = Identity(experiment(conditions={"grid": search}), None), describe(search)
-    assert not list(identity.compare("grid", now, now))
-    found = identity.compare("grid", without_content(now), now)
-    assert any("SMOTE rows" in str(difference) for difference in found) == oversample

@@ -8,19 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import jax
-import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from hqnn_jax import Condition, Folds, InputError, Tuning, load_record, rerun_benchmark, run
+from hqnn_jax import Condition, Folds, InputError, Tuning, decide, load_record, rerun_benchmark, run
 from hqnn_jax.cli.running import leave_report
 from hqnn_jax.experiments import Comparison, read_result
 from hqnn_jax.experiments.running.runner import growing_run
-from hqnn_jax.records import loading
+from hqnn_jax.simulation.bounded_jit import forget_traces
 from tests.experiments.toys import NETWORK, RECIPE, assert_same_fits, experiment, table, watch_training
-from tests.records.test_identity import BY_NAME, own
-from tests.records.test_store import contents
+from tests.records.test_folder import contents
 
 FOREST = Condition(RandomForestClassifier(2), oversample=False)
 BOTH = {"logistic": LogisticRegression(), "forest": FOREST}
@@ -89,11 +87,10 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_step_of_growing_leaves_a_whole_record_and_every_fit(tmp_path, monkeypatch):
     small, larger = run(quick(), tmp_path / "small"), quick(conditions=BOTH)
-    fresh, trained = run(larger, tmp_path / "fresh"), watch_training(monkeypatch)
-    sizes = []
+    run(larger, tmp_path / "fresh")
+    sizes, trained = [], watch_training(monkeypatch)
     for point in itertools.count():
         folder, steps = shutil.copytree(tmp_path / "small", tmp_path / str(point)), itertools.count()
 
@@ -116,13 +113,13 @@ def test_a_kill_at_any_step_of_growing_leaves_a_whole_record_and_every_fit(tmp_p
             left = load_record(folder)
         assert_same_fits(small, left)
         sizes.append(len(left.fits))
-        n_saved = len(list(folder.glob("growing/*/fits/dataset0-condition0*.npz")))
+        n_saved = len(list(folder.glob("fits/*.npz")))
         trained.clear()
         run(larger, folder)
-        assert len(trained) == (0 if left.id == fresh.id else 2 - n_saved)
+        assert len(trained) == 4 - n_saved
         assert_same_folders(tmp_path / "fresh", folder)
     assert sizes == sorted(sizes)
-    assert min(sizes.count(2), sizes.count(4)) > 5
+    assert min(sizes.count(2), sizes.count(4)) > 2
 
 
 def test_rounds_resume_from_the_first_and_another_growth_uses_their_fits(tmp_path, monkeypatch):
@@ -160,13 +157,12 @@ def test_rounds_in_memory_compile_once_and_keep_the_limits_of_each_condition(mon
     def note(event, *_, **__):
         compiled.extend([event] * ("backend_compile" in event))
 
+    forget_traces()
     jax.monitoring.register_event_duration_secs_listener(note)
     with growing_run() as rounds:
         rounds.run(sized(1, 1))
         n_compiled = len(compiled)
         grown = rounds.run(last)
-        with pytest.raises(InputError, match=r"does not continue.*seed was 0"):
-            rounds.run(replace(last, seed=1))
     jax.monitoring.unregister_event_duration_listener(note)
     assert len(compiled) == n_compiled > 0
     assert len(trained) == len(grown.fits) == 5 * 3 + 8 * 2
@@ -190,38 +186,6 @@ def test_a_tuned_record_grows_in_wide_batches(tmp_path, monkeypatch):
     assert_same_fits(run(tuned("ab", 2), fits_per_batch=2), load_record(tmp_path))
 
 
-def test_a_record_of_version_0_1_grows_if_its_source_code_is_the_same(tmp_path, monkeypatch):
-    folder = shutil.copytree(BY_NAME, tmp_path / "record")
-    with pytest.raises(InputError, match="source code of <lambda>"):
-        run(own(lambda x: x, n_seeds=2), folder)
-    larger = own(conditions={"new": own(lambda x: x).conditions["own"], **own().conditions}, n_seeds=2)
-    fresh, trained = run(larger), watch_training(monkeypatch)
-    run(larger, folder)
-    assert (len(trained), load_record(folder).id) == (6, fresh.id)
-    np.testing.assert_allclose(load_record(folder).scores()["toy"], fresh.scores()["toy"])
-
-
-def test_a_new_dataset_may_bring_its_own_recipe(tmp_path):
-    def with_recipes(**settings):
-        forest = replace(FOREST, recipe_by_dataset=settings)
-        return quick(datasets=dict.fromkeys(settings, table()), conditions={"forest": forest})
-
-    run(with_recipes(toy={"monitor": "f1"}), tmp_path)
-    with pytest.raises(InputError, match="recipe_by_dataset"):
-        run(with_recipes(toy={}, new={}), tmp_path)
-    run(with_recipes(toy={"monitor": "f1"}, new={}), tmp_path)
-    assert len(load_record(tmp_path).fits) == 4
-
-
-def test_growing_and_rerunning_say_which_version_changed(tmp_path, monkeypatch, caplog):
-    run(quick(), tmp_path)
-    versions = loading.package_versions() | {"hqnn-jax": "9.0"}
-    monkeypatch.setattr(loading, "package_versions", lambda: versions)
-    assert list(run(quick(n_seeds=2), tmp_path).execution["resumed_with"]) == ["hqnn-jax"]
-    rerun_benchmark(tmp_path, {"toy": table()})
-    assert caplog.text.count("is now 9.0. Another version can round differently") == 2
-
-
 def test_a_limit_that_is_lifted_grows_the_record(tmp_path):
     run(quick(conditions={"forest": replace(FOREST, max_seeds=1)}, n_seeds=2), tmp_path)
     assert len(load_record(tmp_path).fits) == 2
@@ -229,3 +193,38 @@ def test_a_limit_that_is_lifted_grows_the_record(tmp_path):
     assert len(load_record(tmp_path).fits) == 4
     with pytest.raises(InputError, match="dataset in max_seeds"):
         quick(conditions={"forest": replace(FOREST, max_seeds={"tyo": 1})})
+
+
+def decided(folder, **options):
+    options = {"control": FOREST, "context": {}, "splits": Folds(4), "max_fits": 16} | options
+    return decide({"toy": table()}, LogisticRegression(), record_path=folder, **options)
+
+
+@pytest.mark.parametrize("damaged", ["rows.npz", "record.json", "fits/*-split0-seed0-*"])
+def test_rounds_repair_a_damaged_file(tmp_path, damaged, monkeypatch):
+    first, trained = decided(tmp_path, max_fits=32), watch_training(monkeypatch)
+    os.truncate(min(tmp_path.glob(damaged)), 200)
+    decided(tmp_path, max_fits=32)
+    assert len(trained) == damaged.startswith("fits")
+    assert_same_fits(first.record, load_record(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("context", "named"),
+    [({}, "'damped' is missing"), ({"damped": LogisticRegression(C=0.1)}, "C was 0.01 and is now 0.1")],
+)
+def test_rounds_are_refused_for_their_context_before_they_train(tmp_path, context, named, monkeypatch):
+    decided(tmp_path, context={"damped": LogisticRegression(C=0.01)})
+    before, trained = contents(tmp_path), watch_training(monkeypatch)
+    with pytest.raises(InputError, match=named):
+        decided(tmp_path, max_fits=64, context=context)
+    assert (trained, contents(tmp_path)) == ([], before)
+
+
+def test_rounds_that_end_with_other_fits_give_their_result_and_leave_the_record(tmp_path, caplog):
+    held = run(quick(n_seeds=2), tmp_path)
+    with growing_run(tmp_path) as rounds:
+        rounds.run(quick(splits=Folds(2, repeats=2)))
+        assert len(rounds.run(quick(splits=Folds(2, repeats=3)), last=True).fits) == 6
+    assert load_record(tmp_path).id == held.id
+    assert "keeps the record that it had" in caplog.text

@@ -1,19 +1,16 @@
 """A folder is resumed, and a record rerun, by the experiment that made it and by no other."""
 
 import json
-import logging
 import shutil
 from pathlib import Path
 
-import flax.linen as nn
 import jax
 import numpy as np
-import optax
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import FunctionTransformer
 
-from hqnn_jax import Condition, Folds, InputError, Tuning, load_record, rerun_benchmark, run
+from hqnn_jax import Condition, Folds, InputError, Tuning, load_record, run
 from hqnn_jax.experiments import FitRecord
 from hqnn_jax.experiments.running.worker import Worker
 from hqnn_jax.training import Recipe
@@ -39,7 +36,7 @@ def own(function=None, C=1.0, optimizer=None, **options):
     ("change", "named"),
     [
         ({"C": 2.0}, r"conditions\['own'\].learner.C was 1.0 and is now 2.0"),
-        ({"function": first_columns(3)}, r"conditions\['own'\].preprocess.func .* other code or .* values"),
+        ({"function": first_columns(3)}, "a saved fit of 'own' now comes out differently"),
         ({"splits": Folds(3)}, "splits.n_splits was 2 and is now 3"),
         ({"seed": 2}, "seed was 0 and is now 2"),
         ({"datasets": {"toy": table(1)}}, "the dataset 'toy' has other values"),
@@ -52,24 +49,7 @@ def test_a_refusal_names_what_differs(tmp_path, change, named, monkeypatch, capl
         run(own(**change), tmp_path)
     trained = watch_training(monkeypatch)
     run(own(), tmp_path)
-    assert (trained, caplog.records) == ([], [])
-
-
-def test_an_optimiser_counts_by_its_content(tmp_path):
-    def with_optimizer(optimizer):
-        recipe = Recipe(max_epochs=1, optimizer=optimizer)
-        return experiment(conditions={"network": Condition(NETWORK, recipe=recipe)}, splits=Folds(2))
-
-    first = run(with_optimizer(optax.sgd(0.1)), tmp_path)
-    assert_same_fits(first, run(with_optimizer(optax.sgd(0.1)), tmp_path))
-    with pytest.raises(InputError, match=r"recipe\.optimizer"):
-        run(with_optimizer(optax.adam(0.1)), tmp_path)
-
-
-def test_a_resume_says_that_it_keeps_its_batches(tmp_path, caplog):
-    run(own(), tmp_path)
-    assert run(own(), tmp_path, fits_per_batch=2).execution["fits_per_batch"] == 1
-    assert "keeps fits_per_batch=1" in caplog.text
+    assert (len(trained), caplog.records) == (1, [])
 
 
 def test_options_of_jax_that_change_draws_count(tmp_path):
@@ -84,39 +64,6 @@ def test_a_splitter_that_gives_other_rows_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(Folds, "split", lambda self, dataset, seed: split(self, dataset, seed + 1))
     with pytest.raises(InputError, match="the splits of 'toy' have other rows"):
         run(own(), tmp_path)
-
-
-def test_what_cannot_be_checked_resumes_with_a_warning(tmp_path, caplog, monkeypatch):
-    calls = []
-
-    def counted(x):
-        calls.append(1)
-        return x
-
-    run(own(counted), tmp_path)
-    trained = watch_training(monkeypatch)
-    run(own(counted), tmp_path)
-    assert trained == []
-    assert "preprocess.func cannot be checked in full, as it changes calls" in caplog.text
-
-
-def test_a_rerun_takes_neither_our_class_nor_a_changed_function_for_the_users(tmp_path):
-    class MLP(nn.Module):
-        @nn.compact
-        def __call__(self, x):
-            return nn.Dense(1)(x)
-
-    conditions = {"own": Condition(MLP(), recipe=RECIPE), "ours": Condition(NETWORK, recipe=RECIPE)}
-    record = run(experiment(conditions=conditions))
-    with pytest.raises(InputError, match=r"custom=\[MLP\]"):
-        rerun_benchmark(record, {"toy": table()})
-    assert_same_fits(record, rerun_benchmark(record, {"toy": table()}, custom=[MLP]).record)
-
-    record, lambdas = run(own()), [first_columns(2), first_columns(3)]
-    again = rerun_benchmark(record, {"toy": table()}, custom=[FunctionTransformer, *lambdas])
-    assert_same_fits(record, again.record)
-    with pytest.raises(InputError, match=r"not the recorded experiment.*preprocess\.func"):
-        rerun_benchmark(record, {"toy": table()}, custom=[FunctionTransformer, lambdas[1]])
 
 
 def test_a_trial_that_wins_when_tried_again_retrains_the_outer_fits(tmp_path, monkeypatch):
@@ -141,24 +88,6 @@ def test_a_trial_that_wins_when_tried_again_retrains_the_outer_fits(tmp_path, mo
     assert_same_fits(run(tuned), resumed)
 
 
-@pytest.mark.parametrize("lost", ["fits/dataset0-condition0-split1-seed0.npz", "record.json", "rows.npz"])
-def test_a_record_of_version_0_1_resumes_and_says_what_it_cannot_check(tmp_path, lost, monkeypatch, caplog):
-    folder = shutil.copytree(BY_NAME, tmp_path / "record")
-    (folder / lost).unlink()
-    trained = watch_training(monkeypatch)
-    with caplog.at_level(logging.WARNING):
-        run(own(), folder)
-    assert len(trained) == lost.startswith("fits")
-    assert "preprocess.func was recorded by its name alone" in caplog.text
-    np.testing.assert_allclose(load_record(folder).scores()["toy"], load_record(BY_NAME).scores()["toy"])
-    for change, named in [
-        ({"C": 2.0}, r"learner\.C"),
-        ({"function": lambda x: x}, "source code of <lambda>"),
-    ]:
-        with pytest.raises(InputError, match=named):
-            run(own(**change), folder)
-
-
 @pytest.mark.parametrize("released", [False, True])
 def test_no_damage_gives_a_traceback_or_other_scores(tmp_path, released):
     whole = tmp_path / "whole"
@@ -173,7 +102,7 @@ def test_no_damage_gives_a_traceback_or_other_scores(tmp_path, released):
                 np.testing.assert_array_equal(load_record(whole).scores()["toy"], scores)
             except InputError:
                 refused += 1
-                if refused % 20 == 1:
+                if refused % 20 == 1 and not released:
                     run(own(), whole)
                     np.testing.assert_allclose(load_record(whole).scores()["toy"], scores)
         path.write_bytes(content)
@@ -182,10 +111,28 @@ def test_no_damage_gives_a_traceback_or_other_scores(tmp_path, released):
 
 @pytest.mark.parametrize("edit", [lambda fits: fits[:-1], lambda fits: fits[:1] * 2, lambda fits: None])
 def test_an_index_that_does_not_list_each_fit_is_refused_and_repaired(tmp_path, edit):
-    folder = shutil.copytree(BY_NAME, tmp_path / "record")
+    folder = tmp_path / "record"
+    record = run(own(), folder)
     index = json.loads((folder / "record.json").read_text())
+    del index["checksum"]
     (folder / "record.json").write_text(json.dumps(index | {"fits": edit(index["fits"])}))
     with pytest.raises(InputError, match=r"record\.json is damaged"):
         load_record(folder)
     run(own(), folder)
-    assert_same_fits(load_record(BY_NAME), load_record(folder))
+    assert_same_fits(record, load_record(folder))
+
+
+def test_a_resume_keeps_its_batches(tmp_path):
+    run(own(), tmp_path, fits_per_batch=2)
+    assert run(own(), tmp_path).execution["fits_per_batch"] == 2
+    with pytest.raises(InputError, match="began with fits_per_batch=2"):
+        run(own(), tmp_path, fits_per_batch=3)
+
+
+@pytest.mark.parametrize("lost", [(), ("record.json",), ("rows.npz",), ("record.json", "rows.npz")])
+def test_the_folder_of_an_earlier_release_is_left_as_it_is(tmp_path, lost):
+    folder = shutil.copytree(BY_NAME, tmp_path / "record", ignore=shutil.ignore_patterns(*lost))
+    before = sorted(folder.rglob("*"))
+    with pytest.raises(InputError, match=r"earlier release|other files"):
+        run(own(), folder)
+    assert sorted(folder.rglob("*")) == before

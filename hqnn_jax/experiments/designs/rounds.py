@@ -46,7 +46,7 @@ def carry_out(
     pairs = analysis.controls_of(experiment.conditions).items()
     first = {Question(name, *pair): first_size(count) for name, count in per_pass.items() for pair in pairs}
     _check_limit(max_fits, first)
-    with growing_run(record_path, n_jobs=n_jobs, cluster=cluster) as rounds:
+    with growing_run(record_path, n_jobs=n_jobs, cluster=cluster, largest=experiment) as rounds:
         record = rounds.run(_sized(experiment, first))
         # How long a fit trains is known only now.
         costed = replace(experiment, splits=one_pass)

@@ -16,6 +16,7 @@ from hqnn_jax.kernels.classifier import KernelClassifier
 from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.records.choosing import check_metric
 from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.records.privacy import without_folders
 from hqnn_jax.records.record import FitKey
 from hqnn_jax.records.scores import get_metric
 from hqnn_jax.training import Recipe
@@ -67,7 +68,7 @@ def check_condition(
 def reason_of(error: Exception) -> str:
     """An error as the reason why a condition was skipped or a fit failed."""
     reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return reason.strip().rstrip(".")
+    return without_folders(reason).strip().rstrip(".")
 
 
 def _check_settings_take_effect(experiment: Experiment, name: str) -> None:

@@ -14,7 +14,8 @@ from pennylane.transforms.core import Transform
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
 from hqnn_jax.records.record import FitKey
-from hqnn_jax.settings.origin import is_library_name
+from hqnn_jax.settings.versions import is_library_name
+from hqnn_jax.simulation.bounded_jit import forget_traces
 
 try:
     import cloudpickle
@@ -40,7 +41,7 @@ class _Packer(cloudpickle.Pickler):
 class _Carrier(distributed.WorkerPlugin):
     """Brings the experiment to each worker once. The scheduler keeps it, so it outlives any worker."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, trace_anew: bool) -> None:
         packed = io.BytesIO()
         try:
             _Packer(packed).dump(worker)
@@ -49,12 +50,14 @@ class _Carrier(distributed.WorkerPlugin):
                 f"The experiment cannot be sent to a cluster ({error}); take locks, open files and "
                 "connections out of your objects, or run it without a cluster."
             ) from error
-        self._packed = packed.getvalue()
+        self._packed, self._trace_anew = packed.getvalue(), trace_anew
 
     def setup(self, worker: Any) -> None:
         # JAX would reserve 75% of a GPU for each worker of the machine. It reads this when first used.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         self.worker: Worker = cloudpickle.loads(self._packed)
+        if self._trace_anew:
+            forget_traces()
 
     def teardown(self, worker: Any) -> None:
         self.worker.stop()
@@ -66,12 +69,12 @@ def _run_on_worker(carrier: str, job: Job) -> Finished:
 
 
 @contextmanager
-def on_cluster(worker: Worker, cluster: Any) -> Iterator[Runner]:
+def on_cluster(worker: Worker, cluster: Any, *, trace_anew: bool) -> Iterator[Runner]:
     """Run jobs through a Dask client, or through a new one to a scheduler's address."""
     name = f"hqnn-jax-{uuid.uuid4().hex}"
     with ExitStack() as stack:
         client = stack.enter_context(_connect(cluster)) if isinstance(cluster, str) else cluster
-        client.register_plugin(_Carrier(worker), name=name)
+        client.register_plugin(_Carrier(worker, trace_anew), name=name)
         stack.callback(client.unregister_worker_plugin, name)
 
         def run(jobs: Sequence[Job]) -> Iterator[Finished]:

@@ -1,5 +1,6 @@
 """The one runner: an experiment in, a record out."""
 
+import itertools
 import logging
 import os
 import time
@@ -21,13 +22,22 @@ from hqnn_jax.experiments.running.checks import check_condition
 from hqnn_jax.experiments.running.cost import announce
 from hqnn_jax.experiments.running.estimator_fits import steady_warning_filters
 from hqnn_jax.experiments.running.memo import Memo
+from hqnn_jax.experiments.running.own_code import (
+    Sample,
+    behaviour_of,
+    choose_samples,
+    is_same_fit,
+    runs_own_code,
+)
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
 from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
 from hqnn_jax.records.folder import RecordFolder, open_folder
-from hqnn_jax.records.growth import conflicts
-from hqnn_jax.records.identity import Identity, Parts, describe_experiment, refuse_or_warn
-from hqnn_jax.records.record import DatasetRecord, Record
+from hqnn_jax.records.identity import FitNames, Plan, describe_experiment, in_words
+from hqnn_jax.records.privacy import without_cells
+from hqnn_jax.records.record import DatasetRecord, FitRecord, Record
+from hqnn_jax.settings.versions import changed_packages
+from hqnn_jax.simulation.bounded_jit import forget_traces
 from hqnn_jax.watching import task
 
 _log = logging.getLogger("hqnn_jax")
@@ -71,33 +81,38 @@ class Rounds:
     ) -> None:
         self._folder, self._n_jobs, self._cluster, self._width = folder, n_jobs, cluster, fits_per_batch
         self._last: tuple[Experiment, Record] | None = None
+        self._fits: dict[str, FitRecord] = {}
         self._splits = Memo()
         self._announced: set[tuple[str, str]] = set()
-        self._started, self._n_trained = time.perf_counter(), 0
+        self._checked: set[tuple[str, str]] = set()
+        self._started, self._n_trained, self._has_traced = time.perf_counter(), 0, False
 
     def run(self, experiment: Experiment, *, last: bool = False) -> Record:
         """The record that a fresh run of this experiment would give.
 
-        The `last` round is refused if it has new fits and yet lacks some of the folder's.
+        If the `last` round is the first to need new fits, and lacks some of the folder's, it is refused.
         """
-        if not isinstance(experiment, Experiment):
-            raise InputError(f"run takes an Experiment, not {type(experiment).__name__}.")
-        pools = ThreadpoolController()
-        # Fits fill the cores, so a BLAS with its own threads would only make rounding depend on the machine.
-        with pools.limit(limits=1):
-            with task("checking"):
-                setup, record = _prepare(experiment, self._width, self._splits)
-            record = self._begin(record, Identity(experiment, Parts.of(record)), last)
-            setup.keep_splits(schedule.splits_per_batch(record))
-            worker = Worker(setup, record.execution["fits_per_batch"], record.execution["precision"])
-            with _runner(worker, self._n_jobs, self._cluster, pools) as runner:
-                self._announce_findings(record)
+        with self._prepared(experiment) as (setup, record):
+            self._check_saved_fits(setup, record)
+            record, names = self._with_findings_told(record), FitNames(record)
+            with self._runner(setup, record) as runner:
                 for tuning in (True, False):
-                    record = self._run_stage(setup, record, runner, tuning=tuning)
+                    record = self._run_stage(setup, record, names, runner, tuning=tuning, last=last)
         if self._n_trained or not record.seconds:
             record = replace(record, seconds=_seconds(record, time.perf_counter() - self._started))
         self._last = experiment, record
         return record
+
+    def reach(self, largest: Experiment) -> None:
+        """Check the folder against all that the rounds may come to, so that no refusal waits for them."""
+        if self._folder and self._folder.path.exists():
+            with self._prepared(largest) as (setup, record):
+                self._check_saved_fits(setup, record)
+
+    def train_again(self, experiment: Experiment, samples: Sequence[Sample]) -> Finished:
+        """These fits as they come out now. Nothing is saved."""
+        with self._prepared(experiment) as (setup, record):
+            return self._train_again(setup, record, samples)
 
     def finish(self) -> None:
         """Make the last experiment the folder's record."""
@@ -105,67 +120,122 @@ class Rounds:
             experiment, record = self._last
             self._folder.finish(record, experiment.analysis.read(record).to_dict())
 
-    def _begin(self, record: Record, identity: Identity, last: bool) -> Record:
-        if self._last:
-            found = [each for each in conflicts(self._last[1], record, identity) if each.certain]
-            refuse_or_warn(found, "This round does not continue the one before: {}.")
-        if self._folder:
-            record = self._folder.begin(record, identity, last=last)
-        if self._width not in (None, kept := record.execution["fits_per_batch"]):
-            _log.warning("A resumed run keeps fits_per_batch=%d, so that its rounding stays.", kept)
-        self._width = kept
-        return record
+    @contextmanager
+    def _prepared(self, experiment: Experiment) -> Iterator[tuple[RunSetup, Record]]:
+        if not isinstance(experiment, Experiment):
+            raise InputError(f"run takes an Experiment, not {type(experiment).__name__}.")
+        self._pools = ThreadpoolController()
+        # Fits fill the cores, so a BLAS with its own threads would only make rounding depend on the machine.
+        with self._pools.limit(limits=1):
+            with task("checking"):
+                setup, record = _prepare(experiment, self._width, self._splits)
+            if self._folder:
+                self._folder.open(record)
+                record = self._folder.continued(record)
+            if self._width not in (None, kept := record.execution["fits_per_batch"]):
+                raise InputError(
+                    f"This run began with fits_per_batch={kept}, and another number would round differently; "
+                    "leave it out, or choose another folder."
+                )
+            self._width = kept
+            setup.keep_splits(schedule.splits_per_batch(record))
+            yield setup, record
 
-    def _announce_findings(self, record: Record) -> None:
-        """Say what could bias the result while there is still time to stop."""
+    def _runner(self, setup: RunSetup, record: Record) -> Any:
+        worker = Worker(setup, record.execution["fits_per_batch"], record.execution["precision"])
+        # JAX would go on running what a module or a loss did when an earlier run traced it.
+        modules = [name for name, condition in setup.experiment.conditions.items() if condition.is_module]
+        anew = not self._has_traced and any(runs_own_code(record, name) for name in modules)
+        self._has_traced |= anew
+        if self._cluster is None:
+            if anew:
+                forget_traces()
+            return _on_threads(worker, self._n_jobs, self._pools)
+        from hqnn_jax.experiments.running.cluster import on_cluster
+
+        return on_cluster(worker, self._cluster, trace_anew=anew)
+
+    def _train_again(self, setup: RunSetup, record: Record, samples: Sequence[Sample]) -> Finished:
+        with self._runner(setup, record) as runner, task("checking saved fits"):
+            jobs = [{key: tuned} for key, tuned, _ in samples]
+            return {key: fit for finished in runner(jobs) for key, fit in finished.items()}
+
+    def _check_saved_fits(self, setup: RunSetup, record: Record) -> None:
+        """Train a saved fit again wherever the settings cannot show that it is this experiment's."""
+        if not self._folder:
+            return
+        names, changed, samples = FitNames(record), changed_packages(record.environment), []
+        for dataset, name in itertools.product(record.datasets, record.conditions):
+            if (dataset, name) not in self._checked and (changed or runs_own_code(record, name)):
+                saved = self._folder.saved_fits(names, dataset, name)
+                samples += choose_samples(record, name, ((s.key, s.header["tuned"], s.fit) for s in saved))
+            self._checked.add((dataset, name))
+        if not samples:
+            return
+        again = self._train_again(setup, record, samples)
+        for key, _, fit in samples:
+            if not is_same_fit(fit, again[key]):
+                causes = ["your code, or something that it reads or draws at random, has changed"]
+                causes *= runs_own_code(record, key.condition)
+                causes += [
+                    f"{package} was {then} and is now {now}" for package, (then, now) in changed.items()
+                ]
+                outcome = f"fails ({again[key].reason})" if again[key].failed else "comes out differently"
+                raise InputError(
+                    f"{self._folder.path} holds a different experiment: a saved fit of {key.condition!r} now "
+                    f"{outcome}, so {in_words(causes)}. It is never overwritten; choose another folder."
+                )
+        _log.info("Trained again as a check, %d of the saved fits came out the same.", len(samples))
+
+    def _with_findings_told(self, record: Record) -> Record:
+        """Say what could bias the result while there is still time to stop. Cells are quoted only here."""
+        datasets = {}
         for name, data in record.datasets.items():
             for finding in data.findings:
                 if (name, finding.message) not in self._announced:
                     self._announced.add((name, finding.message))
                     level = logging.INFO if finding.severity == "info" else logging.WARNING
                     _log.log(level, "%s", printable(f"{name}: {finding.message} {finding.remedy}".rstrip()))
+            datasets[name] = replace(data, findings=without_cells(data.findings))
+        return replace(record, datasets=datasets)
 
-    def _run_stage(self, setup: RunSetup, record: Record, runner: Runner, *, tuning: bool) -> Record:
+    def _run_stage(
+        self, setup: RunSetup, record: Record, names: FitNames, runner: Runner, *, tuning: bool, last: bool
+    ) -> Record:
         """The record with its tuning fits or its outer fits added."""
         experiment, folder = setup.experiment, self._folder
         keys = [key for batch in schedule.batches(experiment, record, tuning=tuning) for key in batch]
         if not keys:
             return record
         tuned = record.tuned_settings(keys)
-        fits = self._earlier_fits(tuned)
-        n_saved, kind = len(fits), "tuning fits" if tuning else "fits"
-        if n_saved and not self._last:
-            _log.info("%d of %d %s are already saved.", n_saved, len(keys), kind)
+        named = {key: names.of(key, tuned[key]) for key in keys}
+        fits = {key: fit for key, name in named.items() if (fit := self._finished(name))}
+        missing, kind = (
+            {key: tuned[key] for key in keys if key not in fits},
+            "tuning fits" if tuning else "fits",
+        )
+        if folder and missing:
+            folder.allow_training(record, missing, last=last)
         if not self._last:
-            missing = {key: tuned[key] for key in keys if key not in fits}
+            if fits:
+                _log.info("%d of %d %s are already saved.", len(fits), len(keys), kind)
             announce(setup, missing, f"{len(missing):,} {kind} to train", self._n_jobs, self._cluster)
-        # A half-saved batch runs whole, since regrouping its fits could change their rounding.
-        inherited = {key for key in fits if not (folder and folder.began(key))}
-        batches = schedule.batches(experiment, record, tuning=tuning, without=inherited)
-        jobs = [
-            {key: tuned[key] for key in batch} for batch in batches if any(key not in fits for key in batch)
-        ]
-        with task("tuning" if tuning else "training", total=len(keys) - n_saved) as counted:
+        batches = schedule.batches(experiment, record, tuning=tuning, without=fits)
+        jobs = [{key: tuned[key] for key in batch} for batch in batches]
+        with task("tuning" if tuning else "training", total=len(missing)) as counted:
             for finished in runner(jobs):
-                for key in finished.keys() - fits.keys():
+                for key, fit in finished.items():
                     if folder:
-                        folder.save(key, finished[key], tuned[key])
-                    fits[key] = finished[key]
+                        folder.save(record, named[key], key, tuned[key], fit)
+                    fits[key] = fit
                     counted.advance()
-        self._n_trained += len(keys) - n_saved
+        self._n_trained += len(missing)
+        self._fits |= {named[key]: fit for key, fit in fits.items() if fit.status != "error"}
         return replace(record, fits={**record.fits, **{key: fits[key] for key in keys}})
 
-    def _earlier_fits(self, tuned: Job) -> Finished:
-        """Those of these fits that the last round has, or else the folder. One that raised is tried again."""
-        fits: Finished = {}
-        if self._last:
-            last = self._last[1]
-            for key, settings in last.tuned_settings(last.fits.keys() & tuned.keys()).items():
-                if settings == tuned[key] and last.fits[key].status != "error":
-                    fits[key] = last.fits[key]
-        if self._folder:
-            fits |= self._folder.load(tuned, known=fits)
-        return fits
+    def _finished(self, name: str) -> FitRecord | None:
+        """The fit of that name from an earlier round, or else from the folder."""
+        return self._fits.get(name) or (self._folder.load(name) if self._folder else None)
 
 
 @contextmanager
@@ -175,18 +245,22 @@ def growing_run(
     n_jobs: int | None = None,
     cluster: Any = None,
     fits_per_batch: int | None = None,
+    largest: Experiment | None = None,
 ) -> Iterator[Rounds]:
     """Rounds of one growing record, with the arguments of `run`. It is complete when the block ends.
 
     To resume, run the same rounds from the first: those that the folder holds train nothing.
+    If later rounds add conditions or datasets, `largest` is an experiment that has them all.
     """
     if cluster is not None and n_jobs is not None:
-        _log.warning("n_jobs (--jobs) has no effect on a cluster, whose workers set their own threads.")
+        raise InputError("A cluster's workers set their own threads; leave out n_jobs (--jobs).")
     n_jobs = joblib.cpu_count() if n_jobs in (None, -1) else n_jobs
     check_count("n_jobs", n_jobs)
     check_count("fits_per_batch", 1 if fits_per_batch is None else fits_per_batch)
     with nullcontext() if path is None else open_folder(path) as folder:
         rounds = Rounds(folder, n_jobs, cluster, fits_per_batch)
+        if largest is not None:
+            rounds.reach(largest)
         yield rounds
         rounds.finish()
 
@@ -205,14 +279,14 @@ def empty_record(
         execution["jax_options"] = changed
     conditions, n_seeds = tuple(settings["conditions"]), settings["n_seeds"]
     record = Record(settings, datasets, conditions, n_seeds, trials, execution, environment)
-    return replace(record, id=Parts.of(record).sha256())
+    return replace(record, id=Plan.of(record).sha256())
 
 
 def _prepare(experiment: Experiment, fits_per_batch: int | None, splits: Memo) -> tuple[RunSetup, Record]:
     """Fix the splits, the trials and the size of a batch, and refuse what cannot run."""
     datasets, trials = schedule.split_datasets(experiment, splits), tuning_trials(experiment)
     # Described before the checks call the user's objects, which may change them.
-    settings, setup = describe_experiment(experiment), RunSetup(experiment, datasets)
+    settings, setup = describe_experiment(experiment, behaviour_of), RunSetup(experiment, datasets)
     needs = [
         check_condition(setup, dataset, name, trials.get(name, ()))
         for dataset in datasets
@@ -231,14 +305,6 @@ def _seconds(record: Record, elapsed: float) -> dict[str, float]:
         "tuning": sum(fit.seconds for key, fit in fits if key.trial is not None),
         "compiling": sum(fit.compile_seconds for _, fit in fits),
     }
-
-
-def _runner(worker: Worker, n_jobs: int, cluster: Any, pools: ThreadpoolController) -> Any:
-    if cluster is None:
-        return _on_threads(worker, n_jobs, pools)
-    from hqnn_jax.experiments.running.cluster import on_cluster
-
-    return on_cluster(worker, cluster)
 
 
 @contextmanager

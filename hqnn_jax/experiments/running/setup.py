@@ -19,7 +19,7 @@ from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.experiments.spec.sweeps import Variant
 from hqnn_jax.models import count_parameters, execution_plan
 from hqnn_jax.records.record import DatasetRecord, FitKey
-from hqnn_jax.settings.origin import package_of
+from hqnn_jax.settings.versions import package_of
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.training import Recipe
 from hqnn_jax.training.loop import rows_per_step

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.settings.origin import package_of
+from hqnn_jax.settings.versions import package_of
 
 BOOSTERS = {
     "xgboost": {"classification": "XGBClassifier", "regression": "XGBRegressor"},

@@ -252,7 +252,8 @@ def check_seeds(seed: int, n_seeds: int) -> None:
 
 
 def _following(name: str, condition: Condition, metric: MetricLike) -> Condition:
-    if describe(condition.recipe.metric) not in (None, describe(metric)):
+    own, shared = describe([condition.recipe.metric, metric])
+    if own not in (None, shared):
         raise InputError(f"The recipe of {name!r} has another metric than the experiment; set only one.")
     return replace(condition, recipe=replace(condition.recipe, metric=metric))
 

@@ -10,7 +10,7 @@ from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.spec.boosters import settings_of
 from hqnn_jax.experiments.spec.grid import grid_size, sample_grid
 from hqnn_jax.settings import describe
-from hqnn_jax.settings.origin import package_of
+from hqnn_jax.settings.versions import package_of
 from hqnn_jax.training import Recipe
 
 # Tuning an architecture would break the size match between a hybrid and its control.
@@ -81,7 +81,7 @@ class Tuning:
         """The objects that a trial stands for. A record keeps only their descriptions."""
         space = self.search_spaces.get(model, {}) if self._per_model else self.search_spaces
         return {
-            setting: next(value for value in space[setting] if repr(describe(value)) == repr(described))
+            setting: space[setting][list(map(repr, describe(space[setting]))).index(repr(described))]
             for setting, described in trial.items()
         }
 
@@ -125,9 +125,9 @@ def _listed(space: Any) -> Space:
             raise InputError(f"The search space offers no value for {setting!r}; give at least one.")
         # scikit-learn reads 1 as a count and 1.0 as a share; to a recipe they are the same.
         distinct: dict[Any, Any] = {}
-        for value in values:
+        for value, described in zip(values, describe(values), strict=True):
             is_plain = setting in TUNABLE and isinstance(value, int | float)
-            distinct.setdefault(value if is_plain else repr(describe(value)), value)
+            distinct.setdefault(value if is_plain else repr(described), value)
         listed[setting] = list(distinct.values())
     return listed
 
@@ -157,7 +157,6 @@ def _check_for_estimator(name: str, estimator: Any, space: Space) -> None:
 
 def _sample(space: Space, count: int, seed: int) -> list[dict[str, Any]]:
     """The setting that comes first in the alphabet changes fastest, however the space was written."""
-    axes = {setting: space[setting] for setting in sorted(space, reverse=True)}
-    return [
-        {name: describe(trial[name]) for name in sorted(trial)} for trial in sample_grid(axes, count, seed)
-    ]
+    # An axis is described whole, so that functions of one name get their numbers.
+    axes = {setting: describe(space[setting]) for setting in sorted(space, reverse=True)}
+    return [dict(sorted(trial.items())) for trial in sample_grid(axes, count, seed)]

@@ -62,7 +62,7 @@ def test_a_record_of_format_version_1_opens_whole():
     assert stored["format_version"] == 1
     assert len(record.fits) == len(stored["fits"]) == 20
     for row, expected in zip(result.rows, stored["results"]["rows"], strict=True):
-        for name in ("fold_mcc", "pr_auc_mean", "brier_mean", "corrected_p", "n_parameters"):
+        for name in ("fold_mcc", "pr_auc_mean", "brier_mean", "n_parameters"):
             assert row[name] == pytest.approx(expected[name])
     assert record.tuning_choices() == stored["tuning"]
     swept = stored["results"]["sweeps"]["toy"]["noise"]["rows"][0]
@@ -75,7 +75,7 @@ def test_a_record_of_format_version_1_opens_whole():
 def test_loading_lists_changed_packages_and_refuses_a_newer_format(folder):
     edit_manifest(folder, lambda manifest: manifest["environment"]["packages"].update(numpy="1.0"))
     assert load_record(folder).changed_packages == {"numpy": ("1.0", np.__version__)}
-    edit_manifest(folder, lambda manifest: manifest.update(format_version=2))
+    edit_manifest(folder, lambda manifest: manifest.update(format_version=3))
     for use in (lambda: load_record(folder), lambda: run(experiment(), folder)):
         with pytest.raises(InputError, match="upgrade hqnn_jax"):
             use()
@@ -119,12 +119,13 @@ def test_a_full_disk_loses_nothing(saved, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "n_retrained"),
-    [("record.json", 0), ("rows.npz", 0), ("fits/dataset0-condition0-split1-seed0.npz", 1)],
+    [("record.json", 0), ("rows.npz", 0), ("fits/*-split1-seed0-*.npz", 1)],
 )
 @pytest.mark.parametrize("kept", [0, 0.5])
 def test_a_truncated_file_is_named_and_written_again(
     saved, folder, name, n_retrained, kept, monkeypatch, caplog
 ):
+    name = min(folder.glob(name)).relative_to(folder)
     os.truncate(folder / name, int(kept * (folder / name).stat().st_size))
     with pytest.raises(InputError, match=f"{Path(name).name} is cut short"):
         load_record(folder)
@@ -202,3 +203,18 @@ def test_a_class_that_a_record_names_is_never_imported(tmp_path):
     with pytest.raises(InputError, match=r"custom=\[GaussianNB\]"):
         rerun_benchmark(tmp_path, {"toy": table()})
     assert_same_fits(record, rerun_benchmark(tmp_path, {"toy": table()}, custom=[GaussianNB]).record)
+
+
+def test_an_index_that_was_edited_is_kept_when_it_is_written_again(folder):
+    edit_manifest(folder, lambda manifest: manifest.update(note="checked by hand"))
+    run(experiment(), folder)
+    assert "checked by hand" in (folder / "kept-1" / "record.json").read_text()
+    assert load_record(folder).fits
+
+
+def test_only_our_own_drafts_are_cleared_away(folder):
+    mine, ours = folder / ".thesis.part", folder / f".{'a' * 32}.part"
+    mine.touch()
+    ours.touch()
+    run(experiment(), folder)
+    assert (mine.exists(), ours.exists()) == (True, False)
