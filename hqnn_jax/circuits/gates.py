@@ -10,7 +10,7 @@ from pennylane.operation import Channel, Operator, StatePrepBase
 from pennylane.ops.qubit.attributes import supports_broadcasting
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.simulation.device import GateLayer
+from hqnn_jax.simulation.device import GateLayer, JaxDevice
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -82,3 +82,16 @@ def is_entangling(gate: Operator) -> bool:
     return len(gate.wires) > 1 and not isinstance(
         gate, (StatePrepBase, qml.Barrier, qml.Identity, qml.GlobalPhase)
     )
+
+
+def simulated(
+    device: JaxDevice, operations: Iterable[Operator], measure: Callable[[], Any] = qml.state
+) -> Any:
+    """The results of `measure()` after the operations, traced by JAX."""
+
+    def apply_all() -> Any:
+        for op in operations:
+            qml.apply(op)
+        return measure()
+
+    return qml.QNode(apply_all, device, interface="jax", diff_method="backprop")()

@@ -5,11 +5,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import pennylane as qml
 from jax.flatten_util import ravel_pytree
 from pennylane.operation import Channel
 
 from hqnn_jax.circuits.circuit import AnyCircuit, check_width, operations
+from hqnn_jax.circuits.gates import simulated
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.device import JaxDevice
 from hqnn_jax.simulation.planner import MEMORY_LIMIT
@@ -63,11 +63,4 @@ def _state(circuit: AnyCircuit, row: jax.Array, weights: jax.Array, scales: Any)
     ops = operations(circuit, [row] * circuit.n_uploads if scales is None else list(row * scales), weights)
     if any(isinstance(op, Channel) for op in ops):
         raise InputError("The metric tensor is that of a pure state; put the channels in Backend(noise=...).")
-
-    @qml.qnode(JaxDevice(circuit.n_qubits, gradient="backprop"), interface="jax", diff_method="backprop")
-    def prepare() -> Any:
-        for op in ops:
-            qml.apply(op)
-        return qml.state()
-
-    return jnp.asarray(prepare())
+    return jnp.asarray(simulated(JaxDevice(circuit.n_qubits, gradient="backprop"), ops))

@@ -17,7 +17,7 @@ import pennylane as qml
 from pennylane.operation import Channel, Operator, StatePrepBase
 
 from hqnn_jax.circuits.circuit import AnyCircuit, Circuit, batches_rows, loads_amplitudes, operations
-from hqnn_jax.circuits.gates import expanded
+from hqnn_jax.circuits.gates import expanded, simulated
 from hqnn_jax.circuits.observables import Observable, Word, as_operator, words_of
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.arrays import float64_on_cpu, in_float64
@@ -260,6 +260,10 @@ class Reach(NamedTuple):
         return (self.by_upload != 0).any(axis=0)
 
     @property
+    def live_inputs(self) -> np.ndarray:
+        return np.asarray(self.live_uploads.any(axis=0))
+
+    @property
     def live_readouts(self) -> np.ndarray:
         """Those that are not always 0."""
         return (self.values != 0).any(axis=0)
@@ -272,7 +276,8 @@ class Reach(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def reach(circuit: AnyCircuit, n_inputs: int, *, follow_inputs: bool = False) -> Reach:
     """What reaches a readout, from float64 derivatives at fixed points."""
-    by_weight, by_upload, values = [], [], []
+    by_upload: list[np.ndarray] = []
+    by_weight, values = [], []
     live, words = np.zeros(circuit.weight_shape, bool), words_of(circuit.observables)
     for seed in range(2 if isinstance(circuit, Circuit) else _FUNCTION_POINTS):
         skip = (False, False) if isinstance(circuit, Circuit) else (live, np.any(by_upload, axis=0))
@@ -292,11 +297,10 @@ def reach(circuit: AnyCircuit, n_inputs: int, *, follow_inputs: bool = False) ->
 def _reach_on_device(circuit: AnyCircuit, n_inputs: int) -> Reach | None:
     """For a wide light cone, the same from an engine that holds no state, if one can run the circuit."""
 
-    @qml.qnode(JaxDevice(circuit.n_qubits, memory_limit=_DEVICE_BYTES), interface="jax")
     def node(uploads: jax.Array, weights: jax.Array) -> Any:
-        for op in operations(circuit, list(uploads[:, None]), weights):
-            qml.apply(op)
-        return [qml.expval(as_operator(observable)) for observable in circuit.observables]
+        device = JaxDevice(circuit.n_qubits, memory_limit=_DEVICE_BYTES)
+        ops = operations(circuit, list(uploads[:, None]), weights)
+        return simulated(device, ops, lambda: [qml.expval(as_operator(each)) for each in circuit.observables])
 
     @jax.jit
     def relative_derivatives(uploads: jax.Array, weights: jax.Array, mix: jax.Array) -> Any:

@@ -304,9 +304,9 @@ def _check_coverage(model: qml.NoiseModel, gates: Sequence[Operator], *, separab
     covered = list(itertools.compress(gates, has_rule))
     # A separable control has lost the only gates that some models have rules for.
     if not covered and not separable:
-        names = ", ".join(dict.fromkeys(gate.name for gate in gates))
+        listed = ", ".join(dict.fromkeys(gate.name for gate in gates))
         raise InputError(
-            f"No rule of the noise model matches a gate of this circuit ({names}), and nothing is compiled "
+            f"No rule of the noise model matches a gate of this circuit ({listed}), and nothing is compiled "
             "to a device's own gates; write rules for these gates."
         )
     names, widths = {gate.name for gate in covered}, {len(gate.wires) for gate in covered}

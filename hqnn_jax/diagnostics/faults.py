@@ -66,7 +66,7 @@ def _untrainable(layer: LayerUse, found: Reach) -> Iterator[Finding]:
 
 
 def _unused_inputs(found: Reach, encoded: bool) -> Iterator[Finding]:
-    used = found.live_uploads.any(axis=0)
+    used = found.live_inputs
     if used.all():
         return
     unused, routed = np.flatnonzero(~used).tolist(), encoded and used.any()

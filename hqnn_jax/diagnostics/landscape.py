@@ -9,13 +9,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pennylane as qml
 from jax.flatten_util import ravel_pytree
 from scipy import special
 
 from hqnn_jax.circuits import Backend
 from hqnn_jax.circuits.circuit import AnyCircuit, initial_spread, initial_weights, starts_normal
 from hqnn_jax.circuits.execution import noisy_operations, plan_run, readouts
+from hqnn_jax.circuits.gates import simulated
 from hqnn_jax.circuits.inert import reach
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.models.inspection import LayerUse, only_layer, trace_layout
@@ -134,11 +134,8 @@ def _state_function(layer: LayerUse) -> tuple[Callable[..., jax.Array], int]:
             f"has {circuit.n_qubits}; measure a narrower circuit of the same design."
         )
 
-    @qml.qnode(JaxDevice(circuit.n_qubits), interface="jax")
     def state(x: jax.Array, weights: jax.Array) -> Any:
-        for op in noisy_operations(circuit, None, x, weights):
-            qml.apply(op)
-        return qml.state()
+        return simulated(JaxDevice(circuit.n_qubits), noisy_operations(circuit, None, x, weights))
 
     return state, 128 * 2**circuit.n_qubits
 

@@ -19,7 +19,7 @@ from pennylane.operation import Channel, Operator, StatePrepBase
 from hqnn_jax.circuits import Circuit, Encoding, Noise
 from hqnn_jax.circuits.circuit import AnyCircuit, check_width, loads_amplitudes
 from hqnn_jax.circuits.execution import check_unchanged, noisy_operations, takes_whole_batch
-from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
+from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate, simulated
 from hqnn_jax.circuits.layers import resolve_encoding
 from hqnn_jax.circuits.noise import end_channels
 from hqnn_jax.errors import InputError, check_count
@@ -207,11 +207,8 @@ def _is_product(ops: list[Operator]) -> bool:
 def _measured(feature_map: FeatureMap, x: jax.Array, weights: Any, measurements: Callable[[], Any]) -> Any:
     circuit = feature_map.circuit
 
-    @qml.qnode(JaxDevice(circuit.n_qubits), interface="jax")
     def node(x: jax.Array) -> Any:
-        for op in _operations(feature_map, x, weights):
-            qml.apply(op)
-        return measurements()
+        return simulated(JaxDevice(circuit.n_qubits), _operations(feature_map, x, weights), measurements)
 
     whole = takes_whole_batch(circuit, feature_map.noise, x, _weights(circuit, weights), None)
     return node(x) if whole else jax.vmap(node)(x)

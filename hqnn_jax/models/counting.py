@@ -18,6 +18,7 @@ from hqnn_jax.models.layers import MLP, QuantumLayer, replacing_circuits, skippi
 
 # Behind ReLUs a weight has a gradient at only some points, so many are tried.
 _POINTS, _ROWS = 32, 8
+_FEW_QUBITS = 8
 
 
 class ParameterCount(NamedTuple):
@@ -44,11 +45,18 @@ def count_parameters(model: nn.Module, *, n_features: int) -> ParameterCount:
 def _count_inert(model: Any, n_features: int, layer: LayerUse) -> int:
     """For a built-in model, without compiling: its Dense layers lose what feeds or reads a dead end."""
     encoded, circuit = isinstance(model, SerialHybrid | ParallelHybrid), layer.circuit
-    found = reach(circuit, layer.n_inputs, follow_inputs=encoded or circuit.input_scales)
+    found = reach(
+        circuit, layer.n_inputs, follow_inputs=circuit.input_scales or (encoded and _is_quick(circuit))
+    )
     in_circuit = (~found.live_weights).sum() + circuit.input_scales * (~found.live_uploads).sum()
-    in_encoder = encoded * (n_features + 1) * (~found.live_uploads.any(axis=0)).sum()
+    in_encoder = encoded * (n_features + 1) * (~found.live_inputs).sum()
     in_head = getattr(model, "n_outputs", 0) * (~found.live_readouts).sum()
     return int((not layer.frozen) * in_circuit + in_encoder + in_head)
+
+
+def _is_quick(circuit: Any) -> bool:
+    """Whether to follow the inputs. A wide IQP encoding has too many pairs, which join all inputs anyway."""
+    return getattr(circuit, "encoding", None) != "iqp" or circuit.separable or circuit.n_qubits <= _FEW_QUBITS
 
 
 @cached_by_model
@@ -103,7 +111,9 @@ def _with_gradient(
             with skipping_circuits():
                 variables = dict(model.init(start_key, x))
             leaves, structure = jax.tree.flatten(variables.pop("params", {}))
-            params = structure.unflatten(map(moved, leaves, jax.random.split(move_key, len(leaves))))
+            params = jax.tree.unflatten(
+                structure, map(moved, leaves, jax.random.split(move_key, len(leaves)))
+            )
             nudges = [jnp.zeros(len(mask)) for mask in used.values()]
             slopes = jax.grad(output, argnums=(0, 1))(params, nudges, variables, x, call_key)
         return jax.tree.map(lambda slope: slope != 0, slopes)
@@ -122,15 +132,19 @@ def _stand_in(layer: QuantumLayer, x: jax.Array, used: np.ndarray, found: Reach 
         return jnp.zeros((len(x), len(used)))
     own, rng = layer.variables.get("params", {}), np.random.default_rng(0)
     masks = {"weights": found.live_weights, "input_scales": found.live_uploads}
-    inputs = found.live_uploads.any(axis=0)[:, None] * rng.normal(size=(x.shape[-1], len(used)))
+    inputs = found.live_inputs[:, None] * rng.normal(size=(x.shape[-1], len(used)))
     phases = x @ inputs + sum((own[name] * masks[name]).sum() for name in own) + rng.normal(size=len(used))
     live = np.zeros(len(used))
     live[used] = found.live_readouts
-    return live * jnp.sin(phases)
+    return jnp.sin(phases) * live
 
 
 def _reach_of(circuit: AnyCircuit, n_inputs: int, used: np.ndarray) -> Reach:
     readout = [
         as_text(observable) for observable, kept in zip(circuit.observables, used, strict=True) if kept
     ]
-    return reach(circuit if used.all() else replace(circuit, readout=readout), n_inputs, follow_inputs=True)
+    return reach(
+        circuit if used.all() else replace(circuit, readout=readout),
+        n_inputs,
+        follow_inputs=_is_quick(circuit),
+    )
