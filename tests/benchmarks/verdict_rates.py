@@ -6,13 +6,13 @@ alike, so neither is better, and every "better" or "worse" is a false alarm. A p
 
 import argparse
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 from sklearn.preprocessing import FunctionTransformer
 
 import hqnn_jax as hq
 from hqnn_jax.circuits import Circuit
+from hqnn_jax.evaluation import estimate_lead, wilcoxon_signed_rank
 from hqnn_jax.experiments import Comparison
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe
@@ -40,13 +40,15 @@ def outcomes(seed, second_signal, repeats):
     splits = hq.Folds(N_FOLDS, repeats=repeats)
     record = hq.run(hq.Experiment({"data": (X, y)}, conditions, splits=splits, seed=seed))
     assert not any(fit.failed for fit in record.fits.values())
-    data, found = record.datasets["data"], {}
-    for passes in {1, repeats}:
-        first_passes = replace(
-            record, datasets={"data": replace(data, splits=data.splits[: passes * N_FOLDS])}
-        )
-        for test in ("corrected-t", "wilcoxon"):
-            found[passes, test] = Comparison(test=test).read(first_passes).verdicts["data"]["outcome"]
+    scores, found = record.scores()["data"], {}
+    for passes in sorted({1, repeats}):
+        ours, theirs = scores[:, : passes * N_FOLDS]
+        lead = estimate_lead(ours, theirs, test_train_ratio=1 / (N_FOLDS - 1))
+        # The package refuses the Wilcoxon test on repeated folds. This shows why.
+        ranks = wilcoxon_signed_rank(ours[:, 0], theirs[:, 0])
+        for test, p_value in {"corrected-t": lead.p_value, "wilcoxon": ranks.p_value}.items():
+            found[passes, test] = ("better" if lead.mean > 0 else "worse") if p_value <= 0.05 else "neither"
+    np.testing.assert_allclose(Comparison().read(record).verdicts["data"]["p_value"], lead.p_value)
     return found
 
 

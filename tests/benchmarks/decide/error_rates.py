@@ -1,4 +1,4 @@
-"""How often `decide` is wrong, with its stopping rule: python -m tests.benchmarks.decide.error_rates
+"""How often `decide` and `compare` are wrong: python -m tests.benchmarks.decide.error_rates
 
 Two similar models see the same features. Each is a ridge regression on them, on a few random tanh units
 that change with the seed, and on one product of two features. Where both products matter equally, the true
@@ -13,25 +13,21 @@ import functools
 from collections import Counter
 
 import numpy as np
-from hqnn_jax.experiments.designs.decide.answer import answer_for
-from hqnn_jax.experiments.designs.decide.lead import Lead
-from hqnn_jax.experiments.designs.decide.planning import Plan, Round, first_size
-from hqnn_jax.experiments.designs.decide.rounds import MOST_REPEATS
 from scipy import special, stats
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 import hqnn_jax as hq
 from hqnn_jax.data import as_dataset, stratified_split
 from hqnn_jax.data.splits import shuffle_within
-from hqnn_jax.evaluation import corrected_resampled_ttest, matthews_corrcoef
+from hqnn_jax.evaluation import corrected_resampled_ttest, estimate_lead, matthews_corrcoef
 from hqnn_jax.experiments import FitKey
+from hqnn_jax.experiments.analysis.sizing import MOST_PASSES, Plan, Round, first_size
 from hqnn_jax.experiments.running.setup import fit_seed, redraw_seed
 from hqnn_jax.training import Recipe, best_threshold
 
 N_ROWS, N_POPULATION, N_TRAINING_SETS, MAX_FITS = 1000, 10_000, 600, 320
 # The weights of the two products.
 CASES = {"none": (0.25, 0.25), "small": (0.33, 0.2), "large": (0.65, 0.1)}
-SMOOTH = Recipe(smooth_threshold=True)
 
 
 class RandomUnits(ClassifierMixin, BaseEstimator):
@@ -60,12 +56,12 @@ def table(case, n_rows, seed):
     return X, (risk + 0.3 * random.logistic(size=n_rows) > 1.05).astype(int)
 
 
-def difference(X, y, fit, validation, test, seed, recipe=SMOOTH):
+def difference(X, y, fit, validation, test, seed):
     """Of one pair of fits, in MCC."""
     scores = []
     for column in (0, 2):
         logits = RandomUnits(column, seed).fit(X[fit], y[fit]).decision_function
-        threshold = best_threshold(recipe, y[validation], logits(X[validation]))
+        threshold = best_threshold(Recipe(), y[validation], logits(X[validation]))
         scores.append(matthews_corrcoef(y[test], special.expit(logits(X[test])) >= threshold))
     return scores[0] - scores[1]
 
@@ -86,32 +82,34 @@ def true_lead(case):
 
 def without_runner(X, y, root, margin):
     """The splits, seeds, rounds and rule of `decide` on bare arrays. Then `compare`, with its own design."""
-    splits = hq.Folds(10, repeats=MOST_REPEATS).split(as_dataset((X, y)), root)
+    splits = hq.Folds(10, repeats=MOST_PASSES).split(as_dataset((X, y)), root)
 
     @functools.cache
-    def pair(split, seed, recipe=SMOOTH):
+    def pair(split, seed):
         key, (fit, validation, test) = FitKey("", "", split, seed), splits[split]
         rows = np.append(fit, validation)
         if seed:
             rows = rows[shuffle_within(y[rows], redraw_seed(root, N_ROWS, key))]
         parts = *np.split(rows, [len(fit)]), test
-        return difference(scaled(X, fit), y, *parts, fit_seed(root, N_ROWS, key), recipe)
+        return difference(scaled(X, fit), y, *parts, fit_seed(root, N_ROWS, key))
+
+    def differences(size):
+        return np.reshape([pair(*place) for place in np.ndindex(size)], size)
+
+    def lead_at(size):
+        return estimate_lead(differences(size), np.zeros(size), test_train_ratio=1 / 9)
 
     plan, planned = Plan(10, len(splits), margin, 0.05), Round(first_size(10))
     while planned:
-        lead = Lead.of(np.reshape([pair(*place) for place in np.ndindex(planned.size)], planned.size), 1 / 9)
+        lead = lead_at(planned.size)
         planned = None if planned.is_last else plan.next_round(lead, MAX_FITS)
-    folds = [
-        np.mean([pair(split, seed) for seed in range(lead.size.n_seeds)])
-        for split in range(lead.size.n_splits)
-    ]
-    one_seed = [pair(split, 0, Recipe()) for split in range(10)]
+    fixed = lead_at((10, 1))
     bounds = {
         "decide": (lead.mean, lead.reach(0.025), lead.reach(0.05)),
-        "its fits, plain t-test": plain_bounds(folds),
-        "compare": plain_bounds(one_seed),
+        "its fits, plain t-test": plain_bounds(differences((lead.n_splits, lead.n_seeds)).mean(axis=1)),
+        "compare": (fixed.mean, fixed.reach(0.025), fixed.reach(0.05)),
     }
-    return lead, plan.reason_to_stop(lead) or "max_fits", bounds
+    return lead, fixed, plan.reason_to_stop(lead) or "max_fits", bounds
 
 
 def plain_bounds(differences):
@@ -123,8 +121,8 @@ def plain_bounds(differences):
 def check_against_decide(X, y, seed, margin, lead):
     options = {"control": RandomUnits(2), "context": {}, "margin": margin, "max_fits": MAX_FITS, "n_jobs": 1}
     found = hq.decide({"data": (X, y)}, RandomUnits(0), seed=seed, **options).answers["data"]
-    assert (found["n_splits"], found["n_seeds"]) == lead.size
-    assert found["answer"] == answer_for(lead, margin, 0.05)
+    assert (found["n_splits"], found["n_seeds"]) == (lead.n_splits, lead.n_seeds)
+    assert found["answer"] == lead.answer(margin)
     np.testing.assert_allclose(found["upper_bound"], lead.mean + lead.reach(0.05), atol=1e-12)
 
 
@@ -138,7 +136,7 @@ def report(case, n_tables, n_whole):
         trials.append(without_runner(X, y, seed, margin))
         if seed < n_whole:
             check_against_decide(X, y, seed, margin, trials[-1][0])
-    decided, stops, bounds = zip(*trials, strict=True)
+    decided, compared, stops, bounds = zip(*trials, strict=True)
     for name in bounds[0]:
         means, reaches, one_sided = np.array([each[name] for each in bounds]).T
         print(
@@ -147,10 +145,13 @@ def report(case, n_tables, n_whole):
             f"the upper bound is below the margin in {np.sum(means + one_sided < margin)}; "
             f"median half-width {np.median(reaches):.3f}"
         )
-    answers = Counter(answer_for(each, margin, 0.05) for each in decided)
-    print(f"  answers {dict(answers)}; stopped by {dict(Counter(stops))}", flush=True)
-    n_wrong = answers["yes" if case == "none" else "no"]
-    return stats.binomtest(n_wrong, n_tables, 0.05, alternative="greater").pvalue > 0.05
+    n_wrong = []
+    for name, leads in {"decide": decided, "compare": compared}.items():
+        answers = Counter(each.answer(margin) for each in leads)
+        print(f"  {name} answers {dict(answers)}")
+        n_wrong.append(answers["yes" if case == "none" else "no"])
+    print(f"  the rounds stopped by {dict(Counter(stops))}", flush=True)
+    return stats.binomtest(max(n_wrong), n_tables, 0.05, alternative="greater").pvalue > 0.05
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ TABLES = {
     "digits-8": (None, {}),
     "churn": ("churn.csv", {}),
     "sick": ("sick.arff", {}),
-    "TUANDROMD": ("TUANDROMD.csv", {"positive": "malware", "keep_duplicates_together": True}),
+    "TUANDROMD": ("TUANDROMD.csv", {"positive": "malware"}),
     "bank": ("bank.csv", {}),
     "clamp": ("clamp.csv", {"target": "class", "positive": "1"}),
     "mammography": ("mammography.csv", {}),
