@@ -65,7 +65,7 @@ class Choices:
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         """The choices that `to_state` described."""
         features = {name: Declared(**column) for name, column in state["features"].items()}
-        return cls(**{**state, "features": features, "encoding": None})
+        return replace(cls(**state), features=features, encoding=None)
 
 
 @dataclass(frozen=True)

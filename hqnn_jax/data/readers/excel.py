@@ -106,7 +106,8 @@ def _sheet(path: Path, file: str, layout: Layout) -> tuple[str, str, list[list[A
         if len(sheets) > 1:
             titles = listed([sheet.title for sheet in sheets])
             raise InputError(f"{file} has tables on the sheets {titles}; choose one with --sheet.")
-        rows, n_cells = [], 0
+        rows: list[list[Any]] = []
+        n_cells = 0
         for row in sheets[0].rows:
             n_cells += len(row)
             check_size(file, rows=len(rows), cells=n_cells)
@@ -125,10 +126,13 @@ def _check_archive(archive: zipfile.ZipFile, file: str) -> None:
 
 
 def _pieces(archive: zipfile.ZipFile, part: str) -> Iterator[bytes]:
-    """A part of the archive, cut only after a tag."""
+    """A part of the archive, cut only before a tag."""
+    rest = b""
     with archive.open(part) as xml:
         while piece := xml.read(1 << 20):
-            yield piece + xml.read(xml.peek(512).find(b">") + 1)
+            whole, bracket, opened = (rest + piece).rpartition(b"<")
+            rest = bracket + opened[:1000]
+            yield whole
 
 
 def _found(pattern: re.Pattern[bytes], archive: zipfile.ZipFile, part: str) -> set[bytes]:

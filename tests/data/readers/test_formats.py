@@ -1,5 +1,6 @@
 import datetime
 import json
+import zipfile
 
 import duckdb
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.io import arff
 from sklearn.datasets import dump_svmlight_file
 
 from hqnn_jax.data import as_dataset, load_dataset, read_table
+from hqnn_jax.data.readers import excel
 from hqnn_jax.data.readers.engine import workspace
 from hqnn_jax.errors import InputError
 from tests.data.tables import assert_is_the_table, frame, text
@@ -149,6 +151,13 @@ def test_excel_merged_cells_hold_their_value_but_a_title_stays_one(tmp_path):
         "b": [2, 3, 6, 8],
         "y": ["no", "yes", "yes", "no"],
     }
+
+
+def test_no_merged_range_is_lost_between_two_pieces_of_a_long_sheet(tmp_path):
+    ranges = {f"A{k}:A{k + 1}".encode() for k in range(100_000)}
+    with zipfile.ZipFile(tmp_path / "book.xlsx", "w") as archive:
+        archive.writestr("sheet", b"".join(b'<mergeCell ref="%s"/>' % r for r in ranges) + b"</worksheet>")
+        assert excel._found(excel._MERGED, archive, "sheet") == ranges
 
 
 @pytest.mark.parametrize("zero_based", [True, False])
