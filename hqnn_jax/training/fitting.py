@@ -1,7 +1,6 @@
 """A whole fit as one pure function."""
 
 import functools
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -94,10 +93,9 @@ def rows_for(model: nn.Module, recipe: Recipe, fit_data: Any, validation_data: A
         return rows
     rows = as_rows(fit_data, exact=True), as_rows(validation_data, exact=True)
     if not all(part.exact for part in rows):
-        warnings.warn(
-            f"{type(model).__name__} mixes the rows of a batch or sends them to a device, and Rows with a "
-            "traced count add padding rows to the last batch; pass pairs (x, y) to avoid them.",
-            stacklevel=3,
+        raise InputError(
+            f"{type(model).__name__} mixes the rows of a batch or sends them to a device, so it must get no "
+            "padding, which Rows with a traced count need; pass pairs (x, y), or loop over the folds."
         )
     return rows
 

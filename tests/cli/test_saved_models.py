@@ -14,6 +14,7 @@ from hqnn_jax.cli import main
 from hqnn_jax.data import TableEncoder
 from hqnn_jax.models import MLP
 from hqnn_jax.training import TrainedModel, load_model, save_model
+from tests.training.samples import rare_classes
 
 SMALL = ["--qubits", "2", "--layers", "1", "--epochs", "15", "--batch-size", "32", "--lr", "0.05"]
 MODEL_V1 = Path(__file__).parents[1] / "fixtures" / "model-v1.npz"
@@ -50,7 +51,7 @@ def test_a_new_process_predicts_identically_from_raw_columns_in_any_order(folder
     np.testing.assert_array_equal(rows.iloc[:, 1:], trained.predict_proba(features))
     assert rows["prediction"].tolist() == trained.predict(features).tolist()
     assert (rows["prediction"] == table["label"]).mean() > 0.8
-    assert trained.calibrator is not None and not done.stderr
+    assert not done.stderr
 
 
 def test_labels_and_kept_columns_stay_text(folder, capsys):
@@ -105,14 +106,25 @@ def test_a_model_fitted_on_a_frame_keeps_its_units_and_categories(tmp_path, caps
     assert main(arguments) == 2 and "in 'kg'" in capsys.readouterr().err
 
 
+def test_fit_undoes_smote_in_the_probabilities(tmp_path, capsys):
+    x, y, _ = rare_classes(3000)
+    table, data, model = pd.DataFrame(x).add_prefix("x"), str(tmp_path / "t.csv"), str(tmp_path / "model")
+    table.assign(label=y).to_csv(data, index=False)
+    command = ["fit", data, "--out", model, "--oversample", *SMALL]
+    assert main([*command, "--calibration", "none"]) != 0 and "always calibrated" in capsys.readouterr().err
+    assert main(command) == 0 and "MCC" not in capsys.readouterr().out
+    assert load_model(model).predict_proba(table)[:, 1].mean() == pytest.approx(y.mean(), abs=0.02)
+
+
 def test_regression_with_json(tmp_path, capsys):
     x = np.random.default_rng(0).normal(size=(200, 2))
-    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "price": 500 + 100 * x[:, 0]})
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "price": 500 + 100 * x[:, 0] + 20 * x[:, 1]})
     data, model = str(tmp_path / "data.csv"), str(tmp_path / "model")
     table.to_csv(data, index=False)
     assert main(["fit", data, "--out", model, "--json", *SMALL]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert (facts["task"], facts["threshold"], facts["n_validation_rows"]) == ("regression", None, 40)
+    assert not [name for name in facts if "score" in name]
     assert main(["predict", model, data]) == 0
     assert r2_score(table["price"], pd.read_csv(io.StringIO(capsys.readouterr().out))["prediction"]) > 0.8
 

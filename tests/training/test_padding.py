@@ -11,6 +11,7 @@ import pytest
 from hqnn_jax import Condition, Experiment, Folds, run
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.diagnostics import plan
+from hqnn_jax.errors import InputError
 from hqnn_jax.models import MLP, VQC, ParallelHybrid, SerialHybrid
 from hqnn_jax.training import SPSA, Recipe, Rows, fit, init, predict_logits, step, train_model
 from hqnn_jax.training.forward import needs_exact_rows
@@ -115,8 +116,8 @@ def test_batch_norm_trains_as_a_plain_loop_over_unpadded_batches():
     assert_same_trees(fit(model, recipe, KEY, window, (X, Y)).params, state.params, atol=1e-6)
 
 
-def test_padding_that_cannot_be_avoided_is_reported():
-    with pytest.warns(UserWarning, match="traced count"):
+def test_padding_that_cannot_be_avoided_is_refused():
+    with pytest.raises(InputError, match="traced count"):
         jax.eval_shape(lambda rows: fit(Normalised(), Recipe(), KEY, rows, rows), Rows.of(X, Y))
 
 

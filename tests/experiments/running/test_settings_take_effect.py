@@ -224,6 +224,14 @@ def test_each_fit_is_sized_by_its_own_rows_and_its_record_says_how():
     assert len({fit.sizes["patience"] for fit in record.fits.values()}) == 2
 
 
+@pytest.mark.slow
+def test_the_inner_folds_of_a_large_table_keep_small_batches():
+    tuning, conditions = Tuning(1, {"lr": [0.02]}, inner_folds=2), {"m": Condition(NETWORK, max_splits=1)}
+    record = hq.run(experiment({"t": table(n_rows=56_000)}, conditions=conditions, tuning=tuning))
+    assert [fit.sizes["batch_size"] > 128 for fit in record.fits.values()] == [False, False, True]
+    assert min(record.fit_score(key, "mcc") for key in record.fits) > 0.65
+
+
 def test_a_control_in_a_file_keeps_the_rest_of_its_recipe(tmp_path):
     (tmp_path / "e.toml").write_text("""
         recipe = { max_epochs = 7 }
