@@ -34,6 +34,8 @@ _CHUNK_ROWS = 2048
 # A float64 Gram matrix of this size and the solver's copy of it take 6.4 GB.
 _MOST_EXACT_ROWS = 20_000
 _MOST_LANDMARKS = 5_000
+# What "platt" in a record of version 0.2.0 is read as, so that its rerun gives the same probabilities.
+_RECORDED_CALIBRATION = "platt-0.2.0"
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -101,7 +103,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         """Raise for a setting that no table could make right."""
         check_positive("C", self.C)
         check_positive("bandwidth", 1 if self.bandwidth is None else self.bandwidth)
-        check_choice("calibration", self.calibration, ["platt", None])
+        if self.calibration != _RECORDED_CALIBRATION:
+            check_choice("calibration", self.calibration, ["platt", None])
         check_choice("scale", self.scale, [True, False])
         check_choice("as_is", self.as_is, [True, False])
         check_count("max_exact_rows", self.max_exact_rows, least=0, most=_MOST_EXACT_ROWS)
@@ -216,7 +219,10 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             held_out = [machines.held_out_scores(solve, matrix, codes, costs, fitted, rows) for rows in folds]
             rows = np.concatenate(folds or [np.arange(len(codes))])
             scores = np.concatenate(held_out or [fitted(matrix)])
-            fitted = machines.calibrated(fitted, scores, codes[rows], weights[rows])
+            calibrate = (
+                machines.regressed if self.calibration == _RECORDED_CALIBRATION else machines.calibrated
+            )
+            fitted = calibrate(fitted, scores, codes[rows], weights[rows])
         coefficients = fitted.coefficients if to_anchors is None else to_anchors @ fitted.coefficients
         # The first row stays in any case, as a model that learned nothing must still be able to predict.
         used = np.union1d([0], np.flatnonzero(coefficients.any(axis=1)))

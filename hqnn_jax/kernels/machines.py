@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
+from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from hqnn_jax.data import Dataset
@@ -131,6 +132,12 @@ def calibrated(machines: Linear, scores: np.ndarray, codes: np.ndarray, weights:
     slope = scaler.slope / unit
     offsets = np.diff(scaler.offsets) - slope * centre if binary else np.array(scaler.offsets)
     return Linear(slope * machines.coefficients, slope * machines.intercept + offsets)
+
+
+def regressed(machines: Linear, scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Linear:
+    """`machines` followed by a logistic regression, whose slope may be negative. For reruns only."""
+    fit = LogisticRegression(C=10, solver="newton-cholesky", tol=1e-8).fit(scores, codes, weights)
+    return Linear(machines.coefficients @ fit.coef_.T, machines.intercept @ fit.coef_.T + fit.intercept_)
 
 
 def landmark_rows(codes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -66,7 +66,7 @@ def _count_by_gradient(model: nn.Module, n_features: int) -> int:
     A readout that the module does not use keeps no weight alive, so the search is repeated without it.
     """
     layout = trace_layout(model, n_features)
-    used = {(layer.circuit, layer.path): np.ones(layer.circuit.n_readouts, bool) for layer in layout.layers}
+    used = {_place(layer): np.ones(layer.circuit.n_readouts, bool) for layer in layout.layers}
     while True:
         try:
             live, still_used = _with_gradient(model, n_features, used)
@@ -78,6 +78,12 @@ def _count_by_gradient(model: nn.Module, n_features: int) -> int:
         used = {key: used[key] & still_used[key] for key in used}
 
 
+def _place(layer: LayerUse | QuantumLayer) -> Hashable:
+    """A module may build its circuit anew in each call, from a new function with the same gates."""
+    circuit = layer.circuit
+    return layer.path, circuit.digest or circuit, circuit.separable
+
+
 def _with_gradient(
     model: nn.Module, n_features: int, used: Mapping[Any, np.ndarray]
 ) -> tuple[int, dict[Hashable, np.ndarray]]:
@@ -87,12 +93,12 @@ def _with_gradient(
     reaches = {
         place: _reach_of(layer.circuit, layer.n_inputs, used[place])
         for layer in trace_layout(model, n_features).layers
-        if used[(place := (layer.circuit, layer.path))].any()
+        if used[(place := _place(layer))].any()
     }
 
     def output(params: Any, nudges: list[jax.Array], others: Any, x: jax.Array, key: jax.Array) -> jax.Array:
         def stand_in(layer: QuantumLayer, rows: jax.Array, run: Any) -> jax.Array:
-            place = layer.circuit, layer.path
+            place = _place(layer)
             return _stand_in(layer, rows, used[place], reaches.get(place)) + nudges[places.index(place)]
 
         with replacing_circuits(stand_in):

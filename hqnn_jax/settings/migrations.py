@@ -101,4 +101,15 @@ def _arguments(name: str, given: dict[str, Any]) -> dict[str, Any]:
     if name == "Condition":
         rules = {key: arguments.pop(key, value) for key, value in _OLD_RULES.items()}
         arguments["old_rules"] = {"class": "OldRules", "package": _PACKAGE, "arguments": rules}
+        _keep_kernel_calibration(arguments["learner"])
     return arguments
+
+
+def _keep_kernel_calibration(node: Any) -> None:
+    """In a record's learner only, so that a saved classifier that is fitted again gets today's."""
+    if isinstance(node, dict) and node.get("class") in ("QuantumKernelClassifier", "RBFKernelClassifier"):
+        arguments = node["arguments"]
+        if node.get("package") == _PACKAGE:
+            arguments |= {"as_is": True, "calibration": arguments["calibration"] and "platt-0.2.0"}
+    for item in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _keep_kernel_calibration(item)

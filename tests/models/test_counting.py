@@ -44,6 +44,13 @@ class OneReadout(nn.Module):
         return nn.Dense(1, kernel_init=nn.initializers.zeros)(z[:, 1:2])
 
 
+class BuildsItsCircuit(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        circuit = CircuitFunction(lambda x, w, wires: qml.RY(x[0] + w[0], 0), n_qubits=1, weight_shape=(2,))
+        return QuantumLayer(circuit)(nn.Dense(1)(x))
+
+
 class Subclass(SerialHybrid):
     pass
 
@@ -60,6 +67,7 @@ class Subclass(SerialHybrid):
         VQC(Circuit(3, 1, rotation="Y", entangler="hardware_efficient", readout=["Z0", "Y1"]), n_outputs=2),
         SerialHybrid(CircuitFunction(skips_an_input, n_qubits=1, n_inputs=3, weight_shape=(2,))),
         OneReadout(),
+        BuildsItsCircuit(),
     ],
     ids=lambda model: type(model).__name__,
 )
