@@ -136,9 +136,10 @@ def _check_controls(record: Record, experiment: Experiment) -> None:
         if isinstance(condition.learner, MatchedControl) and n_features and then:
             module = condition.module_for(experiment.datasets[dataset], n_features)
             if (now := count_parameters(module, n_features=n_features).total) != then:
+                own = "the hybrid has other code, or since " if runs_own_code(record, name) else ""
                 raise InputError(
                     f"{name!r} has {then:,} parameters in this record, and a control of equal size now has "
-                    f"{now:,}, since only weights that can change an output count; make a new run."
+                    f"{now:,}, since {own}only weights that can change an output count; make a new run."
                 )
 
 
