@@ -38,4 +38,5 @@ nav:
       - The simulator: simulator.md
       - Performance: performance.md
       - From hqnn-forge or qmlkit: migration.md
+      - Changelog: changelog.md
       - Architecture: architecture.md
