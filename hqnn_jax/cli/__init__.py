@@ -10,10 +10,8 @@ import typer
 
 import hqnn_jax
 from hqnn_jax.cli.commands import (
-    circuit_checks,
+    checks,
     comparisons,
-    export,
-    inspect,
     rankings,
     records,
     saved_models,
@@ -26,7 +24,7 @@ from hqnn_jax.errors import InputError
 _COMMANDS: dict[str, Callable[..., Any]] = {
     "decide": comparisons.decide,
     "compare": comparisons.compare,
-    "inspect": inspect.inspect,
+    "inspect": checks.inspect,
     "baseline": rankings.baseline,
     "search": rankings.search,
     "run": records.run,
@@ -34,9 +32,9 @@ _COMMANDS: dict[str, Callable[..., Any]] = {
     "report": records.report,
     "fit": saved_models.fit,
     "predict": saved_models.predict,
-    "export": export.export,
-    "plan": circuit_checks.plan,
-    "selfcheck": circuit_checks.selfcheck,
+    "export": saved_models.export,
+    "plan": checks.plan,
+    "selfcheck": checks.selfcheck,
 }
 _STUDIES: dict[str, Callable[..., Any]] = {
     "suite": studies.suite,

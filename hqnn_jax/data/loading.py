@@ -17,7 +17,7 @@ from hqnn_jax.data.columns.names import IfPresent, find_columns, several
 from hqnn_jax.data.columns.ordering import read_groups, read_times
 from hqnn_jax.data.columns.table import table_of
 from hqnn_jax.data.dataset import Dataset
-from hqnn_jax.data.given_test_rows import with_test_file
+from hqnn_jax.data.new_rows import with_test_file
 from hqnn_jax.data.readers.files import file_sha256, find_file, read_file, refuse_options, table_name
 from hqnn_jax.data.readers.layout import Layout
 from hqnn_jax.data.roles import assemble, check_groups, settle_roles, with_copies

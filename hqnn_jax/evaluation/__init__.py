@@ -2,6 +2,10 @@
 
 from hqnn_jax.evaluation.bootstrap import BootstrapResult, bootstrap_ci, paired_bootstrap_ci
 from hqnn_jax.evaluation.calibration import (
+    BaseRateScaler,
+    MulticlassTemperatureScaler,
+    PlattScaler,
+    TemperatureScaler,
     brier_score,
     classwise_ece,
     expected_calibration_error,
@@ -27,12 +31,6 @@ from hqnn_jax.evaluation.multiclass import (
     macro_f1_score,
     multiclass_balanced_accuracy,
     multiclass_matthews_corrcoef,
-)
-from hqnn_jax.evaluation.scalers import (
-    BaseRateScaler,
-    MulticlassTemperatureScaler,
-    PlattScaler,
-    TemperatureScaler,
 )
 from hqnn_jax.evaluation.scores import Scores
 from hqnn_jax.evaluation.significance.corrected_t import (

@@ -21,8 +21,8 @@ from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedC
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.records.loading import load_record
-from hqnn_jax.records.metric import Metric
 from hqnn_jax.records.record import FitKey, FitRecord, Record
+from hqnn_jax.records.scores import Metric
 from hqnn_jax.tables import Table
 
 # The result of each of the three ways to compare.

@@ -27,7 +27,7 @@ from hqnn_jax.experiments.designs.baseline_models import CentroidClassifier, Ker
 from hqnn_jax.experiments.designs.baselines import BaselineTable
 from hqnn_jax.experiments.designs.fraud import FraudAnalysis
 from hqnn_jax.experiments.designs.ranking import Subsample
-from hqnn_jax.experiments.designs.reducer_analysis import ReducerAnalysis
+from hqnn_jax.experiments.designs.reducer_result import ReducerAnalysis
 from hqnn_jax.experiments.designs.search_result import Configuration, SearchTable
 from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl, OldRules
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep

@@ -7,11 +7,10 @@ from scipy.special import expit, logit
 
 from hqnn_jax import evaluation as ev
 from hqnn_jax.errors import InputError
+from hqnn_jax.evaluation.calibration import smoothed_labels
 from hqnn_jax.evaluation.metrics import CountFormula, ErrorCost, RecallAt, count_formula
-from hqnn_jax.evaluation.scalers import smoothed_labels
 from hqnn_jax.evaluation.thresholds import are_best, search_few_thresholds, threshold_for_costs
-from hqnn_jax.records.metric import MetricLike
-from hqnn_jax.records.scores import get_metric
+from hqnn_jax.records.scores import MetricLike, get_metric
 
 # A user's function is called once for each threshold, and one of scikit-learn's takes milliseconds.
 MOST_THRESHOLDS = 512

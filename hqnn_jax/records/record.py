@@ -13,8 +13,7 @@ from hqnn_jax.errors import check_choice
 from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.findings import Report
 from hqnn_jax.records.choosing import choose_threshold
-from hqnn_jax.records.metric import MetricLike
-from hqnn_jax.records.scores import get_metric, primary_metric, probabilities, score
+from hqnn_jax.records.scores import MetricLike, get_metric, primary_metric, probabilities, score
 
 
 class FitKey(NamedTuple):

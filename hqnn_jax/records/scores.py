@@ -1,22 +1,72 @@
-"""The scores that can be read from a fit's stored outputs, by task and name."""
+"""The scores that can be read from a fit's stored outputs: by task and name, or the user's own."""
 
 import re
 from collections.abc import Callable
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
 from hqnn_jax import evaluation as ev
-from hqnn_jax.errors import InputError, unknown_name
+from hqnn_jax.errors import InputError, check_choice, unknown_name
 from hqnn_jax.evaluation.metrics import ErrorCost, RecallAt, false_alarm_rate
-from hqnn_jax.records.metric import Metric, MetricLike
 
+_INPUTS = ("labels", "logits", "log_odds", "probabilities")
 _LABELS = {"pr_auc": "PR-AUC", "roc_auc": "ROC AUC", "brier": "Brier score"} | {
     name: name.upper() for name in ("mcc", "f1", "ece", "mse", "rmse", "mae")
 }
 _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
 _WITH_NUMBERS = ("recall@0.01", "cost:fp=1,fn=10")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A score of your own. A bare function stands for `Metric(function)`.
+
+    Args:
+        function: Of the true class codes and a model's outputs, both NumPy arrays. It returns one number.
+        takes: Which outputs: "labels" (in regression, the predicted values), "probabilities", "log_odds",
+            or "logits", of which only the order may count.
+        higher_is_better: False for an error or a cost.
+        name: Its name in the keys of a result; by default the function's.
+        label: Its name in sentences, tables and plots; by default `name`.
+
+    >>> from sklearn.metrics import hinge_loss
+    >>> Metric(hinge_loss, takes="log_odds", higher_is_better=False).label
+    'hinge loss'
+    """
+
+    function: Callable[[Any, Any], float]
+    _: KW_ONLY
+    takes: str = "labels"
+    higher_is_better: bool = True
+    name: str = ""
+    label: str = ""
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InputError(f"A metric is a name such as 'pr_auc', or a function, not {self.function!r}.")
+        check_choice("input of a metric", self.takes, _INPUTS)
+        own = getattr(getattr(self.function, "func", self.function), "__name__", "")
+        object.__setattr__(self, "name", self.name or (own if own.isidentifier() else "score"))
+        object.__setattr__(self, "label", self.label or self.name.replace("_", " ").strip())
+
+    def __str__(self) -> str:
+        return self.label
+
+    @property
+    def sign(self) -> int:
+        """What to multiply a score by, so that higher is better."""
+        return 1 if self.higher_is_better else -1
+
+    @property
+    def needs_probabilities(self) -> bool:
+        """Whether a learner that only ranks rows has no such score."""
+        return self.takes in ("probabilities", "log_odds")
+
+
+MetricLike: TypeAlias = str | Metric | Callable[[Any, Any], float]
 
 
 def _accuracy(y: np.ndarray, labels: np.ndarray) -> float:

@@ -8,9 +8,8 @@ import numpy as np
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments import FitKey, FitRecord, Record, Result, Table, read_result
 from hqnn_jax.experiments.analysis.summaries import fold_scores
-from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord
-from hqnn_jax.records.scores import get_metric
+from hqnn_jax.records.scores import MetricLike, get_metric
 from hqnn_jax.reporting.formats import FORMATS
 
 Source = Result | Record

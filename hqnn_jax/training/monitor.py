@@ -13,8 +13,7 @@ from scipy import special
 from hqnn_jax.evaluation.metrics import CountFormula, ErrorCost, RecallAt
 from hqnn_jax.evaluation.significance.ties import ROUND_OFF
 from hqnn_jax.records.choosing import choose_threshold, smooth_threshold
-from hqnn_jax.records.metric import MetricLike
-from hqnn_jax.records.scores import METRICS, get_metric, probabilities, score
+from hqnn_jax.records.scores import METRICS, MetricLike, get_metric, probabilities, score
 from hqnn_jax.training.losses import row_losses, weighted_cross_entropy
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.rows import Rows

@@ -14,8 +14,7 @@ import optax
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.records.choosing import merit_of_counts
-from hqnn_jax.records.metric import MetricLike
-from hqnn_jax.records.scores import METRICS, get_metric
+from hqnn_jax.records.scores import METRICS, MetricLike, get_metric
 from hqnn_jax.training.optimizers import SPSA, NaturalGradient
 
 AUTO: Literal["auto"] = "auto"

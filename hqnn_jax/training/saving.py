@@ -23,7 +23,7 @@ from hqnn_jax.kernels import Concentration
 from hqnn_jax.kernels.classifier import KernelClassifier, RBFKernelClassifier
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SETTINGS_CLASSES, NNXModel
-from hqnn_jax.records.metric import Metric
+from hqnn_jax.records.scores import Metric
 from hqnn_jax.settings import describe, rebuild
 from hqnn_jax.settings.migrations import migrated
 from hqnn_jax.storage import MODEL_FORMATS, DamagedFileError, read_archive, replaceable, write_archive

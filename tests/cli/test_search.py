@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hqnn_jax.cli import main
-from hqnn_jax.experiments.designs.search_grid import AXES
+from hqnn_jax.experiments.designs.search import AXES
 from tests.cli.test_baseline import saved
 from tests.experiments.designs.tables import blobs
 

@@ -1,7 +1,7 @@
 import itertools
 
 from hqnn_jax.experiments import Tuning
-from hqnn_jax.experiments.spec.grid import sample_grid
+from hqnn_jax.experiments.spec.tuning import sample_grid
 
 
 def test_a_whole_grid_is_the_product_of_its_axes():

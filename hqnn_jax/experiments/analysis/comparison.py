@@ -32,9 +32,8 @@ from hqnn_jax.experiments.analysis.verdict import (
     paired_scores,
     signed_ranks_of,
 )
-from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord, Record
-from hqnn_jax.records.scores import FALSE_ALARM_RATE, METRICS, get_metric, primary_metric
+from hqnn_jax.records.scores import FALSE_ALARM_RATE, METRICS, MetricLike, get_metric, primary_metric
 
 _FURTHER_METRICS = ("pr_auc", "brier", "ece")
 _TEST_COLUMNS = ("wilcoxon_p", "wilcoxon_min_p", "rank_biserial", "corrected_p")

@@ -12,8 +12,7 @@ from hqnn_jax.experiments.analysis.result import Result
 from hqnn_jax.experiments.analysis.sizing import Plan
 from hqnn_jax.experiments.analysis.summaries import Row, failure_sentence, heading
 from hqnn_jax.experiments.analysis.verdict import Verdict
-from hqnn_jax.records.metric import MetricLike
-from hqnn_jax.records.scores import get_metric
+from hqnn_jax.records.scores import MetricLike, get_metric
 from hqnn_jax.tables import Table
 
 _ANSWERS = ("yes", "no", "unknown")

@@ -11,9 +11,8 @@ from hqnn_jax.evaluation.lead import Lead, estimate_lead, lead_on_one_test_set
 from hqnn_jax.evaluation.metrics import RecallAt, count_formula
 from hqnn_jax.experiments.analysis.summaries import mean
 from hqnn_jax.records.choosing import guesses
-from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord, Extent, FitKey, FitRecord, Record
-from hqnn_jax.records.scores import get_metric, predictions, score
+from hqnn_jax.records.scores import MetricLike, get_metric, predictions, score
 
 # Resamples, and the most fits that are scored on each. A score of counts takes one product for all fits.
 _OF_COUNTS, _OF_OTHERS = (1000, 64), (300, 8)

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from hqnn_jax.findings import Finding
-from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import Record
-from hqnn_jax.records.scores import get_metric
+from hqnn_jax.records.scores import MetricLike, get_metric
 
 Row = dict[str, Any]
 

@@ -14,9 +14,8 @@ from hqnn_jax.evaluation.significance.wilcoxon import SignedRanks
 from hqnn_jax.experiments.analysis.contrasts import Contrast, decimals
 from hqnn_jax.experiments.analysis.scored import Scored, chance_level, repeats_test_rows
 from hqnn_jax.experiments.analysis.summaries import fit_facts
-from hqnn_jax.records.metric import Metric, MetricLike
 from hqnn_jax.records.record import Extent, Record
-from hqnn_jax.records.scores import get_metric, primary_metric
+from hqnn_jax.records.scores import Metric, MetricLike, get_metric, primary_metric
 
 TESTS = ("corrected-t", "wilcoxon")
 

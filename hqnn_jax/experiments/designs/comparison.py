@@ -22,7 +22,7 @@ from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SerialHybrid, separable_control
 from hqnn_jax.models.nnx_model import as_linen
-from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.records.scores import MetricLike
 from hqnn_jax.training import Recipe
 
 

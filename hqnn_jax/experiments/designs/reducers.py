@@ -22,8 +22,7 @@ from hqnn_jax.data.columns.names import several
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.analysis.comparison import check_folds
 from hqnn_jax.experiments.designs.inputs import Folder, binary_dataset, changed_recipe, chosen
-from hqnn_jax.experiments.designs.reducer_analysis import ReducerAnalysis
-from hqnn_jax.experiments.designs.reducer_result import ReducerResult
+from hqnn_jax.experiments.designs.reducer_result import ReducerAnalysis, ReducerResult
 from hqnn_jax.experiments.designs.rounds import carry_out, in_passes
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl, Splitter
 from hqnn_jax.models import VQC

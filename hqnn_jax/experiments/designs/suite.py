@@ -16,7 +16,7 @@ from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SerialHybrid
-from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.records.scores import MetricLike
 from hqnn_jax.training import Recipe
 from hqnn_jax.watching import track
 

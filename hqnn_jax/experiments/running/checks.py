@@ -15,10 +15,9 @@ from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.kernels.classifier import KernelClassifier
 from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.records.choosing import check_metric
-from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.privacy import without_folders
 from hqnn_jax.records.record import FitKey
-from hqnn_jax.records.scores import get_metric
+from hqnn_jax.records.scores import MetricLike, get_metric
 from hqnn_jax.training import Recipe
 from hqnn_jax.training.unused_settings import unused_settings
 

@@ -16,9 +16,8 @@ from hqnn_jax.experiments.running.schedule import split_datasets
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, Splitter
 from hqnn_jax.records.choosing import choose_threshold
-from hqnn_jax.records.metric import Metric, MetricLike
 from hqnn_jax.records.record import FitKey
-from hqnn_jax.records.scores import get_metric, primary_metric, probabilities, score
+from hqnn_jax.records.scores import Metric, MetricLike, get_metric, primary_metric, probabilities, score
 from hqnn_jax.training import Fit, Recipe, Rows
 from hqnn_jax.training.unused_settings import refuse_unused
 

@@ -20,9 +20,8 @@ from hqnn_jax.experiments.running.module_fits import fit_modules
 from hqnn_jax.experiments.running.setup import FitSetup, RunSetup
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.records.choosing import mapped_threshold, smooth_threshold
-from hqnn_jax.records.metric import MetricLike
 from hqnn_jax.records.record import DatasetRecord, FitKey, FitRecord
-from hqnn_jax.records.scores import get_metric, score
+from hqnn_jax.records.scores import MetricLike, get_metric, score
 from hqnn_jax.training import best_threshold
 
 # Fits of one dataset and condition that run together, each with the settings that tuning gave it.

@@ -18,7 +18,7 @@ from hqnn_jax.experiments.spec.tuning import Tuning, check_lr_can_vary
 from hqnn_jax.findings import Finding
 from hqnn_jax.models import NNXModel, classical_baseline
 from hqnn_jax.models.nnx_model import as_linen
-from hqnn_jax.records.metric import MetricLike
+from hqnn_jax.records.scores import MetricLike
 from hqnn_jax.settings import describe
 from hqnn_jax.training.recipe import ONE_SIDED, SIZES, Recipe, as_recipe
 

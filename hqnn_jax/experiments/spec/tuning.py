@@ -1,5 +1,8 @@
 """Which settings each model tries. Every tuned model gets the same number of trials."""
 
+import math
+import random
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -8,7 +11,6 @@ from sklearn.base import clone
 
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.spec.boosters import settings_of
-from hqnn_jax.experiments.spec.grid import grid_size, sample_grid
 from hqnn_jax.settings import describe
 from hqnn_jax.settings.versions import package_of
 from hqnn_jax.training import Recipe
@@ -17,6 +19,7 @@ from hqnn_jax.training import Recipe
 TUNABLE = ("lr", "batch_size", "max_epochs", "patience")
 
 Space = dict[str, list[Any]]
+Axes = Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -160,3 +163,26 @@ def _sample(space: Space, count: int, seed: int) -> list[dict[str, Any]]:
     # An axis is described whole, so that functions of one name get their numbers.
     axes = {setting: describe(space[setting]) for setting in sorted(space, reverse=True)}
     return [dict(sorted(trial.items())) for trial in sample_grid(axes, count, seed)]
+
+
+def grid_size(axes: Axes) -> int:
+    return math.prod(map(len, axes.values()))
+
+
+def sample_grid(axes: Axes, count: int, seed: int) -> list[dict[str, Any]]:
+    """At most `count` different combinations, in the order in which the last axis changes fastest."""
+    size, draws = grid_size(axes), random.Random(int(seed))
+    if count >= size:
+        return [_at(axes, index) for index in range(size)]
+    # `random.sample` needs a size that fits a machine word.
+    chosen = set(draws.sample(range(size), count)) if size <= sys.maxsize else set()
+    while len(chosen) < count:
+        chosen.add(draws.randrange(size))
+    return [_at(axes, index) for index in sorted(chosen)]
+
+
+def _at(axes: Axes, index: int) -> dict[str, Any]:
+    positions = {}
+    for name in reversed(list(axes)):
+        index, positions[name] = divmod(index, len(axes[name]))
+    return {name: values[positions[name]] for name, values in axes.items()}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hqnn_jax.experiments.designs.reducer_analysis import ReducerAnalysis
+from hqnn_jax.experiments.designs.reducer_result import ReducerAnalysis
 
 RATIO = 1 / 9
 STUDY = ReducerAnalysis(

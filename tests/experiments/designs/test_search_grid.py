@@ -5,7 +5,7 @@ import pytest
 
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments import Condition
-from hqnn_jax.experiments.designs.search_grid import AXES, configurations, configured
+from hqnn_jax.experiments.designs.search import AXES, configurations, configured
 from hqnn_jax.models import SerialHybrid, published_shnn
 
 BASE = Condition(SerialHybrid())

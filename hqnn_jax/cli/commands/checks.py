@@ -1,16 +1,31 @@
-"""The commands that check a circuit without training it."""
+"""`hqnn-jax inspect`, `plan` and `selfcheck`: a table or a circuit, checked without training."""
 
 import dataclasses
 from typing import Annotated
 
 import typer
 
-from hqnn_jax.cli.options import Json, ModelOptions, Seed, option
-from hqnn_jax.cli.output import print_json, say
+from hqnn_jax.cli.options import Data, DataOptions, Json, ModelOptions, Seed, option
+from hqnn_jax.cli.output import print_findings, print_json, say
 from hqnn_jax.cli.running import training
 from hqnn_jax.errors import InputError
 
 _DISAGREEMENT = 1
+
+
+def inspect(data: Data, *, table: DataOptions, json: Json = False) -> None:
+    """Show how a table reads, and warn of what would bias a comparison."""
+    from hqnn_jax.data import inspect_dataset
+    from hqnn_jax.data.inspection import summarise, summary_text
+
+    dataset = table.load(data)
+    findings = [*dataset.notes, *inspect_dataset(dataset)]
+    summary = summarise(dataset)
+    if json:
+        print_json(summary | {"findings": [dataclasses.asdict(finding) for finding in findings]})
+    else:
+        say(summary_text(summary))
+        print_findings(findings)
 
 
 def plan(
