@@ -10,7 +10,7 @@ from typing import Any
 
 from hqnn_jax.errors import InputError, unknown_name
 
-# The file's own name could be a library's, whose code a record knows by version and does not hash.
+# The file's own name could be a library's, whose code a record knows by its version alone.
 _MODULE = "own_circuit"
 
 

@@ -8,17 +8,17 @@ from typing import Any
 
 _HOMES = {
     "export_tables": "selection",
-    "plot_confusion_matrix": "plots.predictions",
-    "plot_critical_difference": "plots.ranks",
+    "plot_confusion_matrix": "plots.fits",
+    "plot_critical_difference": "plots.differences",
     "plot_differences": "plots.differences",
     "plot_efficiency": "plots.scores",
     "plot_fold_scores": "plots.scores",
-    "plot_learning_curves": "plots.learning",
-    "plot_noise_sweep": "plots.sweeps",
+    "plot_learning_curves": "plots.fits",
+    "plot_noise_sweep": "plots.scores",
     "plot_paired_scores": "plots.scores",
-    "plot_precision_recall": "plots.predictions",
-    "plot_qubit_sweep": "plots.sweeps",
-    "plot_reliability": "plots.predictions",
+    "plot_precision_recall": "plots.fits",
+    "plot_qubit_sweep": "plots.scores",
+    "plot_reliability": "plots.fits",
     "write_report": "writing",
 }
 

@@ -14,18 +14,23 @@ from hqnn_jax.experiments.analysis.contrasts import apart_from_grid, outcome_gri
 from hqnn_jax.findings import Finding
 from hqnn_jax.reporting.formats import FORMATS
 from hqnn_jax.reporting.page import Chart, chart, drawing_for_a_page, render, shares
-from hqnn_jax.reporting.paper.document import paper
+from hqnn_jax.reporting.paper import paper
 from hqnn_jax.reporting.plots.canvas import MOST_CURVES
-from hqnn_jax.reporting.plots.differences import plot_differences
-from hqnn_jax.reporting.plots.learning import plot_learning_curves
-from hqnn_jax.reporting.plots.predictions import (
+from hqnn_jax.reporting.plots.differences import plot_critical_difference, plot_differences
+from hqnn_jax.reporting.plots.fits import (
     plot_confusion_matrix,
+    plot_learning_curves,
     plot_precision_recall,
     plot_reliability,
 )
-from hqnn_jax.reporting.plots.ranks import plot_critical_difference
-from hqnn_jax.reporting.plots.scores import MOST_BOXES, plot_efficiency, plot_fold_scores, plot_paired_scores
-from hqnn_jax.reporting.plots.sweeps import plot_noise_sweep, plot_qubit_sweep
+from hqnn_jax.reporting.plots.scores import (
+    MOST_BOXES,
+    plot_efficiency,
+    plot_fold_scores,
+    plot_noise_sweep,
+    plot_paired_scores,
+    plot_qubit_sweep,
+)
 from hqnn_jax.reporting.selection import NothingToPlotError, Source, as_result, evidence_tables
 
 _PAPER = "paper.tex"

@@ -10,9 +10,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import hqnn_jax as hq
 from hqnn_jax.experiments import Comparison, read_result
-from hqnn_jax.reporting.paper import main_table
-from hqnn_jax.reporting.paper.document import REFERENCES, paper
-from hqnn_jax.reporting.paper.methods import methods
+from hqnn_jax.reporting.methods import methods
+from hqnn_jax.reporting.paper import REFERENCES, paper
 from tests.experiments.designs.learners import decide
 from tests.experiments.toys import table
 from tests.reporting.samples import NAMES, comparison, fold_mcc, several_datasets, with_a_diverged_fit
@@ -41,7 +40,7 @@ def rows_of(text):
 def test_it_compiles_with_pdflatex(result, tmp_path, monkeypatch):
     if not shutil.which("pdflatex"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("pdflatex is not installed")
-    monkeypatch.setattr(main_table, "_ROWS_PER_PAGE", 5)
+    monkeypatch.setattr("hqnn_jax.reporting.paper._ROWS_PER_PAGE", 5)
     (tmp_path / "paper.tex").write_text(paper(result()), encoding="utf-8")
     for _ in range(2):
         command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]

@@ -28,7 +28,7 @@ def record_of(**scores):
         for name, by_fold in scores.items()
         for split, score in enumerate(by_fold)
     }
-    settings = {"conditions": dict.fromkeys(scores, {"arguments": {}}), "n_seeds": 1, "seed": 0}
+    settings = {"conditions": {key: {"arguments": {}} for key in scores}, "n_seeds": 1, "seed": 0}
     return Record(settings, {"t": data}, tuple(scores), 1, {}, {}, {}, fits)
 
 

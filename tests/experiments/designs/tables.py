@@ -35,5 +35,5 @@ def record_of_errors(errors, validation_errors=None, unit=1.0):
             fit = FitRecord("ok", 0, test_logits=y[split.test] + error, validation_logits=validation)
             fits[FitKey("data", name, i)] = FitRecord("error", 0, "it broke") if np.isnan(error) else fit
     data = DatasetRecord("regression", (), 1, "", "", None, Report(), y, splits, [[]] * n_folds)
-    settings = {"conditions": dict.fromkeys(errors, {"arguments": {}}), "n_seeds": 1, "seed": 0}
+    settings = {"conditions": {key: {"arguments": {}} for key in errors}, "n_seeds": 1, "seed": 0}
     return Record(settings, {"data": data}, tuple(errors), 1, {}, {}, {}, fits)

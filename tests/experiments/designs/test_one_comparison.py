@@ -21,7 +21,17 @@ from tests.experiments.toys import HYBRID, table
 
 X, Y = table()
 CHEAP = {"control": GaussianNB(), "context": {}, "max_fits": 20}
-TRAINING_FLAGS = "epochs patience lr batch-size weight-decay loss class-weight oversample metric".split()
+TRAINING_FLAGS = [
+    "epochs",
+    "patience",
+    "lr",
+    "batch-size",
+    "weight-decay",
+    "loss",
+    "class-weight",
+    "oversample",
+    "metric",
+]
 
 
 def printed(capsys, *words):

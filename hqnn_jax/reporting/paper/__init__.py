@@ -1,1 +1,0 @@
-"""paper.tex: the main table of a result, and a paragraph on its methods."""
