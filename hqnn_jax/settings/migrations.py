@@ -1,5 +1,6 @@
 """Stored settings of an older format, rewritten so that today's classes read them as they were meant."""
 
+from collections.abc import Mapping
 from typing import Any
 
 _PACKAGE = "hqnn_jax"
@@ -32,7 +33,7 @@ def migrated(description: Any, format_version: int) -> Any:
     return description
 
 
-def migrated_source(facts: dict[str, Any], format_version: int) -> dict[str, Any] | None:
+def migrated_source(facts: Mapping[str, Any], format_version: int) -> dict[str, Any] | None:
     """The arguments with which `load_dataset` gives the table that a record's dataset had."""
     source: dict[str, Any] | None = facts["source"]
     if format_version >= 2 or source is None:

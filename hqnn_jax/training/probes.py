@@ -5,7 +5,7 @@ import dataclasses
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -65,7 +65,7 @@ def _own_parts(saved: Saved) -> Iterator[tuple[str, list[Any], Callable[[np.ndar
         model: Any = saved.model
         if isinstance(getattr(model, "backend", None), Backend):
             model = model.clone(backend=Backend(noise=model.backend.noise))
-        bare = dataclasses.replace(saved, model=model, preprocess=(), source={})
+        bare = dataclasses.replace(cast(TrainedModel, saved), model=model, preprocess=(), source={})
         parts, width = [("probe/model", model, bare.logits, saved.n_features)], saved.n_features
         for place, step in reversed(list(enumerate(saved.preprocess))):
             width = getattr(step, "n_features_in_", width)

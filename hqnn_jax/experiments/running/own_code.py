@@ -5,6 +5,7 @@ its trace, and for the rest a saved fit is trained again.
 """
 
 import hashlib
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -117,6 +118,7 @@ def _metric(metric: Any) -> str:
         y, noise = (np.arange(60) % 3 == 0).astype(int), np.arange(60) * 7 % 11 / 11
         graded = 0.1 + 0.3 * y + 0.5 * noise
         for outputs in ((graded > 0.45).astype(int), graded):
-            with suppress(Exception):  # It takes one of the two, or neither.
+            # It takes one of the two, or neither.
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
                 scores.append(f"{function(y, outputs):.9g}")
     return " ".join(scores)

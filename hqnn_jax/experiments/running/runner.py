@@ -94,7 +94,8 @@ class Rounds:
         """
         with self._prepared(experiment) as (setup, record):
             self._check_saved_fits(setup, record)
-            record, names = self._with_findings_told(record), FitNames(record)
+            self._announce_findings(setup.datasets)
+            names = FitNames(record)
             with self._runner(setup, record) as runner:
                 for tuning in (True, False):
                     record = self._run_stage(setup, record, names, runner, tuning=tuning, last=last)
@@ -105,7 +106,7 @@ class Rounds:
 
     def reach(self, largest: Experiment) -> None:
         """Check the folder against all that the rounds may come to, so that no refusal waits for them."""
-        if self._folder and self._folder.path.exists():
+        if self._folder and any(self._folder.path.glob("*")):
             with self._prepared(largest) as (setup, record):
                 self._check_saved_fits(setup, record)
 
@@ -187,17 +188,14 @@ class Rounds:
                 )
         _log.info("Trained again as a check, %d of the saved fits came out the same.", len(samples))
 
-    def _with_findings_told(self, record: Record) -> Record:
+    def _announce_findings(self, datasets: Mapping[str, DatasetRecord]) -> None:
         """Say what could bias the result while there is still time to stop. Cells are quoted only here."""
-        datasets = {}
-        for name, data in record.datasets.items():
+        for name, data in datasets.items():
             for finding in data.findings:
                 if (name, finding.message) not in self._announced:
                     self._announced.add((name, finding.message))
                     level = logging.INFO if finding.severity == "info" else logging.WARNING
                     _log.log(level, "%s", printable(f"{name}: {finding.message} {finding.remedy}".rstrip()))
-            datasets[name] = replace(data, findings=without_cells(data.findings))
-        return replace(record, datasets=datasets)
 
     def _run_stage(
         self, setup: RunSetup, record: Record, names: FitNames, runner: Runner, *, tuning: bool, last: bool
@@ -277,6 +275,7 @@ def empty_record(
     options = {name: getattr(jax.config, name) for name in _JAX_OPTIONS}
     if changed := {name: value for name, value in options.items() if value != _JAX_OPTIONS[name]}:
         execution["jax_options"] = changed
+    datasets = {name: replace(data, findings=without_cells(data.findings)) for name, data in datasets.items()}
     conditions, n_seeds = tuple(settings["conditions"]), settings["n_seeds"]
     record = Record(settings, datasets, conditions, n_seeds, trials, execution, environment)
     return replace(record, id=Plan.of(record).sha256())
