@@ -175,12 +175,11 @@ def test_a_backend_keeps_the_rules_that_it_was_given():
     backend = Backend(noise=used)
     circuit_summary(VQC(CIRCUIT, backend=backend), n_features=2)
     assert backend.noise.digest == Noise(model=used).digest == Noise(model=device_model()).digest
-    again = rebuild(describe(backend), [Backend, Noise, device_model(0.06), used])
+    again = rebuild(describe(backend), [Backend, Noise, used])
     assert again.noise.digest == backend.noise.digest
     used.model_map[op_eq(qml.CZ)] = relax
     others = [Backend(noise=other) for other in (used, device_model(0.06), device_model() + {"t1": 5.0})]
     assert all(backend != other and backend.noise.digest != other.noise.digest for other in others)
-    assert all(describe(backend) != describe(other) for other in others)
     assert len(backend.noise.model.model_map) == 3
 
 

@@ -51,6 +51,8 @@ def test_a_saved_model_needs_its_noise_model_again(tmp_path):
     save_model(trained, path)
     with pytest.raises(InputError, match="custom="):
         load_model(path)
-    loaded = load_model(path, custom=[noise_model(0.3), noise_model(0.2), noise_model(0.4)])
-    assert loaded.model == trained.model
+    with pytest.raises(InputError, match="saved with other code"):
+        load_model(path, custom=[noise_model(0.3)])
+    loaded = load_model(path, custom=[noise_model(0.2)])
+    assert loaded.model.backend.noise.digest == trained.model.backend.noise.digest
     np.testing.assert_array_equal(loaded.predict_proba(X), trained.predict_proba(X))
