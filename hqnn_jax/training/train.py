@@ -221,10 +221,9 @@ def _validation_logits(trained: TrainedModel, progress: loop.Progress, x: np.nda
 def _with_threshold(trained: TrainedModel, recipe: Recipe, logits: np.ndarray, y: np.ndarray) -> TrainedModel:
     assert trained.history is not None
     threshold = best_threshold(recipe, y, logits) if trained.task == "binary" else math.nan
-    found = {"threshold": threshold, "temperature": validation_temperature(logits, y)}
-    return dataclasses.replace(
-        trained, threshold=threshold, history=dataclasses.replace(trained.history, **found)
-    )
+    temperature = validation_temperature(logits, y)
+    history = dataclasses.replace(trained.history, threshold=threshold, temperature=temperature)
+    return dataclasses.replace(trained, threshold=threshold, history=history)
 
 
 def train_on_dataset(
@@ -254,17 +253,17 @@ def train_on_dataset(
         fit = validation = np.arange(dataset.n_samples)
     else:
         fit, validation = hold_out_rows(dataset, validation_share, seed)
-    table = dataset.X if X is None else X
+    # Reading a file has settled its gaps, and left out the columns that are no features.
+    table, encoder = dataset.X, TableEncoder(guess_missing=False)
+    if X is not None:
+        table, encoder = X, TableEncoder(drop=list(dataset.set_aside))
     parts = [
         (_safe_indexing(table, rows), dataset.y[rows], *(() if weights is None else [weights[rows]]))
         for rows in (fit, validation)
     ]
     trained = train_model(
         *(model, recipe.for_task(dataset.task), jax.random.key(seed % 2**32), parts[0], parts[1]),
-        # Reading a file has settled its gaps, and left out the columns that are no features.
-        preprocess=TableEncoder(guess_missing=False)
-        if X is None
-        else TableEncoder(drop=list(dataset.set_aside)),
+        preprocess=encoder,
         oversample=oversample,
         calibration=calibration,
     )

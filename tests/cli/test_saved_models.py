@@ -121,7 +121,7 @@ def test_regression_with_json(tmp_path, capsys):
     table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "price": 500 + 100 * x[:, 0] + 20 * x[:, 1]})
     data, model = str(tmp_path / "data.csv"), str(tmp_path / "model")
     table.to_csv(data, index=False)
-    assert main(["fit", data, "--out", model, "--json", *SMALL]) == 0
+    assert main(["fit", data, "--out", model, "--json", *SMALL, "--epochs", "100"]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert (facts["task"], facts["threshold"], facts["n_validation_rows"]) == ("regression", None, 40)
     assert not [name for name in facts if "score" in name]

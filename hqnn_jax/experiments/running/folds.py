@@ -1,6 +1,7 @@
 """A table as stacked folds of arrays, prepared as a run prepares them, for `jax.vmap` over `training.fit`."""
 
 import logging
+import operator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -76,7 +77,7 @@ class PreparedFolds:
             )
         scores = np.full(shape, np.nan)
         for place in map(tuple, np.argwhere(~fits.diverged)):
-            fit = Fit(*(None if leaf is None else leaf[place] for leaf in fits))
+            fit = jax.tree.map(operator.itemgetter(place), fits)
             scores[place] = self[place[0]]._score(fit, logits[place], found)
         return scores
 
@@ -85,7 +86,8 @@ class PreparedFolds:
         if self.task == "regression":
             y, logits = (self.target_offset + self.target_scale * np.float64(each) for each in (y, logits))
             return score(self.task, metric, y, logits, np.nan, probabilistic=True)
-        seen_y, seen = (each[: self.validation.count] for each in (self.validation.y, fit.validation_logits))
+        count = self.validation.count
+        seen_y, seen = self.validation.y[:count], np.asarray(fit.validation_logits)[:count]
         if self.task == "binary" and logits.ndim == 2:
             raise InputError("Give a model of two classes one output a row (n_outputs=1).")
         threshold = 0.5
