@@ -24,7 +24,14 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORED = sorted(f"{path.parent.name}/{path.stem}" for path in FIXTURES.glob("0.*/*.zip"))
 MODELS = [name for name in STORED if "/model-" in name]
 RECORDS = [name for name in STORED if name not in MODELS]
-QUICK_RERUNS = ("0.1.0/overview", "0.2.0/overview", "0.2.0/overview-leaks", "0.2.0/decide-estimators")
+MISREAD = "0.2.0/overview-misread"
+QUICK_RERUNS = (
+    "0.1.0/overview",
+    "0.2.0/overview",
+    "0.2.0/overview-leaks",
+    "0.2.0/overview-reading",
+    "0.2.0/decide-estimators",
+)
 CUSTOM = [own_code.gates, own_code.encoding, own_code.Wide, GaussianNB]
 
 
@@ -58,7 +65,12 @@ def test_a_stored_record_gives_a_report(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in QUICK_RERUNS else pytest.mark.slow) for name in RECORDS]
+    "name",
+    [
+        pytest.param(name, marks=() if name in QUICK_RERUNS else pytest.mark.slow)
+        for name in RECORDS
+        if name != MISREAD
+    ],
 )
 def test_a_rerun_trains_with_the_recorded_recipe(name, tmp_path):
     if name.endswith("suite"):
@@ -72,6 +84,12 @@ def test_a_rerun_trains_with_the_recorded_recipe(name, tmp_path):
         assert (again.fits[key].status, again.fits[key].epochs) == (fit.status, fit.epochs)
         # Another processor rounds differently.
         np.testing.assert_allclose(again.fits[key].test_logits, fit.test_logits, rtol=0, atol=1e-3)
+
+
+def test_a_rerun_says_when_its_release_misread_an_unchanged_file(tmp_path):
+    unpack(MISREAD, tmp_path)
+    with pytest.raises(hq.InputError, match="is unchanged, but this release reads other values"):
+        hq.rerun_benchmark(tmp_path / "record")
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -72,6 +72,20 @@ def with_leaks():
     run({"t": file(rows=rows[["row", "patient_id", "a", "b", "c", "y"]])}, {"linear": LogisticRegression()})
 
 
+def read_by_old_rules():
+    """A column called label, 0 as the rarer class, a code for gaps, and an option without effect."""
+    rows = table().assign(y=lambda rows: (rows.y == "no").astype(int), b=lambda rows: rows.b.abs())
+    rows.loc[::10, "b"] = -999
+    rows.insert(0, "label", np.arange(len(rows)) % 2)
+    datasets = {"t": file(rows=rows), "cancer": hq.load_dataset("breast-cancer", skip_rows=1)}
+    run(datasets, {"linear": LogisticRegression()})
+
+
+def misread():
+    rows = table().assign(c=["AA", "Aa", "aa"] * 40)
+    run({"t": file(rows=rows)}, {"linear": LogisticRegression()})
+
+
 def regression():
     rows = table().assign(y=lambda rows: (40 * rows.a + rows.b).round(3))
     compare({"t": hq.load_dataset(file(rows=rows), task="regression")})
@@ -106,6 +120,8 @@ RECORDS = {
         {"default-recipe": models.MLP((3,)), "linear": hq.Condition(LogisticRegression(), oversample=False)},
     ),
     "overview-leaks": with_leaks,
+    "overview-reading": read_by_old_rules,
+    "overview-misread": misread,
     "overview-own-code": lambda: run(
         {"t": file()},
         {
