@@ -1,12 +1,13 @@
-"""Trained models as single files that hold no code."""
+"""Trained models as single files that hold no code, but what the user's code gave, to notice an edit."""
 
 import copy
 import dataclasses
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from flax import traverse_util
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
+from hqnn_jax.circuits import Backend
 from hqnn_jax.data import AngleScaler, ForestImportanceReducer, PCAReducer, TableEncoder
 from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation import BaseRateScaler, MulticlassTemperatureScaler, PlattScaler, TemperatureScaler
@@ -25,11 +27,14 @@ from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SETTINGS_CLASSES, NNXModel
 from hqnn_jax.records.scores import Metric
 from hqnn_jax.settings import describe, rebuild
+from hqnn_jax.settings.description import describe, own_parts
 from hqnn_jax.settings.migrations import migrated
+from hqnn_jax.settings.old_hash import matches_old_hash
+from hqnn_jax.settings.versions import is_library_name
+from hqnn_jax.simulation.bounded_jit import forget_traces
 from hqnn_jax.storage import MODEL_FORMATS, DamagedFileError, read_archive, replaceable, write_archive
 from hqnn_jax.training.model import History, TrainedModel
 from hqnn_jax.training.optimizers import SPSA, NaturalGradient
-from hqnn_jax.training.probes import check_probes, probe
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.update import initial_variables
 
@@ -49,6 +54,12 @@ _DESCRIBED = (
     *("model", "n_features", "classes", "threshold", "calibrator"),
     *("target_offset", "target_scale", "chunk_size", "history", "source"),
 )
+_log = logging.getLogger("hqnn_jax")
+
+# Of the largest output; above what another processor's rounding does.
+_TOLERANCE = 1e-4
+
+Saved = TrainedModel | KernelClassifier
 
 
 def save_model(trained: Any, path: str | os.PathLike[str]) -> None:
@@ -229,3 +240,66 @@ def rebuild_classifier(
     if classifier.dual_coef_.shape != (len(classifier.anchors_), len(classifier.intercept_)):
         raise ValueError("its coefficients do not fit its anchors")
     return classifier
+
+
+def probe(saved: Saved) -> dict[str, np.ndarray]:
+    """The outputs of each part that holds code of the user's. They are empty if it refuses the rows."""
+    return {name: _outputs(function, width) for name, _, function, width in _own_parts(saved)}
+
+
+def check_probes(path: Path, saved: Saved, arrays: Mapping[str, np.ndarray], header: Any) -> None:
+    """Raise unless the code that was passed again does what it did when the model was saved."""
+    for name, own, function, width in _own_parts(saved):
+        names = ", ".join(dict.fromkeys(getattr(item, "__name__", type(item).__name__) for item in own))
+        if (then := arrays.get(name, np.empty(0))).size:
+            forget_traces()  # The same class may read a global that has changed since.
+            now, limit = (
+                _outputs(function, width),
+                _TOLERANCE * np.abs(then[np.isfinite(then)]).max(initial=0),
+            )
+            if now.shape != then.shape or not np.allclose(now, then, rtol=0, atol=limit, equal_nan=True):
+                raise InputError(
+                    f"The model in {path} was saved with other code than the {names} that you passed, and "
+                    "would predict wrongly; pass that code as it was then, or train the model again."
+                )
+            continue
+        hashes = [part["content"] for part in own_parts(header) if "content" in part]
+        if not all(any(matches_old_hash(item, content) for content in hashes) for item in own):
+            _log.warning(
+                "%s holds nothing to check %s against; it must be the code of that time.", path, names
+            )
+
+
+def _own_parts(saved: Saved) -> Iterator[tuple[str, list[Any], Callable[[np.ndarray], Any], int]]:
+    """The name, own objects, function and width of each. Shots and devices are left out, as they vary."""
+    if isinstance(saved, KernelClassifier):
+        exact: Any = copy.copy(saved)
+        exact.shots = None
+        parts = [("probe/model", exact, exact._kernel_scores, saved.n_columns_)]
+    else:
+        model: Any = saved.model
+        if isinstance(getattr(model, "backend", None), Backend):
+            model = model.clone(backend=Backend(noise=model.backend.noise))
+        bare = dataclasses.replace(cast(TrainedModel, saved), model=model, preprocess=(), source={})
+        parts, width = [("probe/model", model, bare.logits, saved.n_features)], saved.n_features
+        for place, step in reversed(list(enumerate(saved.preprocess))):
+            width = getattr(step, "n_features_in_", width)
+            parts.append((f"probe/step{place}", step, step.transform, width))
+    for name, settings, function, width in parts:
+        named: list[Any] = []
+        describe(settings, named)
+        if own := [item for item in named if not is_library_name(item)]:
+            yield name, own, function, width
+
+
+def _outputs(function: Callable[[np.ndarray], Any], width: int) -> np.ndarray:
+    # NumPy has frozen the draws of RandomState. The rows grow in size, and every other one is positive.
+    rows = np.random.RandomState(0).normal(size=(32, width)) * np.geomspace(0.2, 4, 32)[:, None]
+    rows[::2] = np.abs(rows[::2])
+    for tried in (rows, rows[::2]):
+        try:
+            with jax.default_matmul_precision("highest"), np.errstate(all="ignore"):
+                return np.asarray(function(tried.copy()), np.float64)
+        except Exception:  # The user's code can refuse made-up rows in any way.
+            continue
+    return np.empty(0)
