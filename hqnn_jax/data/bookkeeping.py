@@ -40,6 +40,7 @@ _BIRTH = re.compile(r"birth|\b(?:born|dob|bday|bdate|geb|d o b)\b|geburt|naissan
 _WORD_ENDING_IN_ID = re.compile(r"(?:aid|acid|bid|[ao]lid|[lq]uid|[aio]pid|oid|[gb]rid|[ou]mid|covid)$")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){{1,2}}|(?:19|20)\d\d-[01]\d"
     rf"|(?:\d\d?\.?[ -])?{_MONTH}[ -](?:\d\d?, )?(?:\d\d){{1,2}})(?:[ T]\d\d?:\d\d.*)?",
     re.IGNORECASE,
@@ -78,8 +79,10 @@ def recodes(column: pd.Series, labels: np.ndarray, *, is_quantity: bool) -> bool
         return True
     if not is_quantity or isinstance(column.dtype, pd.CategoricalDtype):
         return False
-    ranks = np.unique(values, return_inverse=True)[1]
-    return any(np.array_equal(ranks, np.unique(sign * labels, return_inverse=True)[1]) for sign in (1, -1))
+    # In another unit, rounding makes some neighbours equal, but puts no two in the other order.
+    counts = len(np.unique(values)), len(np.unique(labels))
+    steps = (np.diff(turned[np.lexsort([turned, values])]) for turned in (labels, -labels))
+    return 2 * min(counts) > max(counts) > 2 and any((step >= 0).all() for step in steps)
 
 
 def _one_to_one(values: np.ndarray, labels: np.ndarray) -> bool:
@@ -114,6 +117,8 @@ def _role_of_numbers(values: np.ndarray, words: str) -> Role | None:
         words in ("time", "day") and (steps >= 0).all()
     ):
         return "date"
+    if re.search(r"\b(?:time|ts|epoch|unix|created|updated|at)\b", words) and _are_unix_times(values):
+        return "date"
     if (values != np.round(values)).any():
         return None
     counts = pd.Series(values).value_counts().to_numpy()
@@ -145,7 +150,8 @@ def _number_the_rows(values: np.ndarray, n_distinct: int, words: str) -> bool:
     # So many measurements in so small a range would repeat.
     is_dense = np.ptp(values) < n_distinct * min(max(n_distinct / 24, 1), 10)
     one_length = values.min() >= 1e7 and len(f"{values.min():.0f}") == len(f"{values.max():.0f}")
-    return bool(is_dense or (one_length and _evenly_spread(values)))
+    has_one_step = not np.ptp(np.diff(np.sort(values)))
+    return bool(is_dense or has_one_step or (one_length and _evenly_spread(values)))
 
 
 def _unites_similar_rows(name: str, X: pd.DataFrame, words: str) -> bool:
@@ -182,6 +188,11 @@ def _are_day_numbers(values: np.ndarray) -> bool:
     if low > 19000100 and high < 21000000:
         return bool((values % 100 <= 31).all() and (values // 100 % 100 <= 12).all())
     return bool(low >= 36526 and high <= 51501 and high - low <= 10 * _YEAR and _evenly_spread(values))
+
+
+def _are_unix_times(values: np.ndarray) -> bool:
+    """Seconds or milliseconds since 1970, from 1990 to 2040."""
+    return any(6.3e8 * unit < values.min() and values.max() < 2.2e9 * unit for unit in (1, 1000))
 
 
 def _spans_a_lifetime(column: pd.Series) -> bool:

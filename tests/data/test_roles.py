@@ -21,6 +21,7 @@ BIRTHS = pd.Timestamp("1940-01-01") + pd.to_timedelta(RANDOM.integers(22_000, si
 SET_ASIDE = {
     "n": (np.arange(N), "row number"),
     "backwards": (-np.arange(N), "row number"),
+    "steps": (100 * np.arange(N), "row number"),
     "two files": (np.arange(N) % 250, "row number"),
     "shuffled": (RANDOM.permutation(N) + 1000, "row number"),
     "thinned": (np.sort(RANDOM.choice(3 * N, N, replace=False)), "row number"),
@@ -35,6 +36,8 @@ SET_ASIDE = {
     "seen": (DAYS, "time"),
     "day first": (DAYS.strftime("%d.%m.%Y"), "time"),
     "month name": (DAYS.strftime("%b %d, %Y"), "time"),
+    "weekday first": (DAYS.strftime("%a %d %b %Y"), "time"),
+    "created_at": (1000 * (1_700_000_000 + 86_400 * DAY), "time"),
     "digits": (DAYS.strftime("%Y%m%d").astype(int), "time"),
     "serial": ((DAYS - pd.Timestamp("1899-12-30")).days, "time"),
     "timestamp": (1_700_000_000 + 86_400 * DAY, "time"),
@@ -88,6 +91,12 @@ def test_a_column_that_is_no_feature_is_set_aside_and_said(name, tmp_path):
 def test_an_ordinary_column_stays_a_feature(name, tmp_path):
     for dataset in ways_in(NOISE.assign(**{name: FEATURES[name]}), tmp_path):
         assert name in dataset.X and dataset.rows_are_independent
+
+
+def test_a_quantity_in_another_unit_is_no_feature_even_when_rounded():
+    inches = NOISE["a"].to_numpy() + 60
+    table = NOISE[["b"]].assign(cm=(2.54 * inches).round(2), close=inches + 0.05 * NOISE["c"])
+    assert as_dataset((table, inches.round(3))).set_aside == {"cm": "label"}
 
 
 def test_the_index_of_pandas_is_no_feature_even_when_sampled(tmp_path):
