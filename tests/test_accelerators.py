@@ -82,9 +82,11 @@ def test_the_bridges_and_the_probe_take_their_64_bits_to_the_cpu():
         seen.add((jax.config.jax_default_device, jax.enable_x64.value))
         return []
 
+    circuit = Circuit(2, 1, encoding=lambda x, wires: note())
+    seen.clear()
     on_numpy(note, [])
     assert seen == {(jax.devices("cpu")[0], True)}
-    probe(Circuit(2, 1, encoding=lambda x, wires: note()), 2, 0)
+    probe(circuit, 2, 0)
     assert seen == {(jax.devices("cpu")[0], True)}
 
 

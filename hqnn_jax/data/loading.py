@@ -242,6 +242,8 @@ def as_dataset(
         )
     table = table_of(data[0])
     cells = table.cells.copy(deep=False)
+    if isinstance(drop, IfPresent):
+        options["drop"] = drop.among(list(cells.columns))
     for role, argument, values in (
         ("target", "y", data[1]),
         ("group", "groups", groups),

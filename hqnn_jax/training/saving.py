@@ -26,8 +26,7 @@ from hqnn_jax.kernels.classifier import KernelClassifier, RBFKernelClassifier
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SETTINGS_CLASSES, NNXModel
 from hqnn_jax.records.scores import Metric
-from hqnn_jax.settings import describe, rebuild
-from hqnn_jax.settings.description import describe, own_parts
+from hqnn_jax.settings.description import describe, own_parts, rebuild
 from hqnn_jax.settings.migrations import migrated
 from hqnn_jax.settings.old_hash import matches_old_hash
 from hqnn_jax.settings.versions import is_library_name

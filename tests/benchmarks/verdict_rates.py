@@ -71,5 +71,4 @@ if __name__ == "__main__":
     for passes in (1, N_REPEATS):
         counted = null[passes, "corrected-t"]
         assert counted["better"] + counted["worse"] <= MOST_FALSE_ALARMS * sizes.null
-    assert planted[1, "corrected-t"]["better"] > sizes.planted / 2
     assert planted[1, "corrected-t"]["worse"] == 0

@@ -124,7 +124,8 @@ def test_ctrl_c_says_how_to_resume(toy, tmp_path):
 
 
 @pytest.mark.slow
-def test_drop_applies_to_the_files_that_have_the_column(tmp_path, capsys):
+def test_drop_applies_to_the_files_that_have_the_column(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     first, second = write(tmp_path / "first.csv", *table()), tmp_path / "second.csv"
     second.write_text((tmp_path / "first.csv").read_text().replace("a,b,c,d", "a,b,Duration,e"))
     folder, dropping = str(tmp_path / "run"), ["--drop", "duration", "--drop", "d"]

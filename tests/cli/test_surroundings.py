@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hqnn_jax.cli import compiled_code, main
+from hqnn_jax.cli import main, running
 from hqnn_jax.cli.output import GuardedStream, print_file, say
 from tests.experiments.toys import table
 
@@ -111,7 +111,7 @@ for n in range(1, 6):
 
     run()
     folder = tmp_path / "compiled"
-    compiled_code.remove_damaged_entries(folder)
+    running.remove_damaged_entries(folder)
     cut, empty, overwritten, untimed, sound = entries = sorted(folder.glob("*-cache"))
     cut.write_bytes(cut.read_bytes()[:-20])
     empty.write_bytes(b"")
@@ -119,7 +119,7 @@ for n in range(1, 6):
     Path(str(untimed).removesuffix("cache") + "atime").unlink()
     written = sound.stat().st_mtime_ns
     run()
-    compiled_code.remove_damaged_entries(folder)
+    running.remove_damaged_entries(folder)
     assert sorted(folder.glob("*-cache")) == entries
     assert min(entry.stat().st_size for entry in entries) > 100
     assert sound.stat().st_mtime_ns == written
@@ -127,9 +127,9 @@ for n in range(1, 6):
 
 def test_a_cache_entry_is_read_only_once(tmp_path, monkeypatch):
     read = []
-    monkeypatch.setattr(compiled_code, "_is_whole", lambda entry: read.append(entry.name) or True)
+    monkeypatch.setattr(running, "_is_whole", lambda entry: read.append(entry.name) or True)
     for name in ("first-cache", "second-cache"):
         (tmp_path / name).write_bytes(b"code")
-        compiled_code.remove_damaged_entries(tmp_path)
+        running.remove_damaged_entries(tmp_path)
     assert read == ["first-cache", "second-cache"]
     assert (tmp_path / "second-atime").exists()

@@ -39,7 +39,7 @@ def test_a_record_belongs_to_one_noise_model(tmp_path):
         np.testing.assert_allclose(fit.swept_logits[sweep_label("noise", 0.0)], fit.test_logits, atol=1e-6)
         assert abs(fit.swept_logits["noise=0.3"] - fit.test_logits).max() > 1e-3
     assert run(experiment(0.2), tmp_path).id == record.id
-    with pytest.raises(InputError, match=r"noise\.model .* other values"):
+    with pytest.raises(InputError, match=r"backend\.noise has other code or values"):
         run(experiment(0.25), tmp_path)
 
 

@@ -1,5 +1,6 @@
 """Flax NNX modules, against the same modules run by NNX itself."""
 
+import dataclasses
 from functools import partial
 
 import jax
@@ -83,7 +84,8 @@ def test_a_condition_with_a_record(built, tmp_path):
 
 
 def test_a_trained_model_is_saved(tmp_path):
-    trained = train_model(Network, RECIPE, KEY, (X[:128], Y[:128]), (X[128:160], Y[128:160]))
+    recipe = dataclasses.replace(RECIPE, monitor="mcc")
+    trained = train_model(Network, recipe, KEY, (X[:128], Y[:128]), (X[128:160], Y[128:160]))
     save_model(trained, tmp_path / "model.npz")
     loaded = load_model(tmp_path / "model.npz", custom=[Network])
     np.testing.assert_array_equal(loaded.logits(X[:32]), trained.logits(X[:32]))

@@ -75,7 +75,7 @@ def test_the_difference_has_the_corrected_interval_and_the_margin(result, folds)
     for level in (0.95, 0.9):
         assert draws(axes, x=stats.t.interval(level, 3, leads.mean(), error))
     assert (axes.patches[0].get_x(), axes.patches[0].get_width()) == pytest.approx((-0.02, 0.04))
-    assert [text.get_text() for text in axes.texts] == [result.verdicts["toy"]["outcome"]]
+    assert [text.get_text() for text in axes.texts] == [result.verdicts["toy"]["answer"]]
 
 
 def test_efficiency_sets_the_mean_against_live_parameters(result, folds):
@@ -119,7 +119,7 @@ def test_learning_curves_show_every_fit(result):
     above, below = reporting.plot_learning_curves(result).axes
     for fit in result.record.fits.values():
         assert draws(above, 1 + np.arange(fit.epochs), fit.losses) and draws(below, y=fit.validation_scores)
-    assert below.get_ylabel() == "validation MCC"
+    assert below.get_ylabel() == "validation loss"
 
 
 def test_the_noise_sweep_starts_from_the_exact_score(result, folds):
@@ -174,9 +174,9 @@ def test_a_loss_that_is_not_finite_is_a_gap_and_its_fit_is_marked(result):
     assert legend(figure) == ["hybrid (1 of 8 fits failed)", "control", "failed"]
 
 
-def test_a_difference_of_the_surviving_fits_says_so(result):
-    [axes] = reporting.plot_differences(with_a_diverged_fit(result, np.array([np.nan]))).axes
-    assert [text.get_text() for text in axes.texts] == ["inconclusive\n(1 failed)"]
+def test_no_difference_of_the_surviving_fits_is_drawn(result):
+    with pytest.raises(hq.InputError, match="A failed fit leaves none"):
+        reporting.plot_differences(with_a_diverged_fit(result, np.array([np.nan])))
 
 
 def test_thinning_a_long_series_keeps_its_spikes_and_gaps():

@@ -169,7 +169,7 @@ def test_a_state_too_large_for_the_metric_is_refused():
 )
 @pytest.mark.slow
 def test_each_trains_and_is_recorded(model, settings, tmp_path):
-    recipe = Recipe(max_epochs=10, **settings)
+    recipe = Recipe(max_epochs=10, monitor="mcc", **settings)
     conditions = {"model": hq.Condition(model, recipe=recipe)}
     record = hq.run(experiment(conditions=conditions, splits=hq.Folds(2)), tmp_path / "record")
     assert record.scores("roc_auc")["toy"].min() > 0.85

@@ -55,6 +55,12 @@ def runs_own_code(record: Record, condition: str) -> bool:
     return any(own_parts([record.settings["conditions"][condition], record.trials.get(condition)]))
 
 
+def traces_own_code(record: Record, condition: str) -> bool:
+    """The same for what JAX compiles, which a preprocessing is no part of."""
+    settings = record.settings["conditions"][condition]["arguments"]
+    return any(own_parts([settings["learner"], settings["recipe"], record.trials.get(condition)]))
+
+
 def choose_samples(record: Record, condition: str, saved: Iterable[Sample]) -> list[Sample]:
     """Of one condition's fits on one dataset: an outer one, and one of each trial that has its own code."""
     wanted = {None, *(i for i, trial in enumerate(record.trials.get(condition, ())) if any(own_parts(trial)))}

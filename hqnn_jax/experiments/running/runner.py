@@ -28,6 +28,7 @@ from hqnn_jax.experiments.running.own_code import (
     choose_samples,
     is_same_fit,
     runs_own_code,
+    traces_own_code,
 )
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
@@ -146,7 +147,7 @@ class Rounds:
         worker = Worker(setup, record.execution["fits_per_batch"], record.execution["precision"])
         # JAX would go on running what a module or a loss did when an earlier run traced it.
         modules = [name for name, condition in setup.experiment.conditions.items() if condition.is_module]
-        anew = not self._has_traced and any(runs_own_code(record, name) for name in modules)
+        anew = not self._has_traced and any(traces_own_code(record, name) for name in modules)
         self._has_traced |= anew
         if self._cluster is None:
             if anew:

@@ -53,7 +53,7 @@ def plot_differences(source: Source, *, dataset: str | None = None) -> Figure:
     if not any(np.isfinite(row.mean_difference) for row in rows):
         raise NothingToPlotError(
             "This result holds no difference with an interval; decide, run_benchmark, search, fraud_study "
-            "and baseline with a model give one."
+            "and baseline with a model give one. A failed fit leaves none."
         )
     in_panels = len(rows) > _MOST_IN_ONE_PANEL and len({row.dataset for row in rows}) > 1
     axis = f"lead in {metric_label(result.metric_for(rows[0].dataset))}"

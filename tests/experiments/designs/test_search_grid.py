@@ -32,7 +32,7 @@ def test_every_axis_reaches_its_place_and_the_rest_of_the_model_stays():
     model = condition.learner
     for part, settings in [(model.circuit, circuit), (condition.recipe, recipe), (model.backend, backend)]:
         assert {name: getattr(part, name) for name in settings} == settings
-    assert (model.squash, model.circuit.rotation) == ("sigmoid", "Y")
+    assert (model.squash, model.circuit.init) == ("sigmoid", 0.1)
 
 
 def test_repeated_values_count_once_and_a_mapping_is_one_value():
