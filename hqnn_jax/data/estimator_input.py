@@ -15,7 +15,7 @@ from hqnn_jax.data.columns.cells import MISSING, Notation
 from hqnn_jax.data.columns.names import category_key, folded, listed
 from hqnn_jax.data.columns.table import pooled_columns, table_of
 from hqnn_jax.data.dataset import Dataset
-from hqnn_jax.data.inspection import inspect_dataset
+from hqnn_jax.data.inspection import all_findings
 from hqnn_jax.data.roles import settle_roles, with_copies
 from hqnn_jax.errors import InputError
 from hqnn_jax.findings import Finding, Report
@@ -69,8 +69,7 @@ def estimator_dataset(X: Any, y: np.ndarray, task: str, *, as_is: bool = False) 
         # A run hands over bare arrays, in which a column that the user chose to keep must stay.
         dataset = settle_roles(dataset, has_options=False, finds_labels=hasattr(X, "columns"))
         dataset = with_copies(dataset, None, has_options=False)
-    findings = inspect_dataset(dataset, has_options=False)
-    return dataclasses.replace(dataset, notes=Report([*dataset.notes, *findings]))
+    return dataclasses.replace(dataset, notes=all_findings(dataset, has_options=False))
 
 
 def _doubtful_labels(labels: list[str]) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ import pandas as pd
 from hqnn_jax.data.columns.cells import as_argument
 from hqnn_jax.data.columns.names import listed, quoted
 from hqnn_jax.data.dataset import Dataset
+from hqnn_jax.data.roles import CHOICES
 from hqnn_jax.findings import Finding, Report
 
 # The best honest column among the public tables in the tests reaches 0.93.
@@ -21,11 +22,18 @@ _WIDEST_NAME = 40
 
 
 def inspect_dataset(dataset: Dataset, *, has_options: bool = True) -> Report:
-    """The features that predict the label almost alone (LABEL_LEAK) or never vary (CONSTANT_COLUMNS).
+    """What loading did against leaks, and the features that predict the label almost alone or never vary.
 
-    What was settled in loading is in `dataset.notes`. Without `has_options`, no remedy names a flag.
+    Without `has_options`, no remedy names a flag.
     """
-    return Report([*_leaks(dataset, has_options), *_constants(dataset)])
+    settled = [note for note in dataset.notes if note.code in CHOICES]
+    return Report([*settled, *_leaks(dataset, has_options), *_constants(dataset)])
+
+
+def all_findings(dataset: Dataset, *, has_options: bool = True) -> Report:
+    """The notes on reading a dataset, and then those of `inspect_dataset`."""
+    read = [note for note in dataset.notes if note.code not in CHOICES]
+    return Report([*read, *inspect_dataset(dataset, has_options=has_options)])
 
 
 def _leaks(dataset: Dataset, has_options: bool) -> Iterator[Finding]:

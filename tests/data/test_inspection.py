@@ -60,4 +60,4 @@ def test_the_score_of_a_column_is_its_best_balanced_accuracy():
 
 def test_copies_make_no_column_look_like_a_leak():
     rows = np.arange(N).repeat(4)
-    assert not inspect_dataset(as_dataset((HONEST.iloc[rows], Y[rows])))
+    assert inspect_dataset(as_dataset((HONEST.iloc[rows], Y[rows]))).codes == ("COPIES",)

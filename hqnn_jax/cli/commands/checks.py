@@ -15,11 +15,10 @@ _DISAGREEMENT = 1
 
 def inspect(data: Data, *, table: DataOptions, json: Json = False) -> None:
     """Show how a table reads, and warn of what would bias a comparison."""
-    from hqnn_jax.data import inspect_dataset
-    from hqnn_jax.data.inspection import summarise, summary_text
+    from hqnn_jax.data.inspection import all_findings, summarise, summary_text
 
     dataset = table.load(data)
-    findings = [*dataset.notes, *inspect_dataset(dataset)]
+    findings = all_findings(dataset)
     summary = summarise(dataset)
     if json:
         print_json(summary | {"findings": [dataclasses.asdict(finding) for finding in findings]})

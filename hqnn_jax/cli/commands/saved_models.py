@@ -65,11 +65,11 @@ def fit(
         check_choice("calibration", calibration, ("platt", "temperature", "none"))
     check_output(out, Path(data), table.local_copy, circuit=hybrid.circuit, is_model=True)
     dataset = table.load(data, task="auto")
-    from hqnn_jax.data import inspect_dataset
+    from hqnn_jax.data.inspection import all_findings
     from hqnn_jax.training import save_model
     from hqnn_jax.training.train import train_on_dataset
 
-    print_findings([*dataset.notes, *inspect_dataset(dataset)])
+    print_findings(all_findings(dataset))
     chosen, method = recipe.build(), None if calibration == "none" else calibration
     if calibration == "none" and (recipe.oversample or chosen.shifts_probabilities):
         raise InputError(

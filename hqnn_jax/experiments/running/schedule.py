@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split, inspect_dataset
+from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split
 from hqnn_jax.data.given_splits import goes_forward, is_given
+from hqnn_jax.data.inspection import all_findings
 from hqnn_jax.data.splits import without_leaks
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.memo import Memo
@@ -90,9 +91,7 @@ def split_dataset(
             raise InputError(f"{splitter!r} gave no splits of {dataset.name!r}.")
         folds = (_inner_splits(dataset, splitter, seed, split, inner_folds) for split in splits)
         inner = [[_usable(dataset, split, oversampled) for split in part] for part in folds]
-    data = DatasetRecord.of(
-        dataset, Report([*dataset.notes, *inspect_dataset(dataset), *findings]), splits, inner
-    )
+    data = DatasetRecord.of(dataset, Report([*all_findings(dataset), *findings]), splits, inner)
     if is_given(splitter) and data.has_one_test_set and dataset.units is not None:
         return replace(data, test_groups=dataset.units[splits[0].test])
     return data
