@@ -62,6 +62,10 @@ def fits_of(result, row):
     return result.record.fits_of("data", f"{row['model']} ({row['threshold_rule']})").values()
 
 
+def test_a_table_without_a_time_column_keeps_all_its_columns(planned):
+    assert planned((X.to_numpy()[:, 1:], Y)).datasets["data"].n_features == X.shape[1] - 1
+
+
 def test_the_defaults_are_the_published_design(planned):
     experiment = planned((X, Y))
     hybrid, control, exhaustive, _ = experiment.conditions.values()
