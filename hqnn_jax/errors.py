@@ -52,6 +52,16 @@ def check_count(name: str, value: object, *, least: int = 1, most: int | None = 
         raise InputError(f"{name} can be at most {most:,}, not {value:,}.")
 
 
+def joined(items: Iterable[object]) -> str:
+    """A list in a sentence.
+
+    >>> joined([2, 4, 8])
+    '2, 4 and 8'
+    """
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def printable(text: str) -> str:
     """`text` with control characters spelled out, so that a name from a file cannot steer a terminal."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from hqnn_jax.errors import joined
 from hqnn_jax.experiments import Record, Result
 from hqnn_jax.experiments.analysis.summaries import fit_facts
 from hqnn_jax.records.record import DatasetRecord
@@ -98,7 +99,7 @@ def _models(record: Record) -> Iterator[str]:
         described.append(f"{name} ({'; '.join(details)})")
     if (n_more := len(record.conditions) - _MOST_NAMED) > 0:
         described.append(f"{n_more} more that the record lists")
-    yield f"The model{'s were' if len(described) > 1 else ' was'} {_joined(described)}."
+    yield f"The model{'s were' if len(described) > 1 else ' was'} {joined(described)}."
     oversampled = [name for name in record.conditions if _condition(record, name)["oversample"]]
     if oversampled and any(data.task != "regression" for data in record.datasets.values()):
         whose = "" if len(oversampled) == len(record.conditions) else f" for {_names(oversampled)}"
@@ -174,7 +175,7 @@ def _recipe(record: Record, name: str) -> str:
     if patience := span("patience"):
         details.append(f"early stopping on the validation rows after {patience} epochs without a gain")
     how = "Adam (Kingma and Ba 2015)" if optimiser is None else f"the optimiser {_class(optimiser)}"
-    return f"on {loss} by {how}, with {_joined(details)}"
+    return f"on {loss} by {how}, with {joined(details)}"
 
 
 def _tuning(record: Record) -> Iterator[str]:
@@ -188,7 +189,7 @@ def _tuning(record: Record) -> Iterator[str]:
         )
         yield (
             f"On each split, {_names(list(record.trials))} each tried {_counted(n_trials, 'setting')} of "
-            f"{_joined(varied)} on {n_folds} inner folds of its training rows."
+            f"{joined(varied)} on {n_folds} inner folds of its training rows."
         )
 
 
@@ -209,7 +210,7 @@ def _software(record: Record) -> Iterator[str]:
     versions = record.environment["packages"]
     devices = dict.fromkeys(layer["device"] for fit in record.fits.values() for layer in fit.circuits)
     if devices:
-        yield f"Circuits ran on the PennyLane device {_joined(list(devices))}."
+        yield f"Circuits ran on the PennyLane device {joined(list(devices))}."
     yield (
         f"We used hqnn_jax {versions.get('hqnn-jax')} with the seed {record.settings['seed']}, "
         f"JAX {versions.get('jax')}, PennyLane {versions.get('pennylane')} (Bergholm et al. 2018) and "
@@ -256,8 +257,4 @@ def _counted(count: object, thing: str) -> str:
 
 
 def _names(names: Sequence[str]) -> str:
-    return _joined(names) if len(names) <= _MOST_NAMED else f"{len(names)} of the models"
-
-
-def _joined(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return joined(names) if len(names) <= _MOST_NAMED else f"{len(names)} of the models"

@@ -224,9 +224,7 @@ def baseline(
         n_seeds: Fits per fold. A fold's score is their mean.
         alpha: The level of the tests.
         margin: The smallest gain that matters; by default 0.02, or for an error or a cost 2% of a guess's.
-        record_path: A folder to keep the record in, and to resume from.
-        n_jobs: Threads; by default one per core.
-        cluster: A Dask client or a scheduler's address.
+        record_path, n_jobs, cluster: As in `decide`.
     """
     dataset = dataset_of(X, y, task)
     chosen = _chosen(dataset.task, include)

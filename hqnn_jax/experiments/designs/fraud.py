@@ -233,9 +233,7 @@ def fraud_study(
         metric: A score in place of MCC, for stopping, the threshold and the intervals.
         alpha: Intervals have the confidence 1 − alpha.
         seed: The root of every random choice, the test rows included.
-        record_path: A folder to keep the record in, and to resume from.
-        n_jobs: Threads; by default one per core.
-        cluster: A Dask client or a scheduler's address.
+        record_path, n_jobs, cluster: As in `decide`.
     """
     hybrid = published_shnn(dense_init="fan_in") if hybrid is None else hybrid
     if not isinstance(hybrid, nn.Module):

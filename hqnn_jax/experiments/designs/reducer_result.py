@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hqnn_jax.errors import InputError, check_count
+from hqnn_jax.errors import InputError, check_count, joined
 from hqnn_jax.evaluation.lead import estimate_lead
 from hqnn_jax.evaluation.significance.corrections import adjusted, rejects
 from hqnn_jax.evaluation.significance.wilcoxon import SignedRanks
@@ -185,7 +185,7 @@ class ReducerResult(Result):
         for test in _sorted_out(pairs)[0]:
             beaten[test["better"]].append(short[test["b" if test["better"] == test["a"] else "a"]])
         return [f"{opening}, {_tally(pairs, self._label)}."] + [
-            f"{short[winner]} is better than {_joined(losers)}."
+            f"{short[winner]} is better than {joined(losers)}."
             for winner, losers in sorted(beaten.items(), key=lambda item: -len(item[1]))
         ]
 
@@ -195,10 +195,10 @@ class ReducerResult(Result):
             side = "better" if test["better"] == test["a"] else "worse"
             counts[f"{test['reducer']} is {side} than {test['reference']}"].append(test["n_qubits"])
         sentences = [f"In the qubit sweep, {_tally(tests, self._label)}."] if tests else []
-        sentences += [f"{claim} at {_joined(qubits)} qubits." for claim, qubits in counts.items()]
+        sentences += [f"{claim} at {joined(qubits)} qubits." for claim, qubits in counts.items()]
         if exploratory := {row["n_qubits"]: row["n_splits"] for row in self.rows if row["exploratory"]}:
             sentences.append(
-                f"The scores at {_joined(list(exploratory))} qubits are exploratory: they cover the first "
+                f"The scores at {joined(list(exploratory))} qubits are exploratory: they cover the first "
                 f"{max(exploratory.values())} splits and are in no test."
             )
         return sentences
@@ -218,11 +218,6 @@ def _tally(tests: list[Row], label: str) -> str:
     survivors, doubtful = _sorted_out(tests)
     more = f", and the Wilcoxon test alone supports {len(doubtful)} more" if doubtful else ""
     return f"{len(survivors)} of {len(tests)} differences in {label} survive the corrected test{more}"
-
-
-def _joined(items: Sequence[object]) -> str:
-    *others, last = map(str, items)
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 class Point(NamedTuple):

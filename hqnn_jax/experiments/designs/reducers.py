@@ -86,9 +86,7 @@ def reducer_study(
         metric: A score in place of MCC, for stopping, the threshold and the sentences.
         alpha: The level of the tests.
         seed: The root of every random choice.
-        record_path: A folder to keep the record in, and to resume from.
-        n_jobs: Threads; by default one per core.
-        cluster: A Dask client or a scheduler's address.
+        record_path, n_jobs, cluster: As in `decide`.
     """
     check_count("exploratory_splits", exploratory_splits)
     if not isinstance(vqc, VQC):

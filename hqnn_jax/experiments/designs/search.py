@@ -83,9 +83,7 @@ def search(
         oversample: Run SMOTE on the fit rows.
         n_seeds: Fits per fold. A fold's score is their mean.
         alpha: The level of the test that names a winner.
-        record_path: A folder to keep the record in, and to resume from.
-        n_jobs: Threads; by default one per core.
-        cluster: A Dask client or a scheduler's address.
+        record_path, n_jobs, cluster: As in `decide`.
         **axes: A value or a list for any of n_qubits, n_layers, encoding, entangler, readout, lr,
             batch_size, max_epochs, weight_decay, loss, class_weight, focal_gamma, diff_method and shots.
     """

@@ -9,6 +9,7 @@ import flax.linen as nn
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
 from hqnn_jax.data import Dataset, Folds, Split, as_dataset
+from hqnn_jax.data.columns.names import listed
 from hqnn_jax.data.given_splits import splitter_for
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.analysis.result import Analysis, Overview
@@ -231,17 +232,12 @@ def setting_findings(experiment: Experiment, dataset: Dataset) -> list[Finding]:
         for note in filter(notes.__getitem__, notes):
             affected[note].append(name)
     found: list[tuple[str, Any]] = [
-        (f"In {_listed(names)}: {note}", names) for note, names in affected.items()
+        (f"In {listed(names, _MOST_NAMES)}: {note}", names) for note, names in affected.items()
     ]
     if tuning and (count := tuning.trials_per_model) < tuning.n_trials:
         reason = "the size of the smallest search space"
         found.insert(0, (f"n_trials is {tuning.n_trials}, but every model gets {count}, {reason}.", None))
     return [Finding("UNUSED_SETTING", "warning", message, value=names) for message, names in found]
-
-
-def _listed(names: list[str]) -> str:
-    shown, rest = ", ".join(map(repr, names[:_MOST_NAMES])), len(names) - _MOST_NAMES
-    return f"{shown} and {rest:,} more" if rest > 0 else shown
 
 
 def check_seeds(seed: int, n_seeds: int) -> None:
