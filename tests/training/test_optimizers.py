@@ -180,4 +180,4 @@ def test_each_trains_and_is_recorded(model, settings, tmp_path):
     trained = train_model(model, recipe, KEY, (X[:150], Y[:150]), (X[150:], Y[150:]))
     save_model(trained, tmp_path / "model.npz")
     assert trained.history.best_score > 0.6
-    assert load_model(tmp_path / "model.npz", custom=custom).recipe == recipe
+    assert load_model(tmp_path / "model.npz", custom=custom).recipe == recipe.for_task("binary")
