@@ -11,6 +11,8 @@ from hqnn_jax.errors import InputError, check_count
 
 Part = tuple[np.ndarray, np.ndarray]
 
+SMOTE_NEIGHBOURS = 5
+
 
 class TargetScale(NamedTuple):
     """A learner's output stands for offset + scale × output, in the target's units."""
@@ -70,7 +72,7 @@ def _dense(X: Any) -> np.ndarray:
     return np.asarray(X.toarray() if sparse.issparse(X) else X)
 
 
-def check_oversampling(y: Any, *, k_neighbors: int = 5) -> None:
+def check_oversampling(y: Any, *, k_neighbors: int = SMOTE_NEIGHBOURS) -> None:
     """Raise unless every class that `oversample_fold` would grow has enough rows for its neighbour search."""
     check_count("k_neighbors", k_neighbors)
     counts = np.unique(y, return_counts=True)[1]
@@ -83,7 +85,9 @@ def check_oversampling(y: Any, *, k_neighbors: int = 5) -> None:
         )
 
 
-def oversample_fold(X: Any, y: Any, *, seed: int, k_neighbors: int = 5) -> tuple[np.ndarray, np.ndarray]:
+def oversample_fold(
+    X: Any, y: Any, *, seed: int, k_neighbors: int = SMOTE_NEIGHBOURS
+) -> tuple[np.ndarray, np.ndarray]:
     """Grow every class to the size of the largest by SMOTE. The real rows come first, unchanged.
 
     Give it encoded, scaled fit rows, never validation or test rows. A column with at most two values is a

@@ -12,9 +12,10 @@ from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from hqnn_jax.data.columns.cells import as_argument
 from hqnn_jax.data.dataset import Dataset
 from hqnn_jax.data.imbalance import stratified_split
+from hqnn_jax.data.preparation import SMOTE_NEIGHBOURS
 from hqnn_jax.errors import InputError, check_count
 
-_FEWEST_FIT_ROWS = 6  # of a class, as SMOTE needs
+_FEWEST_FIT_ROWS = SMOTE_NEIGHBOURS + 1  # of a class, as SMOTE needs
 
 
 class Split(NamedTuple):

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 import math
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -26,8 +25,6 @@ from hqnn_jax.records.choosing import mapped_threshold
 from hqnn_jax.training.forward import CHUNK_SIZE, predict_logits
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.rows import as_numbers, check_finite
-
-_log = logging.getLogger("hqnn_jax")
 
 CALIBRATIONS = ("temperature", "platt")
 

@@ -10,6 +10,7 @@ import numpy as np
 from hqnn_jax.data import Dataset, Folds, ForwardFolds, Split
 from hqnn_jax.data.given_splits import goes_forward, is_given
 from hqnn_jax.data.inspection import all_findings
+from hqnn_jax.data.preparation import SMOTE_NEIGHBOURS
 from hqnn_jax.data.splits import without_leaks
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.memo import Memo
@@ -19,7 +20,6 @@ from hqnn_jax.records.record import DatasetRecord, FitKey, Record
 from hqnn_jax.settings import describe
 
 MAX_FITS = 1_000_000
-_SMOTE_NEIGHBOURS = 5
 # Few enough that their programs stay within `batching.MOST_PROGRAMS`, so that none is compiled twice.
 _MODULES_PER_GROUP = 6
 
@@ -194,7 +194,7 @@ def _usable(dataset: Dataset, split: Split, oversampled: bool) -> Split:
     for part, rows in zip(Split._fields, split, strict=True):
         counts = np.bincount(dataset.y[rows], minlength=len(dataset.classes))
         needs_smote = part == "fit" and oversampled and counts.min() < counts.max()
-        least = _SMOTE_NEIGHBOURS + 1 if needs_smote else 1
+        least = SMOTE_NEIGHBOURS + 1 if needs_smote else 1
         if counts.min() < least:
             rarest = int(counts.argmin())
             remedy = "turn oversampling off (--no-oversample)" if counts.min() else "use fewer folds"
