@@ -14,6 +14,7 @@ _HOMES = {
     "Tuning": "experiments",
     "baseline": "experiments",
     "decide": "experiments",
+    "fit_from": "experiments",
     "load_dataset": "data",
     "load_record": "records.loading",
     "prepare_folds": "experiments",

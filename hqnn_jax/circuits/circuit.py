@@ -49,8 +49,8 @@ class Circuit:
         rotation: the axis of the angle encodings, "X" or "Y". The other encodings have none.
         entangler: "ring", "strongly_entangling", "brickwork", "hardware_efficient", "none", a registered
             name, or your own `Ansatz`.
-        readout: "all" for each ⟨Zᵢ⟩, "first" for ⟨Z₀⟩, or Pauli observables: one or a list, each
-            like `qml.Z(0) @ qml.Z(1)` or "Z0 Z1".
+        readout: "all" for each ⟨Zᵢ⟩, "first" for ⟨Z₀⟩, "neighbours" for each ⟨Zᵢ⟩ and ⟨ZᵢZᵢ₊₁⟩, or Pauli
+            observables: one or a list, each like `qml.Z(0) @ qml.Z(1)` or "Z0 Z1".
         init: the σ of the normal that weights start from. "scaled" is π/√(nL), "per_layer" is
             π/√(n(L + l)) in layer l, and a number is σ itself. "uniform" draws from 0 to 2π, and a
             function is called as `init(key, shape)`.

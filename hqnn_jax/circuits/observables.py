@@ -1,6 +1,7 @@
 """Readouts as sums of Pauli words. A circuit keeps them as text, which can be hashed, saved and typed."""
 
 import functools
+import itertools
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -19,7 +20,7 @@ Word = tuple[tuple[int, str], ...]
 Observable = tuple[tuple[float, Word], ...]
 """A sum of words, each with its coefficient."""
 
-_NAMES = ("all", "first")
+_NAMES = ("all", "first", "neighbours")
 _FACTOR = re.compile(r"([XYZ])\(?(\d+)\)?")
 _TERM = re.compile(
     r"\s*(?P<sign>[+-]?)\s*(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)?"
@@ -48,7 +49,9 @@ def resolve_readout(readout: Any, n_qubits: int) -> str | tuple[str, ...]:
 def observables_of(readout: str | tuple[str, ...], n_qubits: int) -> tuple[Observable, ...]:
     """What a result of `resolve_readout` measures."""
     if isinstance(readout, str):
-        return tuple(((1.0, ((wire, "Z"),)),) for wire in range(n_qubits if readout == "all" else 1))
+        wires: list[tuple[int, ...]] = [(wire,) for wire in range(1 if readout == "first" else n_qubits)]
+        wires += itertools.pairwise(range(n_qubits)) if readout == "neighbours" else ()
+        return tuple(((1.0, tuple((wire, "Z") for wire in word)),) for word in wires)
     return tuple(map(_parsed, readout))
 
 

@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import inspect
+import itertools
 import logging
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -21,6 +23,8 @@ _log = logging.getLogger("hqnn_jax")
 Number = TypeVar("Number", int, float)
 
 _HYBRIDS = ("serial", "parallel", "shnn")
+_ENCODINGS = "angle, reuploading, iqp or amplitude."
+_ENTANGLERS = "ring, strongly_entangling, brickwork, hardware_efficient or none."
 _KERNELS = {"kernel": "fidelity", "projected-kernel": "projected"}
 
 
@@ -171,15 +175,14 @@ class ModelOptions:
     layers: Annotated[
         int, _in_model("Layers of the circuit. If given for a kernel, repeats of its encoding.", metavar="N")
     ] = 2
-    circuit_encoding: Annotated[
-        str | None, _in_model("angle, reuploading, iqp or amplitude.", metavar="NAME")
-    ] = None
+    circuit_encoding: Annotated[str | None, _in_model(_ENCODINGS, metavar="NAME")] = None
     entangler: Annotated[
         str | None,
-        _in_model("ring, strongly_entangling, brickwork, hardware_efficient or none.", metavar="NAME"),
+        _in_model(_ENTANGLERS, metavar="NAME"),
     ] = None
     readout: Annotated[
-        str | None, _in_model("all (every ⟨Z⟩), first, or observables such as 'Z0 Z1,X0'.", metavar="NAME")
+        str | None,
+        _in_model("all (every ⟨Z⟩), first, neighbours, or observables such as 'Z0 Z1,X0'.", metavar="NAME"),
     ] = None
     device: Annotated[str, _in_model("Any PennyLane device.", metavar="NAME")] = "hqnn.jax"
     circuit: OwnCircuit = None
@@ -228,6 +231,49 @@ class ModelOptions:
 
 
 @dataclasses.dataclass(frozen=True)
+class CandidateOptions(ModelOptions):
+    """The same where each side chooses: a list gives candidates, and no circuit flag the default ones."""
+
+    model: Annotated[
+        str,
+        _in_model(
+            "serial, parallel, shnn (the published model), kernel or projected-kernel.", metavar="NAME,..."
+        ),
+    ] = "serial"
+    qubits: Annotated[
+        str | None, _in_model("Qubits of the circuit; for a kernel, the most.", metavar="N,...")
+    ] = None  # type: ignore[assignment]
+    layers: Annotated[
+        str | None, _in_model("Layers; for a kernel, repeats of its encoding.", metavar="N,...")
+    ] = None  # type: ignore[assignment]
+    circuit_encoding: Annotated[str | None, _in_model(_ENCODINGS, metavar="NAME,...")] = None
+    entangler: Annotated[str | None, _in_model(_ENTANGLERS, metavar="NAME,...")] = None
+
+    def build_all(self) -> list[Any]:
+        from hqnn_jax.experiments.spec.candidates import DEFAULT_CIRCUITS, MOST_CANDIDATES
+
+        axes = given(
+            model=names(self.model),
+            qubits=numbers("--qubits", self.qubits, int),
+            layers=numbers("--layers", self.layers, int),
+            circuit_encoding=names(self.circuit_encoding),
+            entangler=names(self.entangler),
+        )
+        if math.prod(map(len, axes.values())) > MOST_CANDIDATES:
+            raise InputError(f"These lists give more than {MOST_CANDIDATES:,} circuits; list fewer values.")
+        shared = {name: getattr(self, name) for name in ("readout", "device", "circuit", "context")}
+        names_circuit = len(axes) > 1 or self.readout is not None or self.circuit is not None
+        models = []
+        for values in itertools.product(*axes.values()):
+            one = ModelOptions(**shared, **dict(zip(axes, values, strict=True)))
+            model, is_default = one.build_any(), one.model in ("serial", "parallel") and not names_circuit
+            models += (
+                [model.clone(circuit=circuit) for circuit in DEFAULT_CIRCUITS] if is_default else [model]
+            )
+        return models
+
+
+@dataclasses.dataclass(frozen=True)
 class RecipeOptions:
     """How every model trains. What is not given comes from the default recipe, or a study's own."""
 
@@ -255,6 +301,24 @@ class RecipeOptions:
         from hqnn_jax.training import Recipe
 
         return Recipe(**self.settings(), metric=self.metric)
+
+
+@dataclasses.dataclass(frozen=True)
+class RecipeLists(RecipeOptions):
+    """The same where each side chooses, so that a list gives candidates."""
+
+    lr: Annotated[str | None, _in_recipe("Adam's learning rate.", metavar="RATE,...")] = None  # type: ignore[assignment]
+    batch_size: Annotated[str | None, _in_recipe("Rows per step.", metavar="N,...")] = None  # type: ignore[assignment]
+    weight_decay: Annotated[
+        str | None, _in_recipe("The strength of the L2 penalty; by default it is chosen.", metavar="X,...")
+    ] = None
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | given(
+            lr=numbers("--lr", self.lr, float),
+            batch_size=numbers("--batch-size", self.batch_size, int),
+            weight_decay=numbers("--weight-decay", self.weight_decay, float),
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,7 @@ from hqnn_jax.experiments.designs.search import search
 from hqnn_jax.experiments.designs.search_result import SearchResult
 from hqnn_jax.experiments.designs.suite import suite_study
 from hqnn_jax.experiments.experiment_file import load_experiment
+from hqnn_jax.experiments.final_model import fit_from
 from hqnn_jax.experiments.rerun import read_result, rerun_benchmark
 from hqnn_jax.experiments.running.folds import PreparedFolds, prepare_folds
 from hqnn_jax.experiments.running.runner import run
@@ -56,6 +57,7 @@ __all__ = [
     "Tuning",
     "baseline",
     "decide",
+    "fit_from",
     "fraud_study",
     "get_baseline",
     "list_baselines",

@@ -21,6 +21,7 @@ from sklearn import (
 
 from hqnn_jax import data
 from hqnn_jax.data.given_splits import GivenSplit, ScikitLearnSplits
+from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.result import Overview
 from hqnn_jax.experiments.designs.baseline_models import CentroidClassifier, KernelRidgeClassifier
@@ -29,9 +30,11 @@ from hqnn_jax.experiments.designs.fraud import FraudAnalysis
 from hqnn_jax.experiments.designs.ranking import Subsample
 from hqnn_jax.experiments.designs.reducer_result import ReducerAnalysis
 from hqnn_jax.experiments.designs.search_result import Configuration, SearchTable
+from hqnn_jax.experiments.spec.boosters import boosters_in
 from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl, OldRules
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
+from hqnn_jax.settings import rebuild
 from hqnn_jax.training import saving
 
 _SCIKIT_LEARN = (
@@ -60,3 +63,16 @@ _LOADABLE = (
 def loadable_classes(custom: Iterable[Any] = ()) -> list[Any]:
     """The classes above, and the user's own."""
     return [*_LOADABLE, *custom]
+
+
+def rebuilt(name: str, description: Any, known: Iterable[Any]) -> Any:
+    """A part of a record's settings as objects again."""
+    try:
+        return rebuild(description, [*boosters_in(description), *known])
+    except InputError:
+        raise
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"The recorded settings of {name!r} do not fit their class: {error}. If the class is your own, "
+            "pass it in custom=[...]; otherwise record.json is damaged."
+        ) from error

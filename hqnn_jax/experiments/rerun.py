@@ -17,7 +17,7 @@ from hqnn_jax.data.builtin import BUILT_IN
 from hqnn_jax.data.suite import suite_name
 from hqnn_jax.errors import InputError, check_choice, printable
 from hqnn_jax.experiments.analysis.result import Result
-from hqnn_jax.experiments.catalog import loadable_classes
+from hqnn_jax.experiments.catalog import loadable_classes, rebuilt
 from hqnn_jax.experiments.running.own_code import (
     begins_alike,
     behaviour_of,
@@ -26,14 +26,13 @@ from hqnn_jax.experiments.running.own_code import (
     runs_own_code,
 )
 from hqnn_jax.experiments.running.runner import growing_run, run
-from hqnn_jax.experiments.spec.boosters import boosters_in
 from hqnn_jax.experiments.spec.experiment import Experiment, MatchedControl, tuning_trials
+from hqnn_jax.experiments.spec.tuning import MODEL
 from hqnn_jax.models import count_parameters
 from hqnn_jax.records.identity import SETTINGS, describe_experiment
 from hqnn_jax.records.loading import load_record
 from hqnn_jax.records.privacy import file_name, remembered_file
 from hqnn_jax.records.record import DatasetRecord, Record
-from hqnn_jax.settings import rebuild
 from hqnn_jax.settings.versions import changed_packages
 
 _log = logging.getLogger("hqnn_jax")
@@ -45,7 +44,7 @@ def read_result(record: Record, *, metric: str | None = None, custom: Iterable[A
     `metric` reads it by another score; its fits keep the epochs and thresholds that their own score chose.
     Pass an analysis class of your own again in `custom`, as nothing that a record names is imported.
     """
-    analysis = _rebuilt("analysis", record.settings["analysis"], loadable_classes(custom))
+    analysis = rebuilt("analysis", record.settings["analysis"], loadable_classes(custom))
     result: Result = (analysis if metric is None else analysis.by_metric(metric)).read(record)
     return result
 
@@ -84,8 +83,8 @@ def rerun_benchmark(
     with jax.enable_x64(record.execution["precision"] == "float64"):
         experiment = Experiment(
             {name: _same_data(name, data, given.get(name), near) for name, data in record.datasets.items()},
-            {name: _rebuilt(name, condition, known) for name, condition in settings["conditions"].items()},
-            **{name: _rebuilt(name, settings[name], known) for name in SETTINGS},
+            {name: rebuilt(name, condition, known) for name, condition in settings["conditions"].items()},
+            **{name: rebuilt(name, settings[name], known) for name in SETTINGS},
         )
         _check_controls(record, experiment)
         if changed := changed_packages(record.environment):
@@ -108,18 +107,6 @@ def differing_fits(first: Record, second: Record) -> int:
     )
 
 
-def _rebuilt(name: str, description: Any, known: Iterable[Any]) -> Any:
-    try:
-        return rebuild(description, [*boosters_in(description), *known])
-    except InputError:
-        raise
-    except (TypeError, ValueError, AttributeError) as error:
-        raise InputError(
-            f"The recorded settings of {name!r} do not fit their class: {error}. If the class is your own, "
-            "pass it in custom=[...]; otherwise record.json is damaged."
-        ) from error
-
-
 def _describe_changes(changed: Mapping[str, tuple[Any, Any]]) -> str:
     versions = "; ".join(f"{name} was {then} and is now {now}" for name, (then, now) in changed.items())
     return (
@@ -133,7 +120,8 @@ def _check_controls(record: Record, experiment: Experiment) -> None:
     sizes = {(*key[:2], fit.n_features, fit.n_parameters) for key, fit in record.fits.items()}
     for dataset, name, n_features, then in sizes:
         condition = experiment.conditions[name]
-        if isinstance(condition.learner, MatchedControl) and n_features and then:
+        has_own_models = any(MODEL in trial for trial in record.trials.get(name, ()))
+        if isinstance(condition.learner, MatchedControl) and n_features and then and not has_own_models:
             module = condition.module_for(experiment.datasets[dataset], n_features)
             if (now := count_parameters(module, n_features=n_features).total) != then:
                 own = "the hybrid has other code, or since " if runs_own_code(record, name) else ""
@@ -149,12 +137,14 @@ def _check_own_code(record: Record, experiment: Experiment, where: Mapping[str, 
     if not own:
         return
     now = replace(record, trials=tuning_trials(experiment))
-    described = describe_experiment(experiment, behaviour_of)["conditions"]
-    changed = [
-        name
-        for name in own
-        if (then := digests_in(record.settings["conditions"][name])) and then != digests_in(described[name])
-    ]
+    described = describe_experiment(experiment, behaviour_of)
+
+    def digests(settings: Mapping[str, Any], name: str) -> list[str]:
+        return digests_in(
+            [settings["conditions"][name], settings["tuning"] if name in record.trials else None]
+        )
+
+    changed = [name for name in own if digests(record.settings, name) not in ([], digests(described, name))]
     if not changed:
         samples = []
         for dataset, name in itertools.product(record.datasets, own):

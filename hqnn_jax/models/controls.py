@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, TypeVar
 
@@ -26,6 +26,8 @@ Model = TypeVar("Model", bound=nn.Module)
 
 # A control is of equal size within this share of the live count, or within so many parameters.
 _MOST_GAP, _ANY_GAP = 0.2, 4
+# The hidden layers and the activation of controls that share a size, in the order in which they are taken.
+_SHAPES = ((1, "tanh"), (2, "relu"), (1, "relu"), (2, "tanh"))
 
 
 def classical_baseline(model: nn.Module, *, n_features: int) -> MLP:
@@ -38,10 +40,44 @@ def classical_baseline(model: nn.Module, *, n_features: int) -> MLP:
     >>> classical_baseline(published_shnn(), n_features=8).hidden
     (10,)
     """
-    live = count_parameters(model, n_features=n_features).live
-    n_outputs = trace_layout(model, n_features).n_outputs
-    depth, activation = (2, "relu") if isinstance(model, ParallelHybrid) else (1, "tanh")
+    return matched_controls([model], n_features=n_features)[0]
 
+
+def matched_controls(models: Sequence[nn.Module], *, n_features: int) -> list[MLP]:
+    """A different MLP for each model. Where earlier ones have about its size, it gets another shape.
+
+    >>> from hqnn_jax.models import published_shnn
+    >>> [(mlp.hidden, mlp.activation) for mlp in matched_controls([published_shnn()] * 3, n_features=8)]
+    [((10,), 'tanh'), ((6, 6), 'relu'), ((10,), 'relu')]
+    """
+    sizes = [count_parameters(model, n_features=n_features).live for model in models]
+    controls: list[MLP] = []
+    for model, live in zip(models, sizes, strict=True):
+        n_outputs = trace_layout(model, n_features).n_outputs
+        carried: dict[str, Any] = {
+            name: getattr(model, name)
+            for name, kind in [("dropout", float), ("dense_init", str)]
+            if isinstance(getattr(model, name, None), kind)
+        }
+        near = [mlp for mlp, size in zip(controls, sizes, strict=False) if _is_near(size, live)]
+        usual = (2, "relu") if isinstance(model, ParallelHybrid) else (1, "tanh")
+        # There is always a depth that no earlier control has.
+        deeper = itertools.product(range(3, 3 + len(models)), ("relu", "tanh"))
+        for depth, activation in [usual, *_SHAPES, *deeper]:
+            hidden = _hidden_widths(live, depth, n_features, n_outputs)
+            control = MLP(hidden, activation=activation, n_outputs=n_outputs, **carried)
+            shapes = {(len(mlp.hidden), mlp.activation) for mlp in near}
+            if control not in controls and (len(hidden), activation) not in shapes:
+                break
+        controls.append(control)
+    return controls
+
+
+def _is_near(size: int, live: int) -> bool:
+    return abs(size - live) <= max(_MOST_GAP * live, _ANY_GAP)
+
+
+def _hidden_widths(live: int, depth: int, n_features: int, n_outputs: int) -> tuple[int, ...]:
     def size(hidden: tuple[int, ...]) -> int:
         return sum((a + 1) * b for a, b in itertools.pairwise([n_features, *hidden, n_outputs]))
 
@@ -53,22 +89,17 @@ def classical_baseline(model: nn.Module, *, n_features: int) -> MLP:
         return abs(size(hidden) - live)
 
     narrow, wide = around(lambda width: (width,) * depth)
-    hidden, allowed = min(narrow, wide, key=gap), max(_MOST_GAP * live, _ANY_GAP)
-    if gap(hidden) > allowed:
+    hidden = min(narrow, wide, key=gap)
+    if not _is_near(size(hidden), live):
         # On a wide table one more unit is a large step, so a further layer makes up the difference.
         hidden = min(around(lambda width: (*narrow, width)), key=gap)
-    if gap(hidden) > allowed:
+    if not _is_near(size(hidden), live):
         raise InputError(
             f"This model has {live:,} live parameters, and the smallest MLP on {n_features:,} features has "
             f"{size((1,) * depth):,}, so there is no control of equal size; reduce the features, enlarge "
             "the circuit, or pass a control of your own, such as MLP((1,))."
         )
-    carried: dict[str, Any] = {
-        name: getattr(model, name)
-        for name, kind in [("dropout", float), ("dense_init", str)]
-        if isinstance(getattr(model, name, None), kind)
-    }
-    return MLP(hidden, activation=activation, n_outputs=n_outputs, **carried)
+    return hidden
 
 
 def separable_control(model: Model) -> Model:

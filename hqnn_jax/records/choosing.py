@@ -1,8 +1,9 @@
-"""Choosing a threshold on validation rows by any metric, and refusing a metric that cannot choose."""
+"""Choosing a trial or a threshold by any metric, and refusing a metric that cannot choose."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from hqnn_jax import evaluation as ev
@@ -14,6 +15,12 @@ from hqnn_jax.records.scores import MetricLike, get_metric
 
 # A user's function is called once for each threshold, and one of scikit-learn's takes milliseconds.
 MOST_THRESHOLDS = 512
+
+
+def best_trial(merits: ArrayLike) -> int | None:
+    """The place of the first highest merit. A trial that failed has NaN; None if all did."""
+    merits = np.asarray(merits, float)
+    return None if np.isnan(merits).all() else int(np.nanargmax(merits))
 
 
 def choose_threshold(

@@ -116,7 +116,7 @@ def pack_index(
         "n_seeds": record.n_seeds,
         "datasets": {name: _pack_dataset(data) for name, data in record.datasets.items()},
         "trials": record.trials,
-        "tuning": [] if results is None else record.tuning_choices(),
+        "tuning": record.tuning_choices() if results is not None and record.has_inner_folds() else [],
         "seconds": record.seconds,
         "fits": [_summary(record, key) | {"file": files[key]} for key in record.fits],
     }
@@ -165,6 +165,7 @@ def pack_fit(fit: FitRecord) -> tuple[dict[str, Any], Arrays]:
         "compile_seconds": not fit.compile_seconds,
         "sizes": not fit.sizes,
         "class_offsets": not fit.class_offsets,
+        "choice": not fit.choice,
     }
     facts = {name: getattr(fit, name) for name in plain if not unset.get(name)}
     return facts | ({"traceback": public_traceback(fit.traceback)} if fit.traceback else {}), arrays

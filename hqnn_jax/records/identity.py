@@ -151,7 +151,9 @@ class FitNames:
         record = self.record
         settings = _without(_essence(record.settings["conditions"][condition]), *_LIMITS)
         data, splitter = record.datasets[dataset].content_sha256, _shown(record.settings["splits"])
-        shared = data, splitter, record.settings["seed"]
+        shared: tuple[Any, ...] = data, splitter, record.settings["seed"]
+        if condition in record.trials and not record.has_inner_folds():
+            shared += (_essence(record.trials[condition]),)
         return _hash(dataset, condition, settings, shared, _arithmetic(record.execution))[:_DIGITS]
 
     def _hash_rows(self, key: FitKey) -> str:

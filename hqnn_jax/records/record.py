@@ -12,12 +12,12 @@ from hqnn_jax.data import Dataset, Split
 from hqnn_jax.errors import check_choice
 from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.findings import Report
-from hqnn_jax.records.choosing import choose_threshold
+from hqnn_jax.records.choosing import best_trial, choose_threshold
 from hqnn_jax.records.scores import MetricLike, get_metric, primary_metric, probabilities, score
 
 
 class FitKey(NamedTuple):
-    """Names one fit. `trial` and `inner_fold` are set for the fits that tuning makes."""
+    """Names one fit. `trial` and `inner_fold` are set for the fits on inner folds."""
 
     dataset: str
     condition: str
@@ -56,9 +56,12 @@ class FitRecord:
 
     `status` is "ok", "diverged" or "error", with the `reason` for the last two. Logits follow the order
     of the split's rows; for regression they are the predictions. `threshold` is a probability.
-    `traceback` says where a fit with the status "error" raised. A tuning fit whose recipe has a `metric`
-    keeps that score as `trial_score`, negated where lower is better. `findings` are an estimator's
-    `fit_findings_`, each as the fields of a `Finding`. `seconds` is the time of training and scoring.
+    `traceback` says where a fit with the status "error" raised. `trial_score` ranks it among other trials,
+    and is negated where lower is better: its validation score, or on an inner fold its test score.
+    A fit that is the best of several has a `choice`: the score that it went `by`, the place of the `chosen`
+    trial, and all `trials`, each with its `name`, `score`, `epochs`, `n_parameters` and whether it was
+    `dropped` early. `findings` are an estimator's `fit_findings_`, each as the fields of a `Finding`.
+    `seconds` is the time of training and scoring, with that of all its trials.
     `compile_seconds` comes on top, for the first fit of a module that needed a program.
     `sizes` are the fit rows of a module, and the batch size, most epochs, patience and decay that they got.
     Where calibration added `class_offsets` to the logits of several classes, labels go by the rest.
@@ -89,6 +92,7 @@ class FitRecord:
     sizes: Mapping[str, Any] = field(default_factory=dict)
     class_offsets: Sequence[float] = ()
     uncalibrated_threshold: float | None = None
+    choice: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def label_rule(self) -> Any:
@@ -206,25 +210,40 @@ class Record:
         levels = [(label, label.partition("=")[0], json.loads(label.partition("=")[2])) for label in labels]
         return sorted(levels, key=lambda entry: (entry[1], -entry[2] if entry[1] == "shots" else entry[2]))
 
-    def trial_scores(self, dataset: str, condition: str, split: int) -> np.ndarray:
-        """Each trial's mean score over the inner folds; NaN for a trial with a failed fit."""
-        data = self.datasets[dataset]
-        scores = np.empty((len(self.trials[condition]), len(data.inner_splits[split])))
+    def has_inner_folds(self) -> bool:
+        """Whether its trials ran as fits of their own. Otherwise each fit holds its `choice`."""
+        return any(data.inner_splits[0] for data in self.datasets.values())
+
+    def trial_scores(self, dataset: str, condition: str, split: int, seed: int = 0) -> np.ndarray:
+        """Each trial's validation score, or its mean score over the inner folds; NaN for one that failed."""
+        data, n_trials = self.datasets[dataset], len(self.trials[condition])
+        if not self.has_inner_folds():
+            trials = self.fits[FitKey(dataset, condition, split, seed)].choice.get("trials")
+            return np.array([trial["score"] for trial in trials] if trials else [None] * n_trials, float)
+        scores = np.empty((n_trials, len(data.inner_splits[split])))
         for trial, fold in np.ndindex(scores.shape):
             key = FitKey(dataset, condition, split, 0, trial, fold)
             stored = self.fits[key].trial_score if key in self.fits else None
             scores[trial, fold] = self.fit_score(key, primary_metric(data.task)) if stored is None else stored
         return scores.mean(axis=1)
 
-    def chosen_settings(self, dataset: str, condition: str, split: int) -> Mapping[str, Any]:
-        """The first best trial. It is empty if the condition was not tuned or every trial failed."""
+    def chosen_trial(self, dataset: str, condition: str, split: int, seed: int = 0) -> int | None:
+        """The winner's place in `trials`. It is None if the condition was not tuned or every trial failed."""
         if condition not in self.trials:
-            return {}
-        scores = self.trial_scores(dataset, condition, split)
-        return {} if np.isnan(scores).all() else self.trials[condition][int(np.nanargmax(scores))]
+            return None
+        if self.has_inner_folds():
+            return best_trial(self.trial_scores(dataset, condition, split))
+        return self.fits[FitKey(dataset, condition, split, seed)].choice.get("chosen")
+
+    def chosen_settings(self, dataset: str, condition: str, split: int, seed: int = 0) -> Mapping[str, Any]:
+        """Those of `chosen_trial`, or none."""
+        place = self.chosen_trial(dataset, condition, split, seed)
+        return {} if place is None else self.trials[condition][place]
 
     def tuned_settings(self, keys: Iterable[FitKey]) -> dict[FitKey, Mapping[str, Any]]:
-        """What tuning sets for each fit: its trial, or for an outer fit the best one."""
+        """What is set before each fit starts: its trial, or for an outer fit the best on the inner folds."""
+        if not self.has_inner_folds():
+            return {key: {} for key in keys}
         chosen = functools.cache(self.chosen_settings)
         return {
             key: chosen(*key[:3]) if key.trial is None else self.trials[key.condition][key.trial]
@@ -232,10 +251,11 @@ class Record:
         }
 
     def tuning_choices(self) -> list[dict[str, Any]]:
-        """For each tuned condition and outer split: how many trials ran, their scores and what won."""
-        tuned = dict.fromkeys(key[:3] for key in self.fits if key.trial is not None)
+        """Each choice: how many trials ran, their scores and what won. On inner folds it has no `seed`."""
+        width = 3 if self.has_inner_folds() else 4
+        tuned = dict.fromkeys(key[:width] for key in self.fits if key.condition in self.trials)
         return [
-            dict(zip(("dataset", "model", "split"), place, strict=True))
+            dict(zip(("dataset", "model", "split", "seed"), place, strict=False))
             | {
                 "n_trials": len(self.trials[place[1]]),
                 "trial_scores": self.trial_scores(*place).tolist(),

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
@@ -32,10 +32,11 @@ from hqnn_jax.reporting.plots.scores import (
     plot_qubit_sweep,
 )
 from hqnn_jax.reporting.selection import NothingToPlotError, Source, as_result, evidence_tables
+from hqnn_jax.settings.description import as_call
 
 _PAPER = "paper.tex"
 _SEVERITIES = ("error", "warning", "info")
-_MOST_DATASETS = 4
+_MOST_DATASETS, _MOST_OPEN_TABLES = 4, 4
 _SPREAD = "Means over folds, with one standard deviation."
 
 Captions = dict[Callable[..., Figure], str]
@@ -93,6 +94,8 @@ def result_page(source: Source) -> tuple[str, dict[str, str]]:
         further_sentences=further_sentences,
         paper=_PAPER if record.fits else None,
         tables=tables,
+        # The list of single choices is long, so it stays folded.
+        shown=min(_MOST_OPEN_TABLES, len(tables) - (tables[-1].name == "tuning")) if tables else 0,
         formats=FORMATS.values(),
         gallery=gallery(result),
         warnings=warnings_of(result),
@@ -185,11 +188,11 @@ def data_facts(record: Record) -> dict[str, str]:
 
 def design_facts(record: Record) -> dict[str, str]:
     settings = {name: record.settings[name] for name in ("splits", "n_seeds", "seed", "tuning")}
-    return {name: _as_call(value) for name, value in settings.items() if value is not None}
+    return {name: as_call(value) for name, value in settings.items() if value is not None}
 
 
 def condition_facts(record: Record) -> dict[str, str]:
-    return {name: _as_call(record.settings["conditions"][name]) for name in record.conditions}
+    return {name: as_call(record.settings["conditions"][name]) for name in record.conditions}
 
 
 def _failures(record: Record) -> list[tuple[str, Finding]]:
@@ -217,20 +220,3 @@ def _changed_packages(record: Record) -> list[tuple[str, Finding]]:
             versions = ", ".join(f"{name} {now} in place of {then}" for name, (then, now) in changed.items())
             found.append(("packages", Finding("PACKAGES_CHANGED", "warning", f"{occasion} with {versions}.")))
     return found
-
-
-def _as_call(described: Any) -> str:
-    """Settings, as `settings.describe` stored them, written like the Python that made them."""
-    match described:
-        case {"class": name, "arguments": arguments}:
-            given = (f"{key}={_as_call(value)}" for key, value in arguments.items() if value is not None)
-            return f"{name}({', '.join(given)})"
-        case {"mapping": pairs}:
-            return "{" + ", ".join(f"{_as_call(key)}: {_as_call(value)}" for key, value in pairs) + "}"
-        case {"object": text} | {"float": text}:
-            return str(text)
-        case {"tuple": items} | {"array": items} | {"partial": items}:
-            return _as_call(items)
-        case list():
-            return f"[{', '.join(map(_as_call, described))}]"
-    return repr(described)

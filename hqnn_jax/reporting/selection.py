@@ -7,6 +7,7 @@ import numpy as np
 
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments import FitKey, FitRecord, Record, Result, Table, read_result
+from hqnn_jax.experiments.analysis.choices import choice_tables
 from hqnn_jax.experiments.analysis.summaries import fold_scores
 from hqnn_jax.records.record import DatasetRecord
 from hqnn_jax.records.scores import MetricLike, get_metric
@@ -113,11 +114,7 @@ def export_tables(source: Source, *, format: str = "csv") -> dict[str, str]:
 
 def evidence_tables(result: Result) -> list[Table]:
     """The result's own tables, and what tuning chose."""
-    tables = list(result.report_tables())
-    if choices := result.record.tuning_choices():
-        columns = {"dataset": "dataset"} if len(result.record.datasets) > 1 else {}
-        columns |= {"model": "model", "split": "split", "n_trials": "trials", "chosen": "chosen"}
-        tables.append(Table("tuning", "What tuning chose", choices, columns))
+    tables = [*result.report_tables(), *choice_tables(result.record)]
     if len(set(names := [table.name for table in tables])) < len(names):
         raise InputError(f"Each table of a result needs a name of its own, and these are {names}.")
     return tables

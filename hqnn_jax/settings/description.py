@@ -10,7 +10,7 @@ import inspect
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,6 +80,44 @@ def own_parts(description: Any) -> Iterator[Mapping[str, Any]]:
         case list():
             for item in description:
                 yield from own_parts(item)
+
+
+def as_call(described: Any) -> str:
+    """Settings, as `describe` gave them, written like the Python that made them."""
+    match described:
+        case {"class": name, "arguments": arguments}:
+            given = (f"{key}={as_call(value)}" for key, value in arguments.items() if value is not None)
+            return f"{name}({', '.join(given)})"
+        case {"mapping": pairs}:
+            return "{" + ", ".join(f"{as_call(key)}: {as_call(value)}" for key, value in pairs) + "}"
+        case {"object": text} | {"float": text}:
+            return str(text)
+        case {"tuple": items} | {"array": items} | {"partial": items}:
+            return as_call(items)
+        case list():
+            return f"[{', '.join(map(as_call, described))}]"
+    return repr(described)
+
+
+def differences(descriptions: Sequence[Any]) -> list[dict[str, str]]:
+    """For each description, its settings that the others do not all share, by their innermost names.
+
+    >>> differences([{"class": "MLP", "arguments": {"hidden": h, "dropout": 0}} for h in (4, 8)])
+    [{'hidden': '4'}, {'hidden': '8'}]
+    """
+
+    def leaves(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+        if isinstance(node, dict) and "arguments" in node:
+            yield path, node["class"]
+            for name, item in node["arguments"].items():
+                yield from leaves(item, (*path, name))
+        else:
+            yield path, node if isinstance(node, str) else as_call(node)
+
+    every = [dict(leaves(each, ("model",))) for each in descriptions]
+    # What only one class has is told by the name of that class.
+    varies = {path for own in every for path in own if len({o.get(path, own[path]) for o in every}) > 1}
+    return [{path[-1]: text for path, text in own.items() if path in varies} for own in every]
 
 
 def rebuild(description: Any, known: Iterable[Any]) -> Any:

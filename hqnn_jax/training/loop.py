@@ -1,5 +1,6 @@
 """Epochs with early stopping, for one seed and one fold. Traceable; the caller jits and batches them."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -170,15 +171,19 @@ def _after_epoch(
 
 
 def run_epochs(
-    advance: Callable[[Progress, int], Progress], progress: Progress, *, seconds_between_pauses: float = 0.0
+    advance: Callable[[Progress, int], Progress],
+    progress: Progress,
+    *,
+    last_epoch: float = math.inf,
+    seconds_between_pauses: float = 0.0,
 ) -> Progress:
-    """Call `advance(progress, until_epoch)` until one fit, or every fit of a batch, is done.
+    """Call `advance(progress, until_epoch)` until every fit of a batch is done, or at `last_epoch`.
 
     By default it pauses after each epoch. Where it pauses changes no number.
     """
-    until, stride = 0, 1
-    while not np.asarray(progress.done).all():
-        started, until = time.perf_counter(), until + stride
+    until, stride = int(np.asarray(progress.epoch).max()), 1
+    while until < last_epoch and not np.asarray(progress.done).all():
+        started, until = time.perf_counter(), int(min(until + stride, last_epoch))
         progress = jax.block_until_ready(advance(progress, until))
         affordable = stride * seconds_between_pauses / (time.perf_counter() - started)
         stride = int(np.clip(affordable, 1, _MOST_EPOCHS_AT_ONCE))

@@ -10,10 +10,11 @@ import numpy as np
 from jax import lax
 from scipy import special
 
+from hqnn_jax.evaluation import BaseRateScaler
 from hqnn_jax.evaluation.metrics import CountFormula, ErrorCost, RecallAt
 from hqnn_jax.evaluation.significance.ties import ROUND_OFF
 from hqnn_jax.records.choosing import choose_threshold, smooth_threshold
-from hqnn_jax.records.scores import METRICS, MetricLike, get_metric, probabilities, score
+from hqnn_jax.records.scores import METRICS, Metric, MetricLike, get_metric, probabilities, score
 from hqnn_jax.training.losses import row_losses, weighted_cross_entropy
 from hqnn_jax.training.recipe import Recipe
 from hqnn_jax.training.rows import Rows
@@ -85,6 +86,25 @@ def best_threshold(recipe: Recipe, y: Any, logits: Any) -> float:
     With `smooth_threshold`, each row counts as positive by its calibrated probability, and not by its label.
     """
     return _threshold(recipe.threshold_metric, recipe.threshold_grid, recipe.smooths, y, logits)
+
+
+def choosing_metric(recipe: Recipe, task: str) -> Metric:
+    """What ranks finished fits of this recipe. The loss is the plain one, whatever they trained on."""
+    plain = "mse" if task == "regression" else "log_loss"
+    return get_metric(task, plain if recipe.watches_loss else recipe.watched)
+
+
+def validation_merit(recipe: Recipe, task: str, y: Any, logits: Any, *, calibrate: bool) -> float:
+    """A fit's `choosing_metric` on its validation rows, turned so that higher is better.
+
+    `calibrate` is for outputs that are no true log-odds: an SVM's, or those after SMOTE or class weights.
+    """
+    metric, y, logits = choosing_metric(recipe, task), np.asarray(y), np.asarray(logits, np.float64)
+    if calibrate and metric.needs_probabilities:
+        logits = BaseRateScaler.fit(logits, y).logits(logits)
+    return metric.sign * _score(
+        task, metric if recipe.watches_loss else recipe.watched, recipe.threshold_grid, y, logits
+    )
 
 
 def _threshold(metric: MetricLike, grid: Sequence[float] | None, smooth: bool, y: Any, logits: Any) -> float:

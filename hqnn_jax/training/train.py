@@ -1,8 +1,9 @@
 """One model trained from the host: checked input, preprocessing, a history, and progress between epochs."""
 
 import dataclasses
+import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -37,6 +38,7 @@ from hqnn_jax.training.recipe import Recipe, as_recipe
 from hqnn_jax.training.rows import Rows, as_numbers, as_pair, check_finite, float_type, pad
 from hqnn_jax.training.unused_settings import refuse_unused
 
+VALIDATION_SHARE = 0.2
 # Weighted validation rows are repeated up to so many times on average.
 _REPEATS_PER_ROW = 8
 
@@ -227,20 +229,22 @@ def _with_threshold(trained: TrainedModel, recipe: Recipe, logits: np.ndarray, y
 
 
 def train_on_dataset(
-    model: nn.Module,
+    model: nn.Module | Callable[[int], nn.Module],
     recipe: Recipe | Mapping[str, Any] | None,
     dataset: Dataset,
     *,
     seed: int,
+    preprocess: Any = None,
     oversample: bool = False,
     calibration: str | None = None,
-    validation_share: float = 0.2,
+    validation_share: float = VALIDATION_SHARE,
     X: Any = None,
     weights: np.ndarray | None = None,
 ) -> TrainedModel:
     """A model that takes the dataset's raw columns and gives its labels. It holds out its validation rows.
 
-    `X` is the table that the dataset was made from, where the model is to take that form of it.
+    `X` is the table that the dataset was made from, where the model is to take that form of it. `preprocess`
+    follows the encoding. A plain function in place of `model` makes it from the width of a prepared row.
     """
     check_count("seed", seed, least=0)
     refuse_given_split(dataset, "a final model")
@@ -261,9 +265,12 @@ def train_on_dataset(
         (_safe_indexing(table, rows), dataset.y[rows], *(() if weights is None else [weights[rows]]))
         for rows in (fit, validation)
     ]
+    steps = [encoder, *_listed_steps(preprocess)]
+    if inspect.isfunction(model):
+        model = model(fit_steps(steps, *parts[0][:2], seed=seed % 2**32)[1].shape[1])
     trained = train_model(
         *(model, recipe.for_task(dataset.task), jax.random.key(seed % 2**32), parts[0], parts[1]),
-        preprocess=encoder,
+        preprocess=steps,
         oversample=oversample,
         calibration=calibration,
     )

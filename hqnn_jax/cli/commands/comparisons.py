@@ -1,12 +1,15 @@
 """`hqnn-jax decide` and `compare`: a hybrid against its control, in a growing design or a fixed one."""
 
 import functools
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import typer
 
 from hqnn_jax.cli.options import (
+    CandidateOptions,
     ModelOptions,
+    RecipeLists,
     RecipeOptions,
     RunOptions,
     Seed,
@@ -34,15 +37,32 @@ Repeats = Annotated[int, _in_design("Passes over the folds, each shuffled anew."
 Seeds = Annotated[int, _in_design("Fits per fold.", metavar="N")]
 
 
+@dataclass(frozen=True)
+class SweepOptions:
+    """How each trained hybrid is scored again."""
+
+    noise: Annotated[str | None, _in_design("Score again at these noise strengths.", metavar="P,...")] = None
+    noise_position: Annotated[str, _in_design("all (after every gate) or end.", metavar="NAME")] = "all"
+    shots: Annotated[str | None, _in_design("Score again with so many shots.", metavar="N,...")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {
+            "noise_levels": numbers("--noise", self.noise, float),
+            "noise_position": self.noise_position,
+            "shot_counts": numbers("--shots", self.shots, int),
+        }
+
+
 def decide(
     data: Tables = None,
     *,
     table: SplitDataOptions,
-    hybrid: ModelOptions,
+    hybrid: CandidateOptions,
     margin: Margin = None,
     alpha: Alpha = 0.05,
     max_fits: Annotated[
-        int | None, _in_design("The most fits on a table; the default follows their cost.", metavar="N")
+        int | None,
+        _in_design("The most scored fits on a table; the default follows their cost.", metavar="N"),
     ] = None,
     folds: Folds = 10,
     # The name `context` is taken by Typer's own.
@@ -50,25 +70,32 @@ def decide(
         bool,
         _in_design("Also train the separable control, a linear model and trees.", "--context/--no-context"),
     ] = True,
-    recipe: RecipeOptions,
+    controls: Annotated[
+        str | None,
+        _in_design("More rivals: frozen, fourier, or a baseline such as catboost.", metavar="NAME,..."),
+    ] = None,
+    sweeps: SweepOptions,
+    recipe: RecipeLists,
     seed: Seed = 0,
     running: RunOptions,
 ) -> None:
-    """Train a hybrid and a control of equal size until more fits would not help, and answer yes or no."""
+    """Judge the best hybrid against the best control of equal size, and answer yes or no."""
+    settings = recipe.keywords() | sweeps.keywords()
     datasets = table.load_all(data or [_DEFAULT_TABLE])
     import hqnn_jax as hq
 
     deciding = functools.partial(
         hq.decide,
         datasets,
-        hybrid.build_any(),
+        hybrid.build_all(),
         margin=margin,
         alpha=alpha,
         max_fits=max_fits,
         context=None if with_context else {},
+        controls=names(controls) or [],
         splits=hq.Folds(folds),
         seed=seed,
-        **recipe.keywords(),
+        **settings,
     )
     run_and_print(deciding, running)
 
@@ -87,9 +114,7 @@ def compare(
             "Of matched, separable, frozen and fourier; or a baseline, such as xgboost.", metavar="NAME,..."
         ),
     ] = "matched",
-    noise: Annotated[str | None, _in_design("Score again at these noise strengths.", metavar="P,...")] = None,
-    noise_position: Annotated[str, _in_design("all (after every gate) or end.", metavar="NAME")] = "all",
-    shots: Annotated[str | None, _in_design("Score again with so many shots.", metavar="N,...")] = None,
+    sweeps: SweepOptions,
     alpha: Alpha = 0.05,
     margin: Margin = None,
     test: Annotated[str, _in_design("corrected-t or wilcoxon: the one that decides.", metavar="NAME")] = (
@@ -99,8 +124,8 @@ def compare(
     seed: Seed = 0,
     running: RunOptions,
 ) -> None:
-    """Answer as decide does, on just the folds and seeds that you give."""
-    noise_levels, shot_counts = numbers("--noise", noise, float), numbers("--shots", shots, int)
+    """Judge one circuit under one recipe, on just the folds and seeds that you give."""
+    settings = recipe.keywords() | sweeps.keywords()
     datasets = table.load_all(data or [_DEFAULT_TABLE])
     import hqnn_jax as hq
 
@@ -112,13 +137,10 @@ def compare(
         n_repeats=repeats,
         n_seeds=seeds,
         controls=names(controls) or [],
-        noise_levels=noise_levels,
-        noise_position=noise_position,
-        shot_counts=shot_counts,
         alpha=alpha,
         margin=margin,
         test=test,
         seed=seed,
-        **recipe.keywords(),
+        **settings,
     )
     run_and_print(benchmark, running)

@@ -16,7 +16,9 @@ from hqnn_jax.cli.options import (
     OwnCircuit,
     RecipeOptions,
     Seed,
+    given,
     option,
+    was_given,
 )
 from hqnn_jax.cli.output import print_file, print_findings, print_json, say
 from hqnn_jax.cli.own_circuits import load_circuit
@@ -46,6 +48,9 @@ def fit(
     data: Data,
     *,
     out: Annotated[Path, option("The file to save the model in.", metavar="MODEL")],
+    run: Annotated[
+        Path | None, option("Choose among this run's candidates, by its recipe.", "--from", metavar="RUN")
+    ] = None,
     table: DataOptions,
     hybrid: ModelOptions,
     recipe: RecipeOptions,
@@ -64,6 +69,8 @@ def fit(
     if calibration is not None:
         check_choice("calibration", calibration, ("platt", "temperature", "none"))
     check_output(out, Path(data), table.local_copy, circuit=hybrid.circuit, is_model=True)
+    if run is not None:
+        _check_nothing_else_is_set(hybrid, recipe)
     dataset = table.load(data, task="auto")
     from hqnn_jax.data.inspection import all_findings
     from hqnn_jax.training import save_model
@@ -71,22 +78,46 @@ def fit(
 
     print_findings(all_findings(dataset))
     chosen, method = recipe.build(), None if calibration == "none" else calibration
-    if calibration == "none" and (recipe.oversample or chosen.shifts_probabilities):
+    if calibration == "none" and (run or recipe.oversample or chosen.shifts_probabilities):
         raise InputError(
-            "After SMOTE, class weights or the focal loss the probabilities are always calibrated; "
-            "leave out --calibration none."
+            "After SMOTE, class weights or the focal loss the probabilities are always calibrated, and "
+            "otherwise only if you ask; leave out --calibration none."
         )
     keep_compiled_code()
     with progress():
-        trained = train_on_dataset(
-            hybrid.build(), chosen, dataset, seed=seed, oversample=bool(recipe.oversample), calibration=method
-        )
+        if run is None:
+            trained = train_on_dataset(
+                hybrid.build(),
+                chosen,
+                dataset,
+                seed=seed,
+                oversample=bool(recipe.oversample),
+                calibration=method,
+            )
+        else:
+            from hqnn_jax.experiments import fit_from
+
+            custom = [] if hybrid.circuit is None else [load_circuit(hybrid.circuit)]
+            trained = fit_from(run, dataset, calibration=method, seed=seed, custom=custom)
     save_model(trained, out)
     facts = _facts(trained) | {"path": str(out)}
     if json:
         print_json(facts)
     else:
         say(_sentences(facts))
+
+
+def _check_nothing_else_is_set(hybrid: ModelOptions, recipe: RecipeOptions) -> None:
+    """--circuit stays, since a record holds no code."""
+    flags = [
+        name
+        for name in vars(hybrid)
+        if name not in ("circuit", "context") and was_given(hybrid.context, name)
+    ]
+    if flags := flags + list(given(**vars(recipe))):
+        raise InputError(
+            f"--from takes the model and the recipe from the run; leave out --{flags[0].replace('_', '-')}."
+        )
 
 
 def predict(
@@ -164,7 +195,7 @@ def _facts(trained: "TrainedModel") -> dict[str, Any]:
         "sizes": history.sizes,
         "calibration": trained.calibrator and _CALIBRATIONS[type(trained.calibrator).__name__],
         "threshold": trained.threshold,
-    }
+    } | given(choice=trained.source.get("choice"))
 
 
 def _sentences(facts: dict[str, Any]) -> str:
@@ -173,8 +204,11 @@ def _sentences(facts: dict[str, Any]) -> str:
         f"It was trained on {facts['n_fit_rows']:,} rows; epoch {facts['best_epoch'] + 1} of "
         f"{facts['n_epochs']} was kept.",
         f"Another {facts['n_validation_rows']:,} rows chose the epoch, so no row is left to score it on; "
-        "`hqnn-jax compare` measures such a model.",
+        f"{'its run' if 'choice' in facts else '`hqnn-jax compare`'} measures such a model.",
     ]
+    if (choice := facts.get("choice")) and len(scores := choice["scores"]) > 1:
+        winner = f"{choice['chosen']} (validation {choice['by']} {scores[choice['chosen']]:.4g})"
+        lines.insert(1, f"Of the run's {len(scores)} candidates, the best is {winner}.")
     if facts["task"] == "binary":
         lines.append(f"A row is {facts['classes'][1]!r} from a probability of {facts['threshold']:.3g}.")
     return "\n".join(lines)

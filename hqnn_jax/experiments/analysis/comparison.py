@@ -11,6 +11,7 @@ from hqnn_jax.data import HoldoutFolds
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.evaluation.significance.corrections import adjusted
+from hqnn_jax.experiments.analysis.choices import one_circuit, times_chosen
 from hqnn_jax.experiments.analysis.comparison_result import ComparisonResult, Trial
 from hqnn_jax.experiments.analysis.pooling import pool, ranks_over_tables
 from hqnn_jax.experiments.analysis.result import Analysis
@@ -116,7 +117,11 @@ class Comparison(Rule, Analysis):
         plan = self._plan(record, main) if self.passes else None
         if plan and main.answer == "unknown" and not main.obstacle:
             main = replace(main, advice=plan.advice(main.lead))
-        return Trial(main, further, context, plan, self._sweeps(record, main))
+        if self.pairs is None and (circuit := one_circuit(record, model)):
+            recipe = "" if model in record.trials else ", with one recipe for both models"
+            main = replace(main, scope=f"This is about one circuit ({circuit}){recipe}.")
+        chosen = {name: times_chosen(record, dataset, name) for name in main.question[1:]}
+        return Trial(main, further, context, plan, self._sweeps(record, main), chosen)
 
     def so_far(self, record: Record, question: Question) -> tuple[Verdict, Plan]:
         """After a round: the verdict against the control, and the plan of the rounds."""

@@ -16,6 +16,7 @@ from hqnn_jax.records.scores import MetricLike, get_metric
 from hqnn_jax.tables import Table
 
 _ANSWERS = ("yes", "no", "unknown")
+_MOST_WINNERS = 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Trial:
     """One model on one dataset: against its control, its further controls and its context.
 
     `plan` is that of a design that grew in rounds. `sweeps` has an entry for "noise" and for "shots".
+    `chosen` has, for the model and its control, how often each candidate won.
     """
 
     verdict: Verdict
@@ -30,6 +32,7 @@ class Trial:
     context: Sequence[Verdict]
     plan: Plan | None
     sweeps: Mapping[str, Row]
+    chosen: Mapping[str, Mapping[str, int]]
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -41,6 +44,7 @@ class Trial:
         return verdict.to_dict() | {
             "stopped": plan and (plan.reason_to_stop(verdict.lead) or "max_fits"),
             "fits_to_settle": plan.fits_to_settle(verdict.lead) if plan and is_open else None,
+            "chosen": self.chosen,
             "further_controls": {each.question.rival: each.to_dict() for each in self.further},
             "context": {each.question.rival: each.to_dict() for each in self.context},
         }
@@ -125,7 +129,8 @@ class ComparisonResult(Result):
         if len(self.trials) > 1 or not self.trials[0].plan:
             return super().to_text(width)
         sentences = "\n".join(map(printable, self.sentences() + self.fit_notes()))
-        return "\n\n".join([sentences, *(table.to_text(width) for table in self.tables())]).rstrip()
+        tables = [*self.tables(), *self._winners()]
+        return "\n\n".join([sentences, *(table.to_text(width) for table in tables)]).rstrip()
 
     def sentences(self) -> list[str]:
         several = len(self.record.datasets) > 1
@@ -273,6 +278,16 @@ class ComparisonResult(Result):
         columns |= {"false_alarm_rate_mean": "false alarms"} if "false_alarm_rate_mean" in first else {}
         columns |= {key: text for key, text in optional.items() if any(row[key] > 0 for row in self.rows)}
         return Table("scores", title, self.rows, columns)
+
+    def _winners(self) -> list[Table]:
+        rows = [
+            {"model": model, "won": f"{count} of {sum(wins.values())}", "candidate": name}
+            for model, wins in self.trials[0].chosen.items()
+            for name, count in list(wins.items())[:_MOST_WINNERS]
+            if count
+        ]
+        columns = {key: key for key in ("model", "won", "candidate")}
+        return [Table("winners", "Chosen most often", rows, columns)] if rows else []
 
     def _design(self, row: Row) -> str:
         splits, data = f"{row['n_splits']} folds", self.record.datasets[row["dataset"]]

@@ -19,15 +19,16 @@ from hqnn_jax.records.scores import Metric, MetricLike, get_metric, primary_metr
 
 TESTS = ("corrected-t", "wilcoxon")
 
-# What a sentence calls a condition, by its name or by its name and class. A user's own goes by its name.
-_PHRASES: dict[Any, str] = {
-    "hybrid": "the hybrid",
-    "control": "its control",
-    "separable": "the separable control",
-    "frozen": "the frozen control",
-    "fourier": "the Fourier control",
-    ("hybrid", "QuantumKernelClassifier"): "the quantum kernel",
-    ("control", "RBFKernelClassifier"): "its RBF control",
+# What a sentence calls one condition and several, by its name or by its name and class. A user's own goes by
+# its name.
+_PHRASES: dict[Any, tuple[str, str]] = {
+    "hybrid": ("the hybrid", "hybrids"),
+    "control": ("its control", "controls"),
+    "separable": ("the separable control", "separable controls"),
+    "frozen": ("the frozen control", "frozen controls"),
+    "fourier": ("the Fourier control", "Fourier controls"),
+    ("hybrid", "QuantumKernelClassifier"): ("the quantum kernel", "quantum kernels"),
+    ("control", "RBFKernelClassifier"): ("its RBF control", "RBF controls"),
 }
 
 
@@ -80,6 +81,7 @@ class Verdict:
         scale: What a guess's error is, for an error or a cost; else 1.
         obstacle: Why no test can be trusted here, if so.
         advice: What to do about an unknown answer, in place of the size that this design could detect.
+        scope: A sentence that says what the answer is about, where the names do not.
     """
 
     question: Question
@@ -97,6 +99,7 @@ class Verdict:
     n_failed: int = 0
     obstacle: str | None = None
     advice: str = ""
+    scope: str = ""
 
     @property
     def outcome(self) -> Literal["better", "worse", "equivalent", "inconclusive"]:
@@ -130,7 +133,7 @@ class Verdict:
 
     @property
     def sentence(self) -> str:
-        return f"{self.answer.capitalize()}: {self.reason}."
+        return f"{self.answer.capitalize()}: {self.reason}. {self.scope}".rstrip()
 
     @property
     def reason(self) -> str:
@@ -259,10 +262,13 @@ def unit_of(metric: Metric) -> str:
 
 
 def phrase_for(record: Record, condition: str) -> str:
+    phrases, n_trials = _PHRASES.get(condition), len(record.trials.get(condition, ()))
     match record.settings["conditions"].get(condition):
-        case {"arguments": {"learner": {"class": str(kind)}}} if (condition, kind) in _PHRASES:
-            return _PHRASES[condition, kind]
-    return _PHRASES.get(condition, condition)
+        case {"arguments": {"learner": {"class": str(kind)}}}:
+            phrases = _PHRASES.get((condition, kind), phrases)
+    if phrases is None:
+        return condition
+    return f"the best of {n_trials} {phrases[1]}" if n_trials > 1 else phrases[0]
 
 
 def describe_bounds(lead: Lead) -> str:

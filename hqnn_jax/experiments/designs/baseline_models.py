@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import flax.linen as nn
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.stats import qmc
 from sklearn import dummy, ensemble, kernel_ridge, linear_model, svm
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.model_selection import GridSearchCV
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hqnn_jax.data.columns.labels import TASKS
@@ -91,8 +91,29 @@ _KERNEL_RIDGE_ROWS, _SVM_ROWS = 8_000, 20_000
 _ITERATIONS = 10_000
 # Trained like a hybrid, so it stops early on the real validation rows and not on synthetic ones.
 _MLP = Entry(MLP((64, 64), activation="relu"))
-# Small trees suit a small table, and the choice between few sizes costs little.
-_TREE_SIZES = {"max_leaf_nodes": [4, 12]}
+# What a baseline's trials vary, each from the least to the most. Small trees suit a small table.
+_RANGES: dict[str, dict[str, tuple[Any, Any]]] = {
+    "logistic_regression": {"C": (0.01, 100.0)},
+    "linear_svm": {"C": (0.001, 10.0)},
+    "rbf_svm": {"C": (0.1, 100.0)},
+    "svr": {"C": (0.1, 100.0)},
+    "linear": {"alpha": (0.01, 100.0)},
+    "kernel_ridge": {"alpha": (0.01, 10.0)},
+    "random_forest": {"min_samples_leaf": (1, 16), "max_features": (0.1, 1.0)},
+    "boosted_trees": {
+        "max_leaf_nodes": (2, 32),
+        "learning_rate": (0.08, 0.5),
+        "l2_regularization": (0.1, 10.0),
+    },
+    "xgboost": {"max_depth": (1, 8), "learning_rate": (0.03, 0.3)},
+    "lightgbm": {"num_leaves": (2, 32), "learning_rate": (0.03, 0.3)},
+    "catboost": {"depth": (2, 8), "learning_rate": (0.03, 0.3)},
+}
+# With so many trials, each must be quick.
+_FOR_TRIALS = {
+    "boosted_trees": {"max_iter": 40, "max_bins": 63},
+    "catboost": {"iterations": 200, "border_count": 63},
+}
 
 _BUILT_IN = {
     "classification": {
@@ -155,7 +176,7 @@ def list_baselines(task: str = "classification") -> list[str]:
 def get_baseline(name: str, task: str = "classification") -> Any:
     """A new, unfitted learner of that name, as an `Experiment` takes it.
 
-    Beside those of `list_baselines` there are "xgboost" and "lightgbm", where they are installed.
+    Beside those of `list_baselines` there are "xgboost", "lightgbm" and "catboost", where they are installed.
 
     >>> get_baseline("rbf_svm")
     SVC()
@@ -166,13 +187,32 @@ def get_baseline(name: str, task: str = "classification") -> Any:
     return clone(learner) if hasattr(learner, "get_params") else learner
 
 
-def classical_context(task: str) -> dict[str, Any]:
-    """The two models that a referee asks for: a linear one, and tuned boosted trees."""
-    regression = task == "regression"
-    linear, scoring = ("linear", "r2") if regression else ("logistic_regression", "neg_log_loss")
-    trees = get_baseline("boosted_trees", task).set_params(max_iter=40, learning_rate=0.2, max_bins=63)
-    search = GridSearchCV(trees, _TREE_SIZES, cv=2, scoring=scoring)
-    return {linear: get_baseline(linear, task), "boosted_trees": search}
+def context_names(task: str) -> tuple[str, str]:
+    """The two baselines that a referee asks for: a linear model, and boosted trees."""
+    return "linear" if task == "regression" else "logistic_regression", "boosted_trees"
+
+
+def baseline_trials(name: str, task: str, count: int) -> list[Any]:
+    """So many forms of a baseline, spread over its usual settings from their middle. Some have only one.
+
+    >>> [model.C for model in baseline_trials("logistic_regression", "binary", 3)]
+    [1.0, 0.1, 10.0]
+    """
+    learner = get_baseline(name, task)
+    learner = learner.learner if isinstance(learner, Condition) else learner
+    if name in _registered[_kind(task)] or not (ranges := _RANGES.get(name)):
+        return [learner]
+    points = qmc.Halton(len(ranges), scramble=False).random(count + 1)[1:]
+    points[0] = 0.5
+
+    def at(share: float, least: Any, most: Any) -> Any:
+        value = least * (most / least) ** share
+        return round(value) if isinstance(least, int) else float(f"{value:.4g}")
+
+    trials = (
+        {key: at(share, *ranges[key]) for key, share in zip(ranges, point, strict=True)} for point in points
+    )
+    return [clone(learner).set_params(**_FOR_TRIALS.get(name, {}), **trial) for trial in trials]
 
 
 def entries(task: str, *, optional: bool = False) -> dict[str, Entry]:

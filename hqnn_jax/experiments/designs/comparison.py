@@ -1,26 +1,27 @@
 """A hybrid against its controls: `run_benchmark` with a fixed design, and `decide` with one that grows."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import flax.linen as nn
 
 from hqnn_jax.circuits import Noise
-from hqnn_jax.data import Dataset, Folds
+from hqnn_jax.data import Folds
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.comparison_result import ComparisonResult
-from hqnn_jax.experiments.designs.baseline_models import classical_context, entries, get_baseline
+from hqnn_jax.experiments.designs.baseline_models import get_baseline
 from hqnn_jax.experiments.designs.inputs import Folder, named_tables
 from hqnn_jax.experiments.designs.rounds import carry_out, in_passes
+from hqnn_jax.experiments.designs.sides import Treatment, control_names
+from hqnn_jax.experiments.spec.candidates import count_trials, default_hybrids
 from hqnn_jax.experiments.spec.controls import CONTROLS, kernel_tuning
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, Splitter
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep, Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
-from hqnn_jax.models import SerialHybrid, separable_control
+from hqnn_jax.models import SerialHybrid
 from hqnn_jax.models.nnx_model import as_linen
 from hqnn_jax.records.scores import MetricLike
 from hqnn_jax.training import Recipe
@@ -36,57 +37,76 @@ def decide(
     max_fits: int | None = None,
     control: Any = None,
     context: Mapping[str, Any] | None = None,
+    controls: Sequence[str] = (),
     splits: Splitter | None = None,
     preprocess: Any = None,
     oversample: bool = False,
     recipe: Recipe | Mapping[str, Any] | None = None,
     tuning: Tuning | None = None,
+    noise_levels: Sequence[float] | None = None,
+    noise_channel: str = "depolarizing",
+    noise_position: str = "all",
+    shot_counts: Sequence[int] | None = None,
     seed: int = 0,
     record_path: Folder = None,
     n_jobs: int | None = None,
     cluster: Any = None,
 ) -> ComparisonResult:
-    """Train a hybrid and its control in rounds, and answer whether the hybrid gains the margin.
+    """Answer whether the best hybrid gains the margin over the best control, in as many rounds as help.
+
+    In every fit each side trains as many candidates, and keeps the best on that fit's validation rows.
 
     Args:
         datasets: A path, a built-in name, an (X, y) pair or a `Dataset`; or {name: one of those}.
-        hybrid: A Linen module or a scikit-learn estimator; by default `SerialHybrid(Circuit())`.
+        hybrid: A Linen module or a scikit-learn estimator, or a list of them; by default four circuits.
             Here and below, a `Condition` keeps its own preprocessing, oversampling and recipe.
         metric: The score that decides; by default MCC, or r2 for regression.
         margin: The smallest gain that matters; by default 0.02, or for an error or a cost 2% of a guess's.
         alpha: The level of the bounds. Several datasets share it.
-        max_fits: The most fits of hybrid and control together on one dataset, without those of tuning and
-            context. The default follows the cost of a fit.
-        control: What the hybrid must beat; by default an MLP of its size, or for a kernel an RBF machine.
+        max_fits: The most scored fits of hybrid and control together on one dataset, without their trials
+            and the context. The default follows the cost of a fit.
+        control: What the hybrid must beat; or a list; by default MLPs of its size, or RBF machines.
         context: {name: learner} to show under the answer, in place of the usual three. {} shows none.
+        controls: More for the context, by the names that `run_benchmark` takes, such as "catboost".
         splits: By default `Folds(10)`. Random folds are repeated as needed; other splits only get more seeds.
         preprocess: A scikit-learn transformer for every model, fitted on the fit rows.
         oversample: Run SMOTE on the fit rows.
-        recipe: How every model trains: a `Recipe`, or its settings, such as {"lr": 0.03}.
-        tuning: Equal trials for every model, on the inner folds of each split.
+        recipe: How every model trains: a `Recipe`, or its settings, such as {"lr": 0.03}. A list gives
+            candidates. The weight decay is chosen unless it is given.
+        tuning: Trials of your own, in place of all those above. The default is then `SerialHybrid()`.
+        noise_levels: Score each chosen hybrid again at these strengths of `noise_channel`,
+            placed at `noise_position` ("all" or "end").
+        shot_counts: Score each chosen hybrid again with so many shots per row.
         seed: The root of every random choice.
         record_path: A folder to keep the record in. The same call resumes, and a higher `max_fits` goes on.
         n_jobs: Threads; by default one per core.
         cluster: A Dask client or a scheduler's address.
     """
-    tables, treatment = (
-        named_tables(datasets),
-        {"preprocess": preprocess, "recipe": recipe, "oversample": oversample},
+    tables = named_tables(datasets)
+    if hybrid is None:
+        hybrid = SerialHybrid() if tuning else default_hybrids()
+    treatment = Treatment(tables, preprocess, recipe, oversample)
+    on_trial = treatment.side(hybrid)
+    sweeps = _sweeps(on_trial.learners[0], noise_levels, noise_channel, noise_position, shot_counts)
+    on_trial = replace(
+        on_trial, condition=replace(on_trial.condition, sweeps=sweeps or on_trial.condition.sweeps)
     )
-    on_trial = _condition(SerialHybrid() if hybrid is None else hybrid, treatment)
-    if context is None:
-        context = _separable(on_trial.learner) | classical_context(_task_of(tables))
-    if not isinstance(context, Mapping) or context.keys() & {"hybrid", "control"}:
+    sides = {"hybrid": on_trial}
+    sides["control"] = treatment.named("matched", on_trial) if control is None else treatment.side(control)
+    n_trials = 1 if tuning else count_trials(*sides.values())
+    if not isinstance(context, Mapping | None) or (context or {}).keys() & sides:
         raise InputError("context maps names other than 'hybrid' and 'control' to learners; {} shows none.")
-    rivals = {"control": _control("matched", on_trial, tables) if control is None else control, **context}
-    conditions = {"hybrid": on_trial} | {name: _condition(each, treatment) for name, each in rivals.items()}
+    sides |= treatment.usual_context(on_trial, n_trials) if context is None else {}
+    sides |= {name: treatment.side(given) for name, given in (context or {}).items()}
+    for name, kind in _named(controls).items():
+        sides.setdefault(name, treatment.named(kind, on_trial, n_trials))
     splits, passes = in_passes(splits or Folds(), tables)
     experiment = Experiment(
         tables,
-        conditions,
+        {name: side.condition for name, side in sides.items()},
         splits=splits,
         seed=seed,
-        tuning=kernel_tuning(conditions, tables.values(), tuning),
+        tuning=treatment.trials(sides, n_trials, tuning),
         analysis=Comparison(metric=metric, margin=margin, alpha=alpha, context=True, passes=passes),
     )
     return carry_out(experiment, record_path, n_jobs, cluster, max_fits)
@@ -119,7 +139,7 @@ def run_benchmark(
     n_jobs: int | None = None,
     cluster: Any = None,
 ) -> ComparisonResult:
-    """Train a hybrid and its controls on the folds and seeds that you give, and judge as `decide` does.
+    """Train one hybrid and its controls by one recipe, on the folds and seeds that you give, and judge them.
 
     It shares the arguments of `decide` that are not listed here.
 
@@ -134,9 +154,6 @@ def run_benchmark(
         controls: Of "matched", "separable", "frozen" and "fourier", and the baselines, such as "xgboost".
             Or {name: one of those, a learner, or a function that makes a learner from the hybrid}.
             The first gives the main verdict.
-        noise_levels: Score each trained hybrid again at these strengths of `noise_channel`,
-            placed at `noise_position` ("all" or "end").
-        shot_counts: Score each trained hybrid again with so many shots per row.
         test: "corrected-t" or "wilcoxon": the test that says whether a lead differs from zero.
     """
     hybrid = SerialHybrid() if hybrid is None else as_linen(hybrid)
@@ -154,8 +171,8 @@ def run_benchmark(
     sweeps = _sweeps(hybrid, noise_levels, noise_channel, noise_position, shot_counts)
     on_trial = Condition(hybrid, preprocess=preprocess, recipe=recipe, oversample=oversample, sweeps=sweeps)
     tables = named_tables(datasets)
-    conditions = {"hybrid": on_trial}
-    conditions |= {name: _control(given, on_trial, tables) for name, given in _named(controls).items()}
+    conditions, task = {"hybrid": on_trial}, next(iter(tables.values())).task
+    conditions |= {name: _control(given, on_trial, task) for name, given in _named(controls).items()}
     experiment = Experiment(
         tables,
         conditions,
@@ -166,21 +183,6 @@ def run_benchmark(
         analysis=analysis,
     )
     return carry_out(experiment, record_path, n_jobs, cluster)
-
-
-def _task_of(tables: Mapping[str, Dataset]) -> str:
-    return next(iter(tables.values())).task
-
-
-def _condition(given: Any, treatment: Mapping[str, Any]) -> Condition:
-    return given if isinstance(given, Condition) else Condition(given, **treatment)
-
-
-def _separable(hybrid: Any) -> dict[str, Any]:
-    """The hybrid without entangling gates, if it has such a form."""
-    with suppress(InputError):
-        return {"separable": separable_control(hybrid)} if isinstance(hybrid, nn.Module) else {}
-    return {}
 
 
 def _sweeps(
@@ -214,14 +216,12 @@ def _named(controls: Sequence[str] | Mapping[str, Any]) -> Mapping[str, Any]:
     return controls
 
 
-def _control(given: Any, on_trial: Condition, tables: Mapping[str, Dataset]) -> Condition:
+def _control(given: Any, on_trial: Condition, task: str) -> Condition:
     """By a name, a learner or a function of the hybrid, and treated as the hybrid is."""
     hybrid, learner = on_trial.learner, as_linen(given)
     if isinstance(given, str):
-        check_choice("control", given, [*CONTROLS, *entries(_task_of(tables), optional=True)])
-        if given in CONTROLS and not isinstance(hybrid, nn.Module | QuantumKernelClassifier):
-            raise InputError(f"Only a Linen module or a quantum kernel has a {given} control; pass control=.")
-        learner = CONTROLS[given].make(hybrid) if given in CONTROLS else get_baseline(given, _task_of(tables))
+        check_choice("control", given, control_names(task))
+        learner = CONTROLS[given].make(hybrid) if given in CONTROLS else get_baseline(given, task)
     elif callable(learner) and not (isinstance(learner, nn.Module) or hasattr(learner, "fit")):
         learner = learner(hybrid)
     return replace(

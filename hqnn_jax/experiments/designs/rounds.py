@@ -80,12 +80,13 @@ def _check_limit(max_fits: int | None, first: Sizes) -> None:
 def _limits(experiment: Experiment, record: Record, first: Sizes) -> dict[Question, int]:
     """The most fits for each question. Sizes and epochs set it, never the clock, so that runs repeat."""
     trials, known = tuning_trials(experiment), seconds_per_fit(experiment, record)
-    inner_folds = experiment.tuning.inner_folds if experiment.tuning else 0
+    inner_folds = (experiment.tuning and experiment.tuning.inner_folds) or 0
 
     def seconds_of(dataset: str, model: str) -> float:
-        # A split is tuned once, and has two seeds or more. On a device outside JAX the time is None.
-        with_trials = 1 + len(trials.get(model, ())) * inner_folds / 2
-        return with_trials * (known[dataset].get(model, _SECONDS_OF_AN_ESTIMATOR) or math.inf)
+        n_trials = len(trials.get(model, ()))
+        # Inner folds run once for a split, which has two seeds or more. Outside JAX the time is None.
+        alone = known[dataset].get(model, _SECONDS_OF_AN_ESTIMATOR * (1 if inner_folds else n_trials or 1))
+        return (1 + n_trials * inner_folds / 2) * (alone or math.inf)
 
     limits = {}
     for question, size in first.items():
@@ -132,8 +133,8 @@ def _next_rounds(
 
 def _sized(whole: Experiment, sizes: Sizes, context_splits: Mapping[str, int] | None = None) -> Experiment:
     """The experiment of one round. The context waits for the last, which gives `context_splits`."""
-    if whole.tuning and context_splits is None:
-        # The search spaces may name its models, so here it runs on one split from the start.
+    if whole.tuning and whole.tuning.trials_per_model < whole.tuning.n_trials and context_splits is None:
+        # Its search spaces may set the number of trials, so here it runs on one split from the start.
         context_splits = dict.fromkeys(whole.datasets, 1)
     conditions = {}
     for name, condition in whole.conditions.items():
@@ -148,4 +149,8 @@ def _sized(whole: Experiment, sizes: Sizes, context_splits: Mapping[str, int] | 
             conditions[name] = replace(condition, max_splits=n_splits, max_seeds=n_seeds)
         elif context_splits:
             conditions[name] = replace(condition, max_splits=context_splits, max_seeds=1)
-    return replace(whole, conditions=conditions, n_seeds=max(size.n_seeds for size in sizes.values()))
+    tuning, n_seeds = (
+        whole.tuning and whole.tuning.only(conditions),
+        max(size.n_seeds for size in sizes.values()),
+    )
+    return replace(whole, conditions=conditions, n_seeds=n_seeds, tuning=tuning)

@@ -1,11 +1,10 @@
 """Reading a record as a search: a ranking, a winner if the folds show one, and a fair score."""
 
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
-
-import numpy as np
 
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
@@ -23,6 +22,7 @@ from hqnn_jax.experiments.analysis.verdict import Question, Rule, Verdict, judge
 from hqnn_jax.experiments.designs.ranking import check_rankable
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.findings import Finding
+from hqnn_jax.records.choosing import best_trial
 from hqnn_jax.records.record import FitKey, Record
 from hqnn_jax.records.scores import get_metric, score
 from hqnn_jax.settings import rebuild
@@ -303,24 +303,26 @@ class SearchTable(Analysis):
         }
 
     def _nested(self, record: Record, names: list[str]) -> Row | None:
-        """Each split chooses a configuration by its validation rows, and gets that one's test score."""
+        """Each fit chooses a configuration as it would a trial, and gets that one's test score."""
         if len(names) < 2:
             return None
         [(dataset, data)], sign = record.datasets.items(), get_metric(None, self.metric).sign
-        chosen, folds = [], []
 
-        def validated(key: FitKey) -> float:
+        def merit(key: FitKey) -> float:
             fit, y = record.fits[key], data.y[data.split_of(key).validation]
+            if fit.trial_score is not None:
+                return fit.trial_score
+            # Records of format 1 keep none.
             return sign * score(
                 data.task, self.metric, y, fit.validation_logits, fit.label_rule, fit.probabilistic
             )
 
+        chosen, folds = [], []
         for split in range(len(data.splits)):
-            fits = [[FitKey(dataset, name, split, seed) for seed in range(record.n_seeds)] for name in names]
-            means = [mean(list(map(validated, keys))) for keys in fits]
-            best = int(np.argmax(np.nan_to_num(means, nan=-np.inf)))
-            chosen.append(names[best])
-            folds.append(mean([record.fit_score(key, self.metric) for key in fits[best]]))
+            seeds = [[FitKey(dataset, name, split, seed) for name in names] for seed in range(record.n_seeds)]
+            winners = [keys[best_trial(list(map(merit, keys))) or 0] for keys in seeds]
+            chosen.append(statistics.mode(key.condition for key in winners))
+            folds.append(mean([record.fit_score(key, self.metric) for key in winners]))
         return {"mean": mean(folds), "std": spread(folds), "fold_scores": folds, "chosen": chosen}
 
 

@@ -8,7 +8,7 @@ from hqnn_jax.data import Folds, load_dataset
 from hqnn_jax.data.suite import PREFIX, SUITE
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.comparison_result import ComparisonResult
-from hqnn_jax.experiments.designs.baseline_models import classical_context
+from hqnn_jax.experiments.designs.baseline_models import baseline_trials, context_names
 from hqnn_jax.experiments.designs.inputs import Folder, chosen
 from hqnn_jax.experiments.designs.rounds import carry_out, in_passes
 from hqnn_jax.experiments.spec.controls import CONTROLS
@@ -28,14 +28,11 @@ _MODELS = {
     "kernel": lambda: QuantumKernelClassifier("iqp", kernel="projected", n_qubits=8, max_exact_rows=2000),
 }
 # At a small bandwidth the projected kernel is the control's at twice that, so both try the same widths.
-_KERNEL_TUNING = Tuning(
-    6,
-    {
-        "kernel": {"bandwidth": [0.125, 0.25, 0.5], "C": [1.0, 10.0]},
-        "rbf": {"bandwidth": [0.25, 0.5, 1.0], "C": [1.0, 10.0]},
-    },
-    inner_folds=2,
-)
+_KERNEL_SPACES = {
+    "kernel": {"bandwidth": [0.125, 0.25, 0.5], "C": [1.0, 10.0]},
+    "rbf": {"bandwidth": [0.25, 0.5, 1.0], "C": [1.0, 10.0]},
+}
+_N_TRIALS = 6
 
 
 def suite_study(
@@ -71,7 +68,10 @@ def suite_study(
     for name, control in pairs.items():
         learners[name] = _MODELS[name]()
         learners.setdefault(control, CONTROLS["matched"].make(learners[name]))
-    learners |= classical_context("binary")
+    spaces: dict[str, Any] = dict(_KERNEL_SPACES) if "kernel" in pairs else {}
+    for name in context_names("binary"):
+        spaces[name] = {"model": baseline_trials(name, "binary", _N_TRIALS)}
+        learners[name] = spaces[name]["model"][0]
     splits, passes = in_passes(Folds(), datasets)
     rule: dict[str, Any] = {"metric": metric, "margin": margin, "alpha": alpha, "share_alpha": False}
     experiment = Experiment(
@@ -82,7 +82,7 @@ def suite_study(
         },
         splits=splits,
         seed=seed,
-        tuning=_KERNEL_TUNING if "kernel" in pairs else None,
+        tuning=Tuning(_N_TRIALS, spaces),
         analysis=Comparison(**rule, pairs=pairs, context=True, passes=passes),
     )
     return carry_out(experiment, record_path, n_jobs, cluster, max_fits)

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -65,10 +65,6 @@ class Batcher:
         self._mesh = Mesh(np.array(devices[:count]), (_AXIS,)) if count > 1 else None
         self._programs = programs
 
-    def single(self) -> "Batcher":
-        """A width of one, which shares these programs."""
-        return Batcher(1, self._programs)
-
     def stack(self, fits: list[Any]) -> Any:
         """One PyTree with a leading axis of fits. A short batch repeats its last, to keep the shape."""
         filled = fits + fits[-1:] * (self.width - len(fits))
@@ -83,20 +79,22 @@ class Batcher:
         return self._place(value)
 
     def compile(
-        self, model: Any, *calls: tuple[FitFunction, Any, Any], cpu_options: Any = None
-    ) -> list[Program]:
-        """The program for each (function, shared, fits), for arguments of those shapes."""
+        self, model: Any, function: FitFunction, shared: Any, fits: Any, *, cpu_options: Any = None
+    ) -> Program:
+        """The program of a function of one fit, for arguments of these shapes."""
         options = cpu_options if jax.default_backend() == "cpu" else None
-        signatures = [(function, model, _shapes((shared, fits))) for function, shared, fits in calls]
+        signature = function, model, _shapes((shared, fits)), bool(options)
+        return self._programs.get(signature, lambda: self._compile(model, function, shared, fits, options))
 
-        def program(index: int) -> Program:
-            return self._programs.get(signatures[index], lambda: self._compile(model, *calls[index], options))
-
-        # Rather than wait for what another thread is compiling, take up what nobody has begun.
-        for index, signature in enumerate(signatures):
-            if signature not in self._programs:
-                program(index)
-        return [program(index) for index in range(len(calls))]
+    def unclaimed_first(self, models: Sequence[Any]) -> Iterator[int]:
+        """The places of these models. Those that another thread may be compiling come last."""
+        later = []
+        for place, model in enumerate(models):
+            if self._programs.get(("claim", model), threading.get_ident) == threading.get_ident():
+                yield place
+            else:
+                later.append(place)
+        yield from later
 
     def result_shapes(self, model: Any, function: FitFunction, shared: Any, fits: Any) -> Any:
         """The shapes of what a program would return, without compiling it."""

@@ -1,10 +1,8 @@
 """Refusing a condition that cannot run, before anything is compiled."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-from sklearn.base import clone
 
 from hqnn_jax.circuits.geometry import bytes_per_row
 from hqnn_jax.data import Dataset
@@ -15,6 +13,7 @@ from hqnn_jax.experiments.spec.experiment import Condition, Experiment
 from hqnn_jax.kernels.classifier import KernelClassifier
 from hqnn_jax.models.inspection import trace_layout
 from hqnn_jax.records.choosing import check_metric
+from hqnn_jax.records.identity import Tuned
 from hqnn_jax.records.privacy import without_folders
 from hqnn_jax.records.record import FitKey
 from hqnn_jax.records.scores import MetricLike, get_metric
@@ -22,9 +21,7 @@ from hqnn_jax.training import Recipe
 from hqnn_jax.training.unused_settings import unused_settings
 
 
-def check_condition(
-    setup: RunSetup, dataset: str, name: str, trials: Sequence[Mapping[str, Any]] = ()
-) -> int:
+def check_condition(setup: RunSetup, dataset: str, name: str) -> int:
     """Refuse a condition that cannot run on the first split. Returns the bytes that a fit needs."""
     key, data = FitKey(dataset, name, 0), setup.experiment.datasets[dataset]
     recipe = setup.recipe(key, {})
@@ -37,13 +34,16 @@ def check_condition(
         n_features = setup.rows(key).n_features
     except ValueError as error:
         raise InputError(f"The rows of {dataset!r} cannot be prepared for {name!r}: {error}") from error
-    if isinstance(learner := setup.experiment.conditions[name].learner, KernelClassifier):
-        for trial in trials or [{}]:
-            own = {setting: trial[setting] for setting in trial.keys() & learner.get_params().keys()}
-            clone(learner).set_params(**own).check_size(setup.capacity(key).fit, n_features)
-    if not setup.experiment.conditions[name].is_module:
+    return max(_check_trial(setup, key, trial, n_features) for trial in setup.trials.get(name, [{}]))
+
+
+def _check_trial(setup: RunSetup, key: FitKey, trial: Tuned, n_features: int) -> int:
+    (dataset, name), condition, recipe = key[:2], setup.condition(key, trial), setup.recipe(key, trial)
+    if isinstance(condition.learner, KernelClassifier):
+        condition.learner.check_size(setup.capacity(key).fit, n_features)
+    if not condition.is_module:
         return 0
-    model = setup.module(key, n_features)
+    model, data = setup.module(key, trial, n_features), setup.datasets[dataset]
     try:
         hash(model)
     except TypeError:
@@ -56,10 +56,8 @@ def check_condition(
     for layer in trace_layout(model, n_features).layers if recipe.natural_gradient else ():
         if not layer.frozen:
             bytes_per_row(layer.circuit)
-    tried = [setup.recipe(key, trial) for trial in trials if "batch_size" in trial] or [recipe]
-    widest = max(tried, key=lambda each: each.batch_width(setup.capacity(key).fit))
     models = dict.fromkeys([model, *(variant for variant, _ in setup.variants(key, model).values())])
-    plans = [setup.facts(each, key, n_features, widest)["circuits"] for each in models]
+    plans = [setup.facts(each, key, n_features, recipe)["circuits"] for each in models]
     pooled = sum(setup.capacity(key)) * (n_features + 1) * 8
     return pooled + max(sum(layer["memory_bytes"] for layer in plan) for plan in plans)
 

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 import jax
 import joblib
+import numpy as np
 
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.circuits.backend import OWN_DEVICE
 from hqnn_jax.errors import InputError, printable
 from hqnn_jax.experiments.running.schedule import split_datasets
 from hqnn_jax.experiments.running.setup import RunSetup
-from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
+from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.models.inspection import LayerUse, trace_layout
-from hqnn_jax.records.identity import describe_experiment
+from hqnn_jax.records.identity import Tuned, describe_experiment
 from hqnn_jax.records.record import Extent, FitKey, Record
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.training.loop import rows_per_step
@@ -84,15 +85,26 @@ class Fits(NamedTuple):
     n_fits: int
 
 
-def fit_cost(setup: RunSetup, key: FitKey, tuned: Mapping[str, Any], record: Record | None = None) -> FitCost:
-    """For a fit of a module. Every split counts as the largest, with the features of the first.
+def fit_costs(setup: RunSetup, key: FitKey, tuned: Tuned, record: Record | None = None) -> list[FitCost]:
+    """For each trial of a fit of a module. Every split counts as the largest, with the features of the first.
 
-    It runs for as many epochs as the condition's fits in `record` did, if there are any.
+    It runs for as many epochs as it did in `record`, if that has fits of the condition.
     """
-    recipe, rows = setup.recipe(key, tuned), setup.capacity(key)
+    trials = setup.trials_of(key, tuned)
+    earlier = record.fits_of(*key[:2]).values() if record and key.dataset in record.datasets else ()
+    run = [
+        [each["epochs"] for each in fit.choice["trials"]] if fit.choice else [fit.epochs] for fit in earlier
+    ]
+    run = [epochs for epochs in run if all(epochs) and len(epochs) == len(trials)]
+    known = np.ceil(np.mean(run, axis=0)) if run else [None] * len(trials)
+    return [_trial_cost(setup, key, trial, epochs) for trial, epochs in zip(trials, known, strict=True)]
+
+
+def _trial_cost(setup: RunSetup, key: FitKey, trial: Tuned, known_epochs: float | None) -> FitCost:
+    recipe, rows = setup.recipe(key, trial), setup.capacity(key)
     first = FitKey(key.dataset, key.condition, 0)
     n_features = setup.rows(first).n_features
-    model = setup.module(first, n_features)
+    model = setup.module(first, trial, n_features)
     with PENNYLANE_LOCK:
         layout = trace_layout(model, n_features)
     n_inner = len(setup.datasets[key.dataset].inner_splits[0])
@@ -100,9 +112,8 @@ def fit_cost(setup: RunSetup, key: FitKey, tuned: Mapping[str, Any], record: Rec
     size = rows_per_step(recipe, rows.fit)
     steps, most, waited = map(int, recipe.length(math.ceil(n_rows)))
     epochs = min(most, waited + min(math.ceil(_STEPS_TO_THE_BEST / steps), waited))
-    earlier = record.fits_of(*key[:2]).values() if record and key.dataset in record.datasets else ()
-    if run := [fit.epochs for fit in earlier if fit.epochs]:
-        epochs = tuned.get("max_epochs", math.ceil(sum(run) / len(run)))
+    if known_epochs:
+        epochs = int(known_epochs) if setup.chooses(key) else trial.get("max_epochs", int(known_epochs))
     passes = epochs * (steps * size + _SHARE_OF_SCORING * rows.validation)
     return FitCost(epochs * steps, passes, size, layout.n_parameters, layout.layers)
 
@@ -112,16 +123,20 @@ def seconds_per_fit(
 ) -> dict[str, dict[str, float | None]]:
     """{dataset: {condition: seconds on one core}} for the modules; None on a device outside JAX."""
     setup = RunSetup(experiment, split_datasets(experiment))
+
+    def seconds(dataset: str, name: str) -> float | None:
+        parts = [cost.seconds for cost in fit_costs(setup, FitKey(dataset, name, 0), {}, record)]
+        return None if None in parts else sum(filter(None, parts))
+
     modules = [name for name, condition in experiment.conditions.items() if condition.is_module]
-    return {
-        dataset: {name: fit_cost(setup, FitKey(dataset, name, 0), {}, record).seconds for name in modules}
-        for dataset in experiment.datasets
-    }
+    return {dataset: {name: seconds(dataset, name) for name in modules} for dataset in experiment.datasets}
 
 
 def total_seconds(costs: Sequence[Fits]) -> float:
     """On one core, with the compiling."""
-    programs = {(name, cost.n_parameters, cost.batch_size): len(cost.layers) for name, cost, _ in costs}
+    programs = {
+        (name, cost.n_parameters, cost.batch_size, cost.layers): len(cost.layers) for name, cost, _ in costs
+    }
     compiling = sum(
         _COMPILING_SECONDS + _COMPILING_SECONDS_PER_CIRCUIT * count for count in programs.values()
     )
@@ -132,7 +147,7 @@ def announce_most(
     experiment: Experiment, record: Record | None = None, n_jobs: int | None = None, cluster: Any = None
 ) -> None:
     """For a run in rounds: say what its largest experiment would cost, going by the epochs in `record`."""
-    setup, trials = RunSetup(experiment, split_datasets(experiment)), tuning_trials(experiment)
+    setup = RunSetup(experiment, split_datasets(experiment))
     settings, fits = describe_experiment(experiment), dict[FitKey, Mapping[str, Any]]()
     for dataset, data in setup.datasets.items():
         for name in experiment.conditions:
@@ -140,7 +155,7 @@ def announce_most(
             for split in range(extent.n_splits):
                 fits |= {FitKey(dataset, name, split, seed): {} for seed in range(extent.n_seeds)}
                 for fold in range(len(data.inner_splits[split])):
-                    tried = enumerate(trials.get(name, ()))
+                    tried = enumerate(setup.trials.get(name, ()))
                     fits |= {FitKey(dataset, name, split, 0, trial, fold): each for trial, each in tried}
     announce(setup, fits, f"At most {len(fits):,} fits", n_jobs, cluster, record)
 
@@ -160,8 +175,9 @@ def announce(
         return
     counts = Counter((*key[:2], key.trial) for key in fits)
     costs = [
-        Fits(key.condition, fit_cost(setup, key, fits[key], record), counts[kind])
+        Fits(key.condition, cost, counts[kind])
         for kind, key in alike.items()
+        for cost in fit_costs(setup, key, fits[key], record)
     ]
     on_cores = cluster is None and jax.default_backend() == "cpu"
     n_cores = (
@@ -173,7 +189,7 @@ def announce(
         return
     seconds = total_seconds(costs) / n_cores
     where = f"on {n_cores} core{'s' * (n_cores > 1)}" if on_cores else "of work for one CPU core"
-    if n_others := len(fits) - sum(count for _, _, count in costs):
+    if n_others := len(fits) - sum(counts[kind] for kind in alike):
         where += f", not counting {n_others:,} of scikit-learn estimators"
     _log.info("%s", printable(f"{subject}: about {duration(seconds)} {where}. {engines}".rstrip()))
     name, dearest, _ = max(costs, key=lambda entry: total_seconds([entry]))

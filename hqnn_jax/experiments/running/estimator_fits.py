@@ -35,7 +35,7 @@ def fit_estimator(condition: Condition, fit: FitSetup, dataset: Dataset) -> FitR
     recipe, seed, rows = fit
     started = time.perf_counter()
     estimator = fresh_copy(condition.learner, seed)
-    limit_boosters(estimator)
+    limit_boosters(estimator, seed)
     if condition.is_search and not (dataset.rows_are_independent or condition.old_rules):
         _fold_by_whole_units(estimator, dataset.take(rows.fit_index), seed)
     if condition.is_search and condition.oversample and dataset.task != "regression":

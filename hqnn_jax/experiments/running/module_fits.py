@@ -1,23 +1,25 @@
 """Training and scoring one batch of fits of a Linen module."""
 
 import functools
+import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from hqnn_jax.experiments.running.batching import Batcher, Program
+from hqnn_jax.experiments.running.batching import Batcher
 from hqnn_jax.experiments.running.padding import (
     Place,
     Pool,
     PoolShape,
     as_trained,
     padded_like,
+    places_in_pool,
     pooled,
     shared_shape,
     sizes,
@@ -41,30 +43,27 @@ _BRIEF = {"xla_backend_optimization_level": 0}
 _SCORING_STREAM = np.uint32(2**32 - 2)
 
 
-def fit_modules(
-    model: Any,
-    fits: Sequence[FitSetup],
-    variants: Mapping[str, Variant],
-    *,
-    batcher: Batcher,
-    capacity: Capacity,
-    share_code: bool,
-    stopping: threading.Event,
-) -> list[FitRecord]:
-    """Train fits whose shapes and static settings agree, and score their held-out rows."""
-    models, n_features = [model, *(variant for variant, _ in variants.values())], fits[0].rows.n_features
-    recipe, n_rows = fits[0].recipe, len(fits[0].rows.fit[1])
-    if recipe.batch_width(n_rows) < recipe.batch_width(capacity.fit):
+class Entrant(NamedTuple):
+    """One trial of a batch of fits: its module, the variants of its sweeps, and what sets each fit apart."""
+
+    model: Any
+    variants: Mapping[str, Variant]
+    fits: Sequence[FitSetup]
+
+
+def pool_shape(entrant: Entrant, capacity: Capacity, *, share_code: bool) -> PoolShape:
+    """What the rows are padded to. An exact shape is that of the first fit, which must then run alone."""
+    models = [entrant.model, *(variant for variant, _ in entrant.variants.values())]
+    recipe, _, rows = entrant.fits[0]
+    if recipe.batch_width(len(rows.fit[1])) < recipe.batch_width(capacity.fit):
         # A small fit of a large table would fill only an eighth of each wide batch.
         capacity = capacity._replace(fit=LARGE_TABLE_ROWS)
-    shape = PoolShape(capacity, n_features)
+    shape = PoolShape(capacity, rows.n_features)
     if share_code:
         shape = shared_shape(shape, models, recipe)
-    if not _any_needs_exact_rows(tuple(as_trained(each, shape) for each in models), (shape.n_features,)):
-        return _fit_together(model, fits, variants, batcher, shape, stopping)
-    # One at a time: in a batch, spare places and fits that have stopped would go on sending jobs.
-    exact = [([fit], PoolShape(sizes(fit.rows), n_features, exact=True)) for fit in fits]
-    return [_fit_together(model, one, variants, batcher.single(), shape, stopping)[0] for one, shape in exact]
+    if _any_needs_exact_rows(tuple(as_trained(each, shape) for each in models), (shape.n_features,)):
+        return PoolShape(sizes(rows), rows.n_features, exact=True)
+    return shape
 
 
 # Cached here too, so that a thread waits for the lock only once for each model.
@@ -74,63 +73,99 @@ def _any_needs_exact_rows(models: tuple[Any, ...], row_shape: tuple[int, ...]) -
         return any(needs_exact_rows(model, row_shape, train=True) for model in models)
 
 
-def _fit_together(
-    model: Any,
-    fits: Sequence[FitSetup],
-    variants: Mapping[str, Variant],
-    batcher: Batcher,
-    shape: PoolShape,
-    stopping: threading.Event,
-) -> list[FitRecord]:
-    pool, places = pooled(fits, shape)
-    pool, places = batcher.share(pool), batcher.stack(places)
-    progress = _first_progress(model, fits[0].rows.n_features, batcher, pool, places)
-    advance, score = batcher.compile(
-        as_trained(model, shape),
-        (_advance, (pool, batcher.share(np.int32(0))), (places, progress)),
-        (_score, (pool, None), (places, progress.best_params)),
-    )
-    started = time.perf_counter()
-    progress = _train(advance, batcher, pool, places, progress, stopping)
-    trained = places, progress.best_params
-    logits = np.asarray(score((pool, None), trained))
-    seconds = (time.perf_counter() - started) / len(fits)
+class Training:
+    """Fits of one module whose shapes and static settings agree, from their first weights to their logits."""
 
-    swept = {}
-    for label, (variant, level) in variants.items():
-        shared = pool, None if level is None else batcher.share(float_type().type(level))
-        [score] = batcher.compile(as_trained(variant, shape), (_score, shared, trained))
-        swept[label] = np.asarray(score(shared, trained))
-    history = jax.device_get(progress._replace(state=None, best_params=None))
-    records = [_read_fit(fit, _fit_at((history, logits, swept), index)) for index, fit in enumerate(fits)]
-    compiling = batcher.compile_seconds / len(fits)
-    return [replace(record, seconds=seconds, compile_seconds=compiling) for record in records]
+    def __init__(
+        self, entrant: Entrant, pool: Pool, places: Place, batcher: Batcher, stopping: threading.Event
+    ) -> None:
+        self._entrant, self._pool, self._places = entrant, pool, places
+        self._batcher, self._stopping, self._seconds, self.width = batcher, stopping, 0.0, batcher.width
+        self._progress = _first_progress(
+            entrant.model, entrant.fits[0].rows.n_features, batcher, pool, places
+        )
+        self._model = as_trained(entrant.model, pool.shape)
+        until = batcher.share(np.int32(0))
+        self._advance = batcher.compile(self._model, _advance, (pool, until), (places, self._progress))
+
+    def train(self, last_epoch: float = math.inf) -> None:
+        def unless_stopped(progress: loop.Progress, until: int) -> loop.Progress:
+            if self._stopping.is_set():
+                raise CancelledError
+            return self._advance((self._pool, self._batcher.share(np.int32(until))), (self._places, progress))
+
+        started, pause = time.perf_counter(), _SECONDS_BETWEEN_PAUSES
+        self._progress = run_epochs(
+            unless_stopped, self._progress, last_epoch=last_epoch, seconds_between_pauses=pause
+        )
+        self._seconds += time.perf_counter() - started
+
+    def best_scores(self) -> np.ndarray:
+        """Each fit's best validation score so far; NaN if it diverged."""
+        scores, best, diverged = jax.device_get(
+            (self._progress.scores, self._progress.best_epoch, self._progress.diverged)
+        )
+        return np.where(diverged, np.nan, scores[np.arange(len(best)), best])
+
+    def stop(self, which: np.ndarray) -> np.ndarray:
+        """End these fits where they are. Returns those of them that would have gone on."""
+        done = np.asarray(self._progress.done)
+        self._progress = self._progress._replace(done=self._batcher.spread(done | which))
+        return which & ~done
+
+    def records(self) -> list[FitRecord]:
+        fits, shape = self._entrant.fits, self._pool.shape
+        # A small table's held-out rows are scored in less time than optimising that would take.
+        logits = self._logits(self._model, None, unoptimised() if shape.widened else None)
+        history = jax.device_get(self._progress._replace(state=None, best_params=None, average=None))
+        records = [_read_fit(fit, *_fit_at((history, logits), index)) for index, fit in enumerate(fits)]
+        return [replace(record, seconds=self._seconds / len(fits)) for record in records]
+
+    def swept_logits(self) -> list[dict[str, np.ndarray]]:
+        """Each fit's test logits at every level of the sweeps."""
+        shape = self._pool.shape
+        swept = {
+            label: self._logits(as_trained(variant, shape), level, None)
+            for label, (variant, level) in self._entrant.variants.items()
+        }
+        return [
+            {label: _test_part(fit, logits[index], shape.exact) for label, logits in swept.items()}
+            for index, fit in enumerate(self._entrant.fits)
+        ]
+
+    def _logits(self, model: Any, level: float | None, options: Any) -> np.ndarray:
+        shared = self._pool, None if level is None else self._batcher.share(float_type().type(level))
+        trained = self._places, self._progress.best_params
+        score = self._batcher.compile(model, _score, shared, trained, cpu_options=options)
+        return np.asarray(score(shared, trained))
+
+
+def start_all(
+    entrants: Sequence[Entrant], shapes: Sequence[PoolShape], batcher: Batcher, stopping: threading.Event
+) -> list[Training]:
+    """Entrants of one shape share their rows on the device."""
+    pools = {shape: batcher.share(pooled(entrants[0].fits, shape)) for shape in dict.fromkeys(shapes)}
+    started = {}
+    for index in batcher.unclaimed_first([entrant.model for entrant in entrants]):
+        entrant, shape = entrants[index], shapes[index]
+        places = batcher.stack(places_in_pool(entrant.fits, shape))
+        started[index] = Training(entrant, pools[shape], places, batcher, stopping)
+    return [started[index] for index in range(len(entrants))]
 
 
 def _first_progress(model: Any, n_features: int, batcher: Batcher, pool: Pool, places: Place) -> Any:
     if not pool.shape.widened:
-        [start] = batcher.compile(model, (_start, pool, places), cpu_options=_BRIEF)
+        start = batcher.compile(model, _start, pool, places, cpu_options=_BRIEF)
         return start(pool, places)
     # The weights are drawn at the table's own width, which sets their scale and their random numbers.
     row = batcher.share(np.zeros((1, n_features), float_type()))
-    [start] = batcher.compile(model, (_start_on_row, row, places), cpu_options=unoptimised())
+    start = batcher.compile(model, _start_on_row, row, places, cpu_options=unoptimised())
     wide = batcher.result_shapes(as_trained(model, pool.shape), _start, pool, places)
     return batcher.spread(padded_like(start(row, places), wide))
 
 
 def _fit_at(batch: Any, index: int) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], batch)
-
-
-def _train(
-    advance: Program, batcher: Batcher, pool: Pool, places: Place, progress: Any, stopping: threading.Event
-) -> Any:
-    def unless_stopped(progress: loop.Progress, until: int) -> loop.Progress:
-        if stopping.is_set():
-            raise CancelledError
-        return advance((pool, batcher.share(np.int32(until))), (places, progress))
-
-    return run_epochs(unless_stopped, progress, seconds_between_pauses=_SECONDS_BETWEEN_PAUSES)
 
 
 def _start(model: Any, pool: Pool, place: Place) -> loop.Progress:
@@ -158,13 +193,14 @@ def _score(model: Any, shared: Any, fit: Any) -> jax.Array:
     )
 
 
-def _read_fit(fit: FitSetup, outputs: Any) -> FitRecord:
-    history, logits, swept = outputs
-    epochs, n_validation = int(history.epoch), len(fit.rows.validation[1])
-    validation_logits, first_test = history.best_logits, 0
-    if validation_logits is None:
-        validation_logits, first_test = logits[:n_validation], n_validation
-    test = slice(first_test, first_test + len(fit.rows.test_x))
+def _test_part(fit: FitSetup, logits: np.ndarray, exact: bool) -> np.ndarray:
+    first = 0 if exact else len(fit.rows.validation[1])
+    return logits[first : first + len(fit.rows.test_x)].copy()
+
+
+def _read_fit(fit: FitSetup, history: loop.Progress, logits: np.ndarray) -> FitRecord:
+    epochs, exact = int(history.epoch), history.best_logits is not None
+    validation_logits = np.array(history.best_logits if exact else logits[: len(fit.rows.validation[1])])
     record = FitRecord(
         "ok",
         fit.seed,
@@ -178,7 +214,6 @@ def _read_fit(fit: FitSetup, outputs: Any) -> FitRecord:
     return replace(
         record,
         best_epoch=int(history.best_epoch),
-        validation_logits=validation_logits.copy(),
-        test_logits=logits[test].copy(),
-        swept_logits={label: values[test].copy() for label, values in swept.items()},
+        validation_logits=validation_logits,
+        test_logits=_test_part(fit, logits, exact),
     )

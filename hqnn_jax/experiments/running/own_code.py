@@ -63,7 +63,8 @@ def traces_own_code(record: Record, condition: str) -> bool:
 
 def choose_samples(record: Record, condition: str, saved: Iterable[Sample]) -> list[Sample]:
     """Of one condition's fits on one dataset: an outer one, and one of each trial that has its own code."""
-    wanted = {None, *(i for i, trial in enumerate(record.trials.get(condition, ())) if any(own_parts(trial)))}
+    trials = record.trials.get(condition, ()) if record.has_inner_folds() else ()
+    wanted = {None, *(place for place, trial in enumerate(trials) if any(own_parts(trial)))}
     first: dict[int | None, Sample] = {}
     for sample in saved:
         key, _, fit = sample
@@ -84,13 +85,17 @@ def is_same_fit(then: FitRecord, now: FitRecord) -> bool:
     names = "test_logits", "validation_logits", "losses", "validation_scores", "threshold"
     pairs = [(getattr(then, name), getattr(now, name)) for name in names]
     pairs += [(logits, now.swept_logits[label]) for label, logits in then.swept_logits.items()]
-    return all(_close(*pair, _ROUNDING) for pair in [*pairs, (then.trial_score or 0, now.trial_score or 0)])
+    pairs += [(then.trial_score, now.trial_score)] * (then.trial_score is not None)
+    pairs += [tuple([trial["score"] for trial in fit.choice.get("trials", ())] for fit in (then, now))]
+    return all(_close(before, after, _ROUNDING) for before, after in pairs)
 
 
 def begins_alike(then: FitRecord, now: FitRecord) -> bool:
     """The same for a fit from another machine, whose rounding grows with every epoch."""
     if then.failed or now.failed:
         return now.status != "error"
+    if then.choice.get("chosen") != now.choice.get("chosen"):
+        return True  # Rounding can change a close choice, and the first epochs of two trials say nothing.
     outputs = [fit.losses[:1] if len(then.losses) else fit.test_logits for fit in (then, now)]
     return _close(outputs[0], outputs[1], _FIRST_EPOCH_ROUNDING)
 

@@ -19,8 +19,8 @@ _BLOCK_ROWS = 512
 _MOST_FIT_ROWS = 8192
 _LEAST_VALIDATION_ROWS = 2048
 _LEAST_TEST_ROWS = 8192
-_LEAST_FEATURES = 64
-_LEAST_HIDDEN_UNITS = 32
+# Columns and hidden units go up to a multiple of this. With more, the zeros would cost most of a step.
+_WIDTH_STEP = 16
 
 
 class PoolShape(NamedTuple):
@@ -58,31 +58,37 @@ class Place(NamedTuple):
     n_made: Any
 
 
-def pooled(fits: Sequence[FitSetup], shape: PoolShape) -> tuple[Pool, list[Place]]:
-    splits = list({id(fit.rows): fit.rows for fit in fits}.values())
-    span, n_features = sum(shape.capacity), splits[0].n_features
+def _starts(fits: Sequence[FitSetup], shape: PoolShape) -> dict[int, tuple[int, Prepared]]:
+    """Where each of the fits' different sets of rows begins, by its `id`."""
+    distinct = {id(fit.rows): fit.rows for fit in fits}
+    return {key: (slot * sum(shape.capacity), rows) for slot, (key, rows) in enumerate(distinct.items())}
+
+
+def pooled(fits: Sequence[FitSetup], shape: PoolShape) -> Pool:
+    starts, first = _starts(fits, shape), fits[0].rows
     # A power of two of slots keeps a short last batch from compiling many more shapes.
-    n_slots = 1 << (len(splits) - 1).bit_length()
-    label_type = float_type() if splits[0].fit[1].dtype.kind == "f" else np.dtype(np.int32)
-    x = np.zeros((n_slots * span, shape.n_features), float_type())
-    y = np.zeros(len(x), label_type)
-    starts = {id(rows): slot * span for slot, rows in enumerate(splits)}
-    for rows in splits:
-        at_fit = starts[id(rows)]
+    n_slots, n_features = 1 << (len(starts) - 1).bit_length(), first.n_features
+    x = np.zeros((n_slots * sum(shape.capacity), shape.n_features), float_type())
+    y = np.zeros(len(x), float_type() if first.fit[1].dtype.kind == "f" else np.int32)
+    for at_fit, rows in starts.values():
         at_validation = at_fit + shape.capacity.fit
         for at, (features, labels) in [(at_fit, rows.fit), (at_validation, rows.validation)]:
             x[at : at + len(labels), :n_features], y[at : at + len(labels)] = features, labels
         at_test = at_validation + len(rows.validation[1])
         x[at_test : at_test + len(rows.test_x), :n_features] = rows.test_x
-    places = [
+    return Pool(x, y, shape)
+
+
+def places_in_pool(fits: Sequence[FitSetup], shape: PoolShape) -> list[Place]:
+    starts = _starts(fits, shape)
+    return [
         Place(
             jax.tree.map(float_type().type, recipe),
             np.uint32(seed),
-            *map(np.int32, [starts[id(rows)], *sizes(rows), rows.n_made]),
+            *map(np.int32, [starts[id(rows)][0], *sizes(rows), rows.n_made]),
         )
         for recipe, seed, rows in fits
     ]
-    return Pool(x, y, shape), places
 
 
 def sizes(rows: Prepared) -> Capacity:
@@ -126,14 +132,14 @@ def shared_shape(own: PoolShape, models: Sequence[Any], recipe: Recipe) -> PoolS
     shape = own._replace(capacity=capacity, block_rows=_BLOCK_ROWS)
     if not _ignores_zeros(models, recipe):
         return shape
-    return shape._replace(n_features=_round_up(own.n_features, _LEAST_FEATURES), widened=True)
+    return shape._replace(n_features=_widened(own.n_features), widened=True)
 
 
 def as_trained(model: Any, shape: PoolShape) -> Any:
     """The module that trains in this one's place. More units would change the draws of dropout."""
     if not shape.widened or type(model) is not MLP or model.dropout:
         return model
-    return model.clone(hidden=tuple(_round_up(width, _LEAST_HIDDEN_UNITS) for width in model.hidden))
+    return model.clone(hidden=tuple(map(_widened, model.hidden)))
 
 
 def padded_like(tree: Any, shapes: Any) -> Any:
@@ -150,6 +156,10 @@ def _ignores_zeros(models: Sequence[Any], recipe: Recipe) -> bool:
     """A user's module or optimiser may depend on shapes, and SPSA draws a number for every weight."""
     starts_dense = all(type(model) in (SerialHybrid, ParallelHybrid, MLP) for model in models)
     return starts_dense and recipe.optimizer in (None, "adam")
+
+
+def _widened(width: int) -> int:
+    return -(-width // _WIDTH_STEP) * _WIDTH_STEP
 
 
 def _round_up(count: int, least: int) -> int:

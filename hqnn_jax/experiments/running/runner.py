@@ -32,7 +32,7 @@ from hqnn_jax.experiments.running.own_code import (
 )
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.running.worker import Finished, Job, Runner, Worker
-from hqnn_jax.experiments.spec.experiment import Experiment, tuning_trials
+from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.records.folder import RecordFolder, open_folder
 from hqnn_jax.records.identity import FitNames, Plan, describe_experiment, in_words
 from hqnn_jax.records.privacy import without_cells
@@ -284,17 +284,13 @@ def empty_record(
 
 def _prepare(experiment: Experiment, fits_per_batch: int | None, splits: Memo) -> tuple[RunSetup, Record]:
     """Fix the splits, the trials and the size of a batch, and refuse what cannot run."""
-    datasets, trials = schedule.split_datasets(experiment, splits), tuning_trials(experiment)
+    datasets = schedule.split_datasets(experiment, splits)
     # Described before the checks call the user's objects, which may change them.
     settings, setup = describe_experiment(experiment, behaviour_of), RunSetup(experiment, datasets)
-    needs = [
-        check_condition(setup, dataset, name, trials.get(name, ()))
-        for dataset in datasets
-        for name in experiment.conditions
-    ]
+    needs = [check_condition(setup, dataset, name) for dataset in datasets for name in experiment.conditions]
     n_fits = max(len(data.splits) for data in datasets.values()) * experiment.n_seeds
     width = fits_per_batch or choose_width(n_fits, max(1, *needs))
-    return setup, empty_record(settings, datasets, trials, width)
+    return setup, empty_record(settings, datasets, setup.trials, width)
 
 
 def _seconds(record: Record, elapsed: float) -> dict[str, float]:

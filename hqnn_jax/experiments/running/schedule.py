@@ -41,7 +41,8 @@ class Capacity(NamedTuple):
 def split_datasets(experiment: Experiment, known: Memo | None = None) -> dict[str, DatasetRecord]:
     """The splits of each dataset, with the inner folds of tuning. `known` keeps them for a later round."""
     tuning, conditions = experiment.tuning, experiment.conditions.values()
-    per_split = experiment.n_seeds + (tuning.trials_per_model * tuning.inner_folds if tuning else 0)
+    n_trials, inner_folds = (tuning.trials_per_model, tuning.inner_folds or 0) if tuning else (1, 0)
+    per_split = experiment.n_seeds + n_trials * inner_folds if inner_folds else experiment.n_seeds * n_trials
     check_size(experiment.splits, len(experiment.datasets) * len(conditions) * per_split)
     datasets, known = {}, known or Memo()
     for name, dataset in experiment.datasets.items():
@@ -51,7 +52,7 @@ def split_datasets(experiment: Experiment, known: Memo | None = None) -> dict[st
             experiment.splits,
             experiment.seed,
             oversampled=any(condition.oversample for condition in conditions),
-            inner_folds=tuning.inner_folds if tuning else 0,
+            inner_folds=inner_folds,
             findings=setting_findings(experiment, dataset),
         )
         settings = describe([experiment.splits, experiment.seed, split.keywords])

@@ -1,12 +1,11 @@
 """What each fit of an experiment starts from: its recipe, seed, rows and module."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from hqnn_jax.data import Dataset, Split, TableEncoder
 from hqnn_jax.data.given_splits import goes_forward, names_validation_rows
@@ -15,9 +14,11 @@ from hqnn_jax.data.splits import shuffle_within, strata_of
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.schedule import Capacity, capacity
-from hqnn_jax.experiments.spec.experiment import Condition, Experiment
+from hqnn_jax.experiments.spec.experiment import Condition, Experiment, tuning_trials
 from hqnn_jax.experiments.spec.sweeps import Variant
+from hqnn_jax.experiments.spec.tuning import MODEL, trial_names, with_trial
 from hqnn_jax.models import count_parameters, execution_plan
+from hqnn_jax.records.identity import Tuned
 from hqnn_jax.records.record import DatasetRecord, FitKey
 from hqnn_jax.settings.versions import package_of
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
@@ -141,6 +142,7 @@ class RunSetup:
 
     def __init__(self, experiment: Experiment, datasets: Mapping[str, DatasetRecord]) -> None:
         self.experiment, self.datasets = experiment, datasets
+        self.trials = tuning_trials(experiment)
         self._splits, self._memo = Memo(), Memo()
         self.keep_splits(1)
 
@@ -149,21 +151,40 @@ class RunSetup:
         per_split = max(len(data.inner_splits[0]) for data in self.datasets.values()) or 1
         self._splits.size = (count + 1) * per_split
 
-    def recipe(self, key: FitKey, tuned: Mapping[str, Any]) -> Recipe:
+    def chooses(self, key: FitKey) -> bool:
+        """Whether the fit runs all its condition's trials, and keeps the best."""
+        return key.condition in self.trials and not self.datasets[key.dataset].inner_splits[0]
+
+    def trials_of(self, key: FitKey, tuned: Tuned) -> Sequence[Tuned]:
+        """The settings that a fit trains with, where `tuned` is what was set for it."""
+        return self.trials[key.condition] if self.chooses(key) else [tuned]
+
+    def recipe(self, key: FitKey, tuned: Tuned) -> Recipe:
         recipe: Recipe = self.condition(key, tuned).recipe
         return recipe.for_task(self.datasets[key.dataset].task)
 
-    def condition(self, key: FitKey, tuned: Mapping[str, Any]) -> Condition:
-        """The fit's condition, with a trial's settings in its recipe or in its estimator."""
-        condition, tuning = self.experiment.conditions[key.condition], self.experiment.tuning
+    def condition(self, key: FitKey, tuned: Tuned) -> Condition:
+        """The fit's condition, with a trial's settings in its recipe or in its learner."""
+        condition: Condition = self.experiment.conditions[key.condition]
         if condition.old_rules:
             condition = replace(condition, recipe=condition.recipe_for(key.dataset))
-        if not (tuned and tuning):
-            return condition
-        values = tuning.values_of(key.condition, tuned)
-        if condition.is_module:
-            return replace(condition, recipe=replace(condition.recipe, **values))
-        return replace(condition, learner=clone(condition.learner).set_params(**clone(values, safe=False)))
+        if tuned and (tuning := self.experiment.tuning):
+            values = self._memo.get(
+                (key.condition, repr(tuned)), lambda: tuning.values_of(key.condition, tuned)
+            )
+            condition = with_trial(condition, values, len(self.datasets[key.dataset].split_of(key).fit))
+        return condition
+
+    def trial_names(self, key: FitKey, n_features: int) -> list[str]:
+        def find() -> list[str]:
+            trials, is_module = self.trials[key.condition], self.condition(key, {}).is_module
+            learners = [
+                self.module(key, each, n_features) if is_module else self.condition(key, each).learner
+                for each in trials
+            ]
+            return trial_names(learners, trials)
+
+        return self._memo.get(("names", *key[:2], n_features), find)
 
     def seed(self, key: FitKey) -> int:
         return fit_seed(self.experiment.seed, len(self.datasets[key.dataset].y), key)
@@ -189,11 +210,11 @@ class RunSetup:
         data, oversample = self.datasets[key.dataset], self.experiment.conditions[key.condition].oversample
         return self._memo.get(("capacity", key.dataset, oversample), lambda: capacity(data, oversample))
 
-    def module(self, key: FitKey, n_features: int) -> Any:
-        condition, dataset = self.experiment.conditions[key.condition], self.experiment.datasets[key.dataset]
-        return self._in_turn(
-            ("module", *key[:2], n_features), lambda: condition.module_for(dataset, n_features)
-        )
+    def module(self, key: FitKey, tuned: Tuned, n_features: int) -> Any:
+        def build() -> Any:
+            return self.condition(key, tuned).module_for(self.experiment.datasets[key.dataset], n_features)
+
+        return self._in_turn(("module", *key[:2], repr(tuned.get(MODEL)), n_features), build)
 
     def variants(self, key: FitKey, model: Any) -> dict[str, Variant]:
         sweeps = self.experiment.conditions[key.condition].sweeps if key.trial is None else ()

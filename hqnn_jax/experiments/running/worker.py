@@ -1,10 +1,12 @@
 """Carrying out batches of fits."""
 
+import functools
 import threading
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -14,18 +16,23 @@ import numpy as np
 from hqnn_jax.evaluation import BaseRateScaler
 from hqnn_jax.experiments.running.batching import MOST_PROGRAMS, Batcher, turn_on_device
 from hqnn_jax.experiments.running.checks import reason_of
+from hqnn_jax.experiments.running.choosing import race, rung_epochs, winner_of, with_choice, with_merit
 from hqnn_jax.experiments.running.estimator_fits import fit_estimator
 from hqnn_jax.experiments.running.memo import Memo
-from hqnn_jax.experiments.running.module_fits import fit_modules
+from hqnn_jax.experiments.running.module_fits import Entrant, pool_shape, start_all
 from hqnn_jax.experiments.running.setup import FitSetup, RunSetup
 from hqnn_jax.experiments.spec.experiment import Condition
+from hqnn_jax.experiments.spec.tuning import MODEL
 from hqnn_jax.records.choosing import mapped_threshold, smooth_threshold
+from hqnn_jax.records.identity import Tuned
 from hqnn_jax.records.record import DatasetRecord, FitKey, FitRecord
 from hqnn_jax.records.scores import MetricLike, get_metric, score
 from hqnn_jax.training import best_threshold
 
 # Fits of one dataset and condition that run together, each with the settings that tuning gave it.
 Job = dict[FitKey, Mapping[str, Any]]
+# Fits that can share a batch, each with one entry for each of its trials.
+Group = Mapping[FitKey, Sequence[FitSetup]]
 Finished = dict[FitKey, FitRecord]
 Runner = Callable[[Sequence[Job]], Iterator[Finished]]
 
@@ -35,7 +42,10 @@ class Worker:
 
     def __init__(self, setup: RunSetup, fits_per_batch: int, precision: str) -> None:
         self._setup, self._fits_per_batch, self._precision = setup, fits_per_batch, precision
-        self._programs, self._stopping = Memo(MOST_PROGRAMS), threading.Event()
+        n_models = max(
+            (len({repr(each.get(MODEL)) for each in own}) for own in setup.trials.values()), default=1
+        )
+        self._programs, self._stopping = Memo(MOST_PROGRAMS * n_models), threading.Event()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Worker, (self._setup, self._fits_per_batch, self._precision)
@@ -53,56 +63,103 @@ class Worker:
             except CancelledError:
                 raise
             except Exception as error:
-                reason, trace = reason_of(error), traceback.format_exc()
-                return {
-                    key: FitRecord("error", self._setup.seed(key), reason, traceback=trace) for key in job
-                }
+                return {key: _raised(error, self._setup.seed(key)) for key in job}
 
     def _run(self, job: Job) -> Finished:
         setup = self._setup
-        fits = {key: FitSetup(setup.recipe(key, job[key]), setup.seed(key), setup.rows(key)) for key in job}
-        alike = defaultdict(list)
-        for key, fit in fits.items():
-            width = fit.recipe.batch_width(len(fit.rows.fit[1]))
-            alike[fit.rows.n_features, width, jax.tree.structure(fit.recipe)].append(key)
-        finished = {}
-        for keys in alike.values():
-            for key, record in zip(keys, self._fit({key: fits[key] for key in keys}, job), strict=True):
-                data = setup.datasets[key.dataset]
-                finished[key] = _concluded(record, fits[key], setup.condition(key, job[key]), data.task)
-                if key.trial is not None:
-                    finished[key] = _with_trial_score(finished[key], fits[key].recipe.metric, key, data)
+        alike: dict[Any, dict[FitKey, list[FitSetup]]] = defaultdict(dict)
+        for key, tuned in job.items():
+            trials, seed, rows = setup.trials_of(key, tuned), setup.seed(key), setup.rows(key)
+            fits = [FitSetup(setup.recipe(key, trial), seed, rows) for trial in trials]
+            static = [
+                (fit.recipe.batch_width(len(rows.fit[1])), jax.tree.structure(fit.recipe)) for fit in fits
+            ]
+            alike[rows.n_features, repr(tuned.get(MODEL)), rung_epochs(trials, fits[0]), *static][key] = fits
+        finished: Finished = {}
+        for group in alike.values():
+            is_module = setup.experiment.conditions[next(iter(group)).condition].is_module
+            with turn_on_device() if is_module else nullcontext():
+                finished |= self._fit_modules(group, job) if is_module else self._fit_estimators(group, job)
         return finished
 
-    def _fit(self, alike: Mapping[FitKey, FitSetup], job: Job) -> list[FitRecord]:
-        setup, key, fits = self._setup, next(iter(alike)), list(alike.values())
-        condition, dataset = (
-            setup.experiment.conditions[key.condition],
-            setup.experiment.datasets[key.dataset],
+    def _fit_estimators(self, group: Group, job: Job) -> Finished:
+        setup, finished = self._setup, {}
+        for key, fits in group.items():
+            dataset, records = setup.experiment.datasets[key.dataset], []
+            for trial, fit in zip(setup.trials_of(key, job[key]), fits, strict=True):
+                if self._stopping.is_set():
+                    raise CancelledError
+                try:
+                    records.append(fit_estimator(setup.condition(key, trial), fit, dataset))
+                except Exception as error:
+                    records.append(_raised(error, fit.seed))
+            finished[key] = self._best(key, job[key], fits, records, [False] * len(fits), lambda place: {})
+        return finished
+
+    def _fit_modules(self, group: Group, job: Job) -> Finished:
+        setup, (key, fits) = self._setup, next(iter(group.items()))
+        trials, n_features = setup.trials_of(key, job[key]), fits[0].rows.n_features
+        models = [setup.module(key, trial, n_features) for trial in trials]
+        entrants = [
+            Entrant(model, setup.variants(key, model), own)
+            for model, own in zip(models, zip(*group.values(), strict=True), strict=True)
+        ]
+        share_code = setup.experiment.conditions[key.condition].shares_shapes
+        shapes = [pool_shape(each, setup.capacity(key), share_code=share_code) for each in entrants]
+        exact = any(shape.exact for shape in shapes)
+        if exact and len(group) > 1:
+            # In a batch, spare places and fits that have stopped would go on sending jobs.
+            return {key: self._fit_modules({key: fits}, job)[key] for key, fits in group.items()}
+        facts = [setup.facts(each.model, key, n_features, each.fits[0].recipe) for each in entrants]
+        batcher = Batcher(1 if exact else self._fits_per_batch, self._programs)
+        trainings = start_all(entrants, shapes, batcher, self._stopping)
+        dropped = race(
+            trainings, rung_epochs(trials, fits[0]), lower_is_better=fits[0].recipe.lower_is_better
         )
-        if not condition.is_module:
-            return [fit_estimator(setup.condition(key, job[key]), fit, dataset) for key, fit in alike.items()]
-        n_features = fits[0].rows.n_features
-        model = setup.module(key, n_features)
-        facts = setup.facts(model, key, n_features, fits[0].recipe)
-        with turn_on_device():
-            records = fit_modules(
-                model,
-                fits,
-                setup.variants(key, model),
-                batcher=Batcher(self._fits_per_batch, self._programs),
-                capacity=setup.capacity(key),
-                share_code=condition.shares_shapes,
-                stopping=self._stopping,
+        by_trial = [training.records() for training in trainings]
+        swept, finished = functools.cache(lambda place: trainings[place].swept_logits()), {}
+        for index, (key, fits) in enumerate(group.items()):
+            records = [replace(own[index], **more) for own, more in zip(by_trial, facts, strict=True)]
+            finished[key] = self._best(
+                key, job[key], fits, records, list(dropped[:, index]), lambda place, i=index: swept(place)[i]
             )
-        return [replace(record, **facts) for record in records]
+        compiling = batcher.compile_seconds / len(group)
+        return {key: replace(record, compile_seconds=compiling) for key, record in finished.items()}
+
+    def _best(
+        self,
+        key: FitKey,
+        tuned: Tuned,
+        fits: Sequence[FitSetup],
+        records: Sequence[FitRecord],
+        dropped: Sequence[bool],
+        swept_logits: Callable[..., Mapping[str, np.ndarray]],
+    ) -> FitRecord:
+        """From a fit's trials, or its only one, to what the record keeps."""
+        setup, data = self._setup, self._setup.datasets[key.dataset]
+        conditions = [setup.condition(key, trial) for trial in setup.trials_of(key, tuned)]
+        records = [with_merit(*each, data.task) for each in zip(records, fits, conditions, strict=True)]
+        record = records[place := winner_of(records, dropped)]
+        if setup.chooses(key):
+            names = setup.trial_names(key, fits[0].rows.n_features)
+            record = with_choice(records, dropped, names, fits[0], data.task)
+        if not record.failed:
+            record = replace(record, swept_logits=swept_logits(place))
+        record = _concluded(record, fits[place], conditions[place], data.task)
+        return (
+            record if key.trial is None else _with_trial_score(record, fits[place].recipe.metric, key, data)
+        )
+
+
+def _raised(error: Exception, seed: int) -> FitRecord:
+    return FitRecord("error", seed, reason_of(error), traceback=traceback.format_exc())
 
 
 def _concluded(record: FitRecord, fit: FitSetup, condition: Condition, task: str) -> FitRecord:
     """Choose the threshold and calibrate on the validation rows, or put a regression back in its units."""
     if record.failed:
         return record
-    if not (np.isfinite(record.validation_logits).all() and np.isfinite(record.test_logits).all()):
+    if not np.isfinite(record.test_logits).all():
         return replace(record, status="diverged", reason="its outputs are not finite")
     if task == "regression":
         return _with_outputs(record, fit.rows.target.restore)
@@ -137,9 +194,9 @@ def _with_trial_score(
 ) -> FitRecord:
     """The score is stored, so that a record can name its best trial without the user's function."""
     if metric is None or record.failed:
-        return record
+        return replace(record, trial_score=None)
     found, y = get_metric(data.task, metric), data.y[data.split_of(key).test]
     value = score(data.task, found, y, record.test_logits, record.label_rule, record.probabilistic)
     if not np.isfinite(value):
-        return replace(record, status="error", reason=f"its {found.label} is undefined")
+        return replace(record, status="error", reason=f"its {found.label} is undefined", trial_score=None)
     return replace(record, trial_score=found.sign * value)

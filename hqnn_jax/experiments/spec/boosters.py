@@ -1,4 +1,4 @@
-"""XGBoost and LightGBM, which are optional and are imported only when they are named."""
+"""XGBoost, LightGBM and CatBoost, which are optional and are imported only when they are named."""
 
 import importlib
 from collections import defaultdict
@@ -11,6 +11,7 @@ from hqnn_jax.settings.versions import package_of
 BOOSTERS = {
     "xgboost": {"classification": "XGBClassifier", "regression": "XGBRegressor"},
     "lightgbm": {"classification": "LGBMClassifier", "regression": "LGBMRegressor"},
+    "catboost": {"classification": "CatBoostClassifier", "regression": "CatBoostRegressor"},
 }
 BOOSTER_CLASSES = {name: package for package, names in BOOSTERS.items() for name in names.values()}
 # As scikit-learn, LightGBM and CatBoost call them.
@@ -18,7 +19,14 @@ _CLASS_WEIGHTS = (
     *("class_weight", "is_unbalance", "unbalance", "unbalanced_sets"),
     *("class_weights", "auto_class_weights"),
 )
-_UNLISTED = ("scale_pos_weight", "is_unbalance")
+# The settings that these obey and `get_params` does not list. None names a file or a host.
+_UNLISTED = {
+    "lightgbm": ("scale_pos_weight", "is_unbalance"),
+    "catboost": (
+        *("iterations", "depth", "learning_rate", "l2_leaf_reg", "border_count", "random_state"),
+        *("scale_pos_weight", "auto_class_weights", "class_weights", "thread_count"),
+    ),
+}
 
 
 def booster_class(name: str) -> Any:
@@ -82,15 +90,17 @@ def rebalances(learner: Any) -> bool:
 
 
 def settings_of(estimator: Any) -> list[str]:
-    """The names that `set_params` obeys. LightGBM takes these too, though it does not list them."""
+    """The names that `set_params` obeys."""
     listed = estimator.get_params()
     owners = {"": estimator} | {f"{key}__": part for key, part in listed.items()}
-    lightgbm = [prefix for prefix, part in owners.items() if package_of(type(part)) == "lightgbm"]
-    return [*listed, *(prefix + name for prefix in lightgbm for name in _UNLISTED)]
+    more = (
+        prefix + name for prefix, part in owners.items() for name in _UNLISTED.get(package_of(type(part)), ())
+    )
+    return [*listed, *more]
 
 
-def limit_boosters(estimator: Any) -> None:
-    """Give each booster in an estimator one thread and no log, unless the user set those."""
+def limit_boosters(estimator: Any, seed: int) -> None:
+    """Give each booster in an estimator one thread, no log and no files, unless the user set those."""
     inner = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
     for booster in (part for part in (estimator, *inner) if package_of(type(part)) in BOOSTERS):
         settings = booster.get_params() if hasattr(booster, "get_params") else {}
@@ -98,3 +108,9 @@ def limit_boosters(estimator: Any) -> None:
             booster.set_params(n_jobs=1)
         if "num_leaves" in settings and not settings.keys() & {"verbose", "verbosity"}:
             booster.set_params(verbose=-1)
+        if package_of(type(booster)) == "catboost":
+            quiet = {} if settings.keys() & {"verbose", "silent", "logging_level"} else {"silent": True}
+            seeded = {} if settings.keys() & {"random_state", "random_seed"} else {"random_state": seed}
+            booster.set_params(
+                **{"thread_count": 1, "allow_writing_files": False, **quiet, **seeded} | settings
+            )

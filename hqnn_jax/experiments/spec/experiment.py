@@ -17,7 +17,8 @@ from hqnn_jax.experiments.spec.boosters import rebalances
 from hqnn_jax.experiments.spec.sweeps import Sweep
 from hqnn_jax.experiments.spec.tuning import Tuning, check_lr_can_vary
 from hqnn_jax.findings import Finding
-from hqnn_jax.models import NNXModel, classical_baseline
+from hqnn_jax.models import NNXModel
+from hqnn_jax.models.controls import matched_controls
 from hqnn_jax.models.nnx_model import as_linen
 from hqnn_jax.records.scores import MetricLike
 from hqnn_jax.settings import describe
@@ -34,12 +35,17 @@ class Splitter(Protocol):
 
 @dataclass(frozen=True)
 class MatchedControl:
-    """A learner that becomes `classical_baseline(hybrid)` once a split's feature count is known."""
+    """A learner that becomes `classical_baseline(hybrid)` once a split's feature count is known.
+
+    With `after`, it takes another shape of that size than the controls of those hybrids have.
+    """
 
     hybrid: nn.Module
+    after: Sequence[nn.Module] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "hybrid", as_linen(self.hybrid))
+        object.__setattr__(self, "after", tuple(map(as_linen, self.after)))
 
 
 @dataclass(frozen=True)
@@ -142,11 +148,15 @@ class Condition:
 
     def module_for(self, dataset: Dataset, n_features: int) -> nn.Module:
         """The module to train, with one output per class where the dataset has more than two."""
-        matched = isinstance(self.learner, MatchedControl)
-        module = self.learner.hybrid if matched else self.learner
-        if dataset.task == "multiclass" and getattr(module, "n_outputs", None) == 1:
-            module = module.clone(n_outputs=len(dataset.classes))
-        return classical_baseline(module, n_features=n_features) if matched else module
+
+        def sized(module: nn.Module) -> nn.Module:
+            needs_more = dataset.task == "multiclass" and getattr(module, "n_outputs", None) == 1
+            return module.clone(n_outputs=len(dataset.classes)) if needs_more else module
+
+        if not isinstance(self.learner, MatchedControl):
+            return sized(self.learner)
+        hybrids = [sized(each) for each in (*self.learner.after, self.learner.hybrid)]
+        return matched_controls(hybrids, n_features=n_features)[-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +169,7 @@ class Experiment:
         splits: How rows divide into fit, validation and test rows. It may be a scikit-learn splitter.
         n_seeds: Initialisations per split.
         seed: The root of every random choice.
-        tuning: Trials of settings for the modules and estimators, on inner folds.
+        tuning: The settings and models among which each fit chooses.
         analysis: How the record is read when it is reported.
     """
 
@@ -187,7 +197,7 @@ class Experiment:
             conditions = {name: _following(name, given, metric) for name, given in conditions.items()}
         object.__setattr__(self, "conditions", conditions)
         for name, condition in conditions.items():
-            if self.tuning and condition.is_module and self.tuning.varies("lr", name):
+            if self.tuning and condition.is_module and "lr" in self.tuning.space_of(name):
                 check_lr_can_vary(repr(name), condition.recipe)
         object.__setattr__(self, "datasets", as_datasets(self.datasets))
         for condition in conditions.values():
@@ -217,7 +227,7 @@ def setting_findings(experiment: Experiment, dataset: Dataset) -> list[Finding]:
     for name, condition in conditions.items():
         metric, learner = condition.recipe.metric, condition.learner
         notes = {
-            "It runs untuned; to tune a scikit-learn estimator, give it a search space under its name.": (
+            "It runs untuned, while others choose among trials; give it a search space under its name.": (
                 tunes_modules and name not in tuned and not condition.is_search
             ),
             "The NNX module is already built, so every seed starts from its weights; pass its class.": (

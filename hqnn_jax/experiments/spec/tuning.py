@@ -2,21 +2,25 @@
 
 import math
 import random
+import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
 from typing import Any
 
 from sklearn.base import clone
 
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.experiments.spec.boosters import settings_of
-from hqnn_jax.settings import describe
+from hqnn_jax.models.nnx_model import as_linen
+from hqnn_jax.settings.description import as_call, describe, differences
 from hqnn_jax.settings.versions import package_of
 from hqnn_jax.training import Recipe
 
-# Tuning an architecture would break the size match between a hybrid and its control.
-TUNABLE = ("lr", "batch_size", "max_epochs", "patience")
+MODEL, DECAY_FACTOR = "model", "decay_factor"
+OF_A_RECIPE = ("lr", "batch_size", "max_epochs", "patience", "weight_decay")
+TUNABLE = (*OF_A_RECIPE, DECAY_FACTOR)
 
 Space = dict[str, list[Any]]
 Axes = Mapping[str, Sequence[Any]]
@@ -24,29 +28,32 @@ Axes = Mapping[str, Sequence[Any]]
 
 @dataclass(frozen=True)
 class Tuning:
-    """Try `n_trials` settings per model and outer split, on inner folds of that split's training rows.
+    """Each fit tries `n_trials` settings, and keeps the one that does best on its validation rows.
 
     Args:
         n_trials: Drawn without repeats. If a model's space is smaller, every model gets that many.
         search_spaces: {setting: values} for the recipes of all modules, or one such mapping per model name.
-            That of a scikit-learn estimator takes any of its parameters, such as "C" or "svc__C".
-        inner_folds: Folds that score each trial, by the experiment's metric. SMOTE runs inside each.
+            "decay_factor" multiplies the weight decay that a fit would get. Under a name, "model" lists
+            learners to try in place of that one, a scikit-learn estimator takes any of its parameters,
+            such as "C" or "svc__C", and {} leaves the model as it is.
+        inner_folds: Choose once for each split instead, by the mean test score on so many folds of its
+            training rows. SMOTE runs inside each.
     """
 
     n_trials: int
     search_spaces: Mapping[str, Any]
     _: KW_ONLY
-    inner_folds: int = 3
+    inner_folds: int | None = None
 
     def __post_init__(self) -> None:
         check_count("n_trials", self.n_trials)
-        check_count("inner_folds", self.inner_folds, least=2)
+        if self.inner_folds is not None:
+            check_count("inner_folds", self.inner_folds, least=2)
         spaces = self.search_spaces
-        checked: Any = (
-            {name: _listed(spaces[name]) for name in spaces} if self._per_model else _listed(spaces)
-        )
-        if not self._per_model:
-            _check_for_recipe(checked)
+        if self._per_model and any(spaces.values()):
+            checked: Any = {name: _listed(space) if space else {} for name, space in spaces.items()}
+        else:
+            _check_for_recipe(checked := _listed({} if self._per_model else spaces))
         object.__setattr__(self, "search_spaces", checked)
 
     @property
@@ -57,11 +64,20 @@ class Tuning:
     @property
     def trials_per_model(self) -> int:
         spaces: Any = self.search_spaces.values() if self._per_model else [self.search_spaces]
-        return min(self.n_trials, *map(grid_size, spaces))
+        return min(self.n_trials, *(grid_size(space) for space in spaces if space))
 
-    def varies(self, setting: str, model: str) -> bool:
-        """Whether the trials of that model give `setting` its value."""
-        return setting in (self.search_spaces.get(model, ()) if self._per_model else self.search_spaces)
+    def space_of(self, model: str) -> Mapping[str, Any]:
+        space: Mapping[str, Any] = (
+            self.search_spaces.get(model, {}) if self._per_model else self.search_spaces
+        )
+        return space
+
+    def only(self, models: Container[str]) -> "Tuning | None":
+        """For an experiment that has just these models. They keep their trials."""
+        if not self._per_model:
+            return self
+        spaces = {name: space for name, space in self.search_spaces.items() if name in models}
+        return replace(self, search_spaces=spaces) if any(spaces.values()) else None
 
     def tuned_models(self, conditions: Mapping[str, Any]) -> list[str]:
         """The conditions that get trials, once each space is checked against its learner.
@@ -73,16 +89,22 @@ class Tuning:
             return modules
         for name, space in self.search_spaces.items():
             check_choice("model in search_spaces", name, conditions)
-            if name in modules:
-                _check_for_recipe(space)
-            else:
-                _check_for_estimator(name, conditions[name].learner, space)
-        together = modules if self.search_spaces.keys() & modules else []
-        return [name for name in conditions if name in self.search_spaces or name in together]
+            settings = {setting: values for setting, values in space.items() if setting != MODEL}
+            for learner in space.get(MODEL, [conditions[name].learner]) if space else ():
+                if replace(conditions[name], learner=learner).is_module != (name in modules):
+                    raise InputError(
+                        f"The models of {name!r} mix modules and estimators; list only one kind."
+                    )
+                if name in modules:
+                    _check_for_recipe(settings)
+                else:
+                    _check_for_estimator(name, learner, settings)
+        together = modules if any(self.search_spaces.get(name) for name in modules) else []
+        return [name for name in conditions if self.search_spaces.get(name, name in together)]
 
     def values_of(self, model: str, trial: Mapping[str, Any]) -> dict[str, Any]:
         """The objects that a trial stands for. A record keeps only their descriptions."""
-        space = self.search_spaces.get(model, {}) if self._per_model else self.search_spaces
+        space = self.space_of(model)
         return {
             setting: space[setting][list(map(repr, describe(space[setting]))).index(repr(described))]
             for setting, described in trial.items()
@@ -98,7 +120,7 @@ class Tuning:
         spaces: Mapping[str, Any] = dict.fromkeys(models, self.search_spaces)
         if self._per_model:
             spaces = self.search_spaces
-            for name in spaces:
+            for name in filter(spaces.get, spaces):
                 check_choice("model in search_spaces", name, models)
             if missing := [name for name in models if name not in spaces]:
                 raise InputError(
@@ -106,6 +128,35 @@ class Tuning:
                     "so give each a space, or one space for all."
                 )
         return {name: _sample(spaces[name], self.trials_per_model, seed) for name in models}
+
+
+def with_trial(condition: Any, values: Mapping[str, Any], n_fit_rows: int) -> Any:
+    """A condition with a trial's values in its learner or its recipe, for a fit on so many real rows."""
+    settings = dict(values)
+    learner = settings.pop(MODEL, condition.learner)
+    if not condition.is_module:
+        learner = clone(learner).set_params(**clone(settings, safe=False)) if settings else learner
+        return replace(condition, learner=learner)
+    factor = settings.pop(DECAY_FACTOR, None)
+    recipe = replace(condition.recipe, **settings)
+    if factor is not None:
+        recipe = replace(recipe, weight_decay=factor * recipe.with_decay(n_fit_rows).weight_decay)
+    return replace(condition, learner=learner, recipe=recipe)
+
+
+def trial_names(learners: Sequence[Any], trials: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Each trial by what sets its learner apart, and by its other settings."""
+
+    def shown(text: str) -> str:
+        return re.sub(r"\d\.\d{5,}", lambda number: f"{float(number[0]):.3g}", text)
+
+    names: list[str] = []
+    for apart, trial in zip(differences(describe(list(learners))), trials, strict=True):
+        own = {setting: as_call(value) for setting, value in trial.items() if setting != MODEL}
+        parts = (apart if MODEL in trial else {}) | own
+        name = ", ".join(f"{setting}={shown(text)}" for setting, text in parts.items()) or "as given"
+        names.append(f"{name} ({len(names) + 1})" if name in names else name)
+    return names
 
 
 def check_lr_can_vary(owner: str, recipe: Recipe) -> None:
@@ -124,6 +175,7 @@ def _listed(space: Any) -> Space:
     for setting, given in space.items():
         is_many = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
         values = [v.item() if getattr(v, "ndim", None) == 0 else v for v in (given if is_many else [given])]
+        values = list(map(as_linen, values)) if setting == MODEL else values
         if not values:
             raise InputError(f"The search space offers no value for {setting!r}; give at least one.")
         # scikit-learn reads 1 as a count and 1.0 as a share; to a recipe they are the same.
@@ -139,11 +191,14 @@ def _check_for_recipe(space: Space) -> None:
     for setting, values in space.items():
         check_choice("tunable setting", setting, TUNABLE)
         for value in values:
-            replace(Recipe(), **{setting: value})
+            if setting == DECAY_FACTOR and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+                raise InputError(f"decay_factor must be a finite number of at least 0, not {value!r}.")
+            if setting != DECAY_FACTOR:
+                replace(Recipe(), **{setting: value})
 
 
 def _check_for_estimator(name: str, estimator: Any, space: Space) -> None:
-    if not hasattr(estimator, "set_params"):
+    if space and not hasattr(estimator, "set_params"):
         raise InputError(f"{name!r} cannot be tuned, as it has no set_params; derive it from BaseEstimator.")
     for setting, values in space.items():
         check_choice(f"setting of {name!r}", setting, settings_of(estimator))
