@@ -48,7 +48,7 @@ def matched_controls(models: Sequence[nn.Module], *, n_features: int) -> list[ML
 
     >>> from hqnn_jax.models import published_shnn
     >>> [(mlp.hidden, mlp.activation) for mlp in matched_controls([published_shnn()] * 3, n_features=8)]
-    [((10,), 'tanh'), ((6, 6), 'relu'), ((10,), 'relu')]
+    [((10,), 'tanh'), ((5, 8), 'relu'), ((10,), 'relu')]
     """
     sizes = [count_parameters(model, n_features=n_features).live for model in models]
     controls: list[MLP] = []
@@ -64,7 +64,7 @@ def matched_controls(models: Sequence[nn.Module], *, n_features: int) -> list[ML
         # There is always a depth that no earlier control has.
         deeper = itertools.product(range(3, 3 + len(models)), ("relu", "tanh"))
         for depth, activation in [usual, *_SHAPES, *deeper]:
-            hidden = _hidden_widths(live, depth, n_features, n_outputs)
+            hidden = _hidden_widths(live, depth, n_features, n_outputs, even=(depth, activation) == usual)
             control = MLP(hidden, activation=activation, n_outputs=n_outputs, **carried)
             shapes = {(len(mlp.hidden), mlp.activation) for mlp in near}
             if control not in controls and (len(hidden), activation) not in shapes:
@@ -77,7 +77,9 @@ def _is_near(size: int, live: int) -> bool:
     return abs(size - live) <= max(_MOST_GAP * live, _ANY_GAP)
 
 
-def _hidden_widths(live: int, depth: int, n_features: int, n_outputs: int) -> tuple[int, ...]:
+def _hidden_widths(live: int, depth: int, n_features: int, n_outputs: int, *, even: bool) -> tuple[int, ...]:
+    """Unless they must be `even`, the last of several layers may be wider, to come nearer the size."""
+
     def size(hidden: tuple[int, ...]) -> int:
         return sum((a + 1) * b for a, b in itertools.pairwise([n_features, *hidden, n_outputs]))
 
@@ -89,7 +91,8 @@ def _hidden_widths(live: int, depth: int, n_features: int, n_outputs: int) -> tu
         return abs(size(hidden) - live)
 
     narrow, wide = around(lambda width: (width,) * depth)
-    hidden = min(narrow, wide, key=gap)
+    uneven = [] if even or depth == 1 else around(lambda width: (*narrow[:-1], width))
+    hidden = min(narrow, wide, *uneven, key=gap)
     if not _is_near(size(hidden), live):
         # On a wide table one more unit is a large step, so a further layer makes up the difference.
         hidden = min(around(lambda width: (*narrow, width)), key=gap)

@@ -263,10 +263,10 @@ class Recipe:
         """How long a fit on so many rows may train. The count may be traced, so sizes share one program."""
         xp: Any = jnp if isinstance(n_rows, jax.Array) else np
         size = xp.where(n_rows > LARGE_TABLE_ROWS, LARGE_BATCH_ROWS, BATCH_ROWS)
-        n_steps = -(-n_rows // (size if self.batch_size == AUTO else min(self.batch_size, 2**30)))
+        n_steps = _divide_up(n_rows, size if self.batch_size == AUTO else min(self.batch_size, 2**30))
 
         def epochs(given: Any, steps: int, least: int) -> Any:
-            return xp.maximum(-(-steps // n_steps), least) if given == AUTO else given
+            return xp.maximum(_divide_up(steps, n_steps), least) if given == AUTO else given
 
         max_epochs = epochs(self.max_epochs, MOST_STEPS, LEAST_EPOCHS)
         patience = epochs(self.patience, PATIENCE_IN_STEPS, LEAST_PATIENCE)
@@ -321,6 +321,13 @@ def as_recipe(recipe: Recipe | Mapping[str, Any] | None) -> Recipe:
     for name in recipe or ():
         check_choice("setting of a recipe", name, Recipe.__dataclass_fields__)
     return Recipe(**recipe or {})
+
+
+def _divide_up(count: Any, size: Any) -> Any:
+    if isinstance(count, jax.Array) or isinstance(size, jax.Array):
+        # Floor division would compile its rules for negative numbers too.
+        return jax.lax.div(*(jnp.asarray(each, jnp.int32) for each in (count + (size - 1), size)))
+    return -(-count // size)
 
 
 def _check_metric(recipe: Recipe) -> None:

@@ -103,7 +103,7 @@ def test_a_booster_by_name(package, name, tmp_path, capfd, recwarn):
     assert hq.baseline(X, Y, include=[package], cv=2).rows[0]["mean"] > 0.7
 
     nested = make_pipeline(StandardScaler(), get_baseline(package, "regression"))
-    limit_boosters(nested)
+    limit_boosters(seed=0, estimator=nested)
     assert nested[-1].n_jobs == 1
     (tmp_path / "run.toml").write_text(text.replace("n_estimators", "n_estimator"))
     with pytest.raises(hq.InputError, match="did you mean 'n_estimators'"):

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from hqnn_jax.data import Dataset, Folds
 from hqnn_jax.data.given_splits import goes_forward, splitter_for
@@ -13,7 +13,7 @@ from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.sizing import MOST_PASSES, Round, count_fits, first_size
 from hqnn_jax.experiments.analysis.verdict import Question, Verdict
 from hqnn_jax.experiments.designs.inputs import Folder
-from hqnn_jax.experiments.running.cost import announce_most, seconds_per_fit
+from hqnn_jax.experiments.running.cost import seconds_per_fit
 from hqnn_jax.experiments.running.runner import Rounds, growing_run, run
 from hqnn_jax.experiments.spec.experiment import Experiment, Splitter, tuning_trials
 from hqnn_jax.records.record import Extent, Record
@@ -21,15 +21,25 @@ from hqnn_jax.watching import task
 
 _log = logging.getLogger("hqnn_jax")
 
-# Seconds of one core, as the sizes predict them. A whole run then takes about two minutes on two cores.
-_SECONDS_OF_WORK = 60
-# The sizes say nothing of an estimator's time.
+# Seconds of one core, as the sizes predict them: for any interval, and while it reaches past 1.5 margins.
+_SECONDS_OF_WORK, _SECONDS_WHILE_WIDE, _WIDE = 60, 200, 1.5
+# The second round, of four times the fits, runs as far as this allows.
+_SECONDS_OF_SECOND_ROUND = 400
+# For each trial of an estimator whose sizes say nothing of its time.
 _SECONDS_OF_AN_ESTIMATOR = 0.1
 _MOST_FITS_BY_DEFAULT = 600
-# The rounds end long before a higher limit, so its time would say nothing.
-_MOST_FITS_ANNOUNCED = 5000
 
 Sizes = Mapping[Question, Extent]
+
+
+class Limit(NamedTuple):
+    """The most fits for one question."""
+
+    usual: int
+    while_wide: int
+
+
+Limits = Mapping[Question, Limit]
 
 
 def carry_out(
@@ -49,12 +59,11 @@ def carry_out(
     with growing_run(record_path, n_jobs=n_jobs, cluster=cluster, largest=experiment) as rounds:
         record = rounds.run(_sized(experiment, first))
         # How long a fit trains is known only now.
-        costed = replace(experiment, splits=one_pass)
-        limits = dict.fromkeys(first, max_fits) if max_fits else _limits(_sized(costed, first), record, first)
+        given = max_fits and dict.fromkeys(first, Limit(max_fits, max_fits))
+        limits = given or _limits(_sized(replace(experiment, splits=one_pass), first), record, first)
         planned = _next_rounds(analysis, record, limits)
-        if max(limits.values()) <= _MOST_FITS_ANNOUNCED:
-            largest = {each: Extent(n, limits[each] // (2 * n)) for each, (n, _) in first.items()}
-            announce_most(_sized(costed, largest), record, n_jobs, cluster)
+        if planned and not given:
+            _say_limits(limits)
         sizes = _grow(rounds, experiment, analysis, first, planned, limits)
         with task("context"):
             record = rounds.run(_sized(experiment, sizes, per_pass), last=True)
@@ -77,24 +86,37 @@ def _check_limit(max_fits: int | None, first: Sizes) -> None:
             raise InputError(f"The first round takes {least} fits, so max_fits cannot be {max_fits}.")
 
 
-def _limits(experiment: Experiment, record: Record, first: Sizes) -> dict[Question, int]:
+def _limits(experiment: Experiment, record: Record, first: Sizes) -> Limits:
     """The most fits for each question. Sizes and epochs set it, never the clock, so that runs repeat."""
     trials, known = tuning_trials(experiment), seconds_per_fit(experiment, record)
     inner_folds = (experiment.tuning and experiment.tuning.inner_folds) or 0
 
     def seconds_of(dataset: str, model: str) -> float:
-        n_trials = len(trials.get(model, ()))
-        # Inner folds run once for a split, which has two seeds or more. Outside JAX the time is None.
-        alone = known[dataset].get(model, _SECONDS_OF_AN_ESTIMATOR * (1 if inner_folds else n_trials or 1))
+        n_trials, alone = len(trials.get(model, ())), known[dataset][model]
+        if alone is None and not experiment.conditions[model].is_module:
+            alone = _SECONDS_OF_AN_ESTIMATOR * (1 if inner_folds else n_trials or 1)
+        # Inner folds run once for a split, which has two seeds or more. Outside JAX there is no time.
         return (1 + n_trials * inner_folds / 2) * (alone or math.inf)
 
     limits = {}
     for question, size in first.items():
         seconds = sum(seconds_of(question.dataset, name) for name in question[1:])
-        # Whole steps of the first round's size; however costly, the second round runs whole.
-        step, affordable = count_fits(size), min(2 * _SECONDS_OF_WORK / seconds, _MOST_FITS_BY_DEFAULT)
-        limits[question] = step * max(math.ceil(affordable / step), 4)
+        # In whole steps of the first round's size.
+        step = count_fits(size)
+        per_step = seconds * step / 2
+        least = min(max(int(_SECONDS_OF_SECOND_ROUND // per_step), 1), 4)
+        most = math.ceil(_MOST_FITS_BY_DEFAULT / step)
+        affordable = (
+            min(round(budget / per_step), most) for budget in (_SECONDS_OF_WORK, _SECONDS_WHILE_WIDE)
+        )
+        limits[question] = Limit(*(step * max(count, least) for count in affordable))
     return limits
+
+
+def _say_limits(limits: Limits) -> None:
+    usual, while_wide = map(max, zip(*limits.values(), strict=True))
+    more = f", or {while_wide:,} while the interval is wide" * (while_wide > usual)
+    _log.info("The rounds end by %s fits%s.", f"{usual:,}", more)
 
 
 def _grow(
@@ -103,7 +125,7 @@ def _grow(
     analysis: Comparison,
     sizes: Sizes,
     planned: Mapping[Question, tuple[Round, Verdict]],
-    limits: Mapping[Question, int],
+    limits: Limits,
 ) -> Sizes:
     """Run rounds until every question has stopped, and return the sizes reached."""
     while planned:
@@ -111,13 +133,16 @@ def _grow(
         so_far = f"so far {next(iter(planned.values()))[1].numbers}"
         with task(so_far if len(sizes) == 1 else f"a further round for {len(planned)} of {len(sizes)}"):
             record = rounds.run(_sized(whole, sizes))
-        left = {question: 0 if step.is_last else limits[question] for question, (step, _) in planned.items()}
+        left = {
+            question: Limit(0, 0) if step.is_last else limits[question]
+            for question, (step, _) in planned.items()
+        }
         planned = _next_rounds(analysis, record, left)
     return sizes
 
 
 def _next_rounds(
-    analysis: Comparison, record: Record, limits: Mapping[Question, int]
+    analysis: Comparison, record: Record, limits: Limits
 ) -> dict[Question, tuple[Round, Verdict]]:
     """Say each question's interval so far, and plan its next round, if it has one."""
     planned = {}
@@ -126,7 +151,8 @@ def _next_rounds(
         if verdict.lead.degrees_of_freedom:
             about = f"{question.model} on {question.dataset}" if analysis.pairs else question.dataset
             _log.info("%s", printable(f"{about} after {count_fits(verdict.lead):,} fits: {verdict.numbers}."))
-        if step := plan.next_round(verdict.lead, limit):
+        is_wide = verdict.lead.reach(verdict.alpha / 2) > _WIDE * verdict.margin
+        if step := plan.next_round(verdict.lead, limit.while_wide if is_wide else limit.usual):
             planned[question] = step, verdict
     return planned
 

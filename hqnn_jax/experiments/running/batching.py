@@ -72,11 +72,12 @@ class Batcher:
 
     def spread(self, stacked: Any) -> Any:
         """A PyTree with a leading axis of fits, each on its device."""
-        return self._place(stacked, _AXIS)
+        # With one device a program fetches small arrays itself, far sooner than `device_put` would.
+        return stacked if self._mesh is None else self._place(stacked, _AXIS)
 
     def share(self, value: Any) -> Any:
         """A PyTree that every fit reads."""
-        return self._place(value)
+        return value if self._mesh is None and np.isscalar(value) else self._place(value)
 
     def compile(
         self, model: Any, function: FitFunction, shared: Any, fits: Any, *, cpu_options: Any = None

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -15,19 +15,21 @@ import numpy as np
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.circuits.backend import OWN_DEVICE
 from hqnn_jax.errors import InputError, printable
+from hqnn_jax.experiments.running.choosing import FEWEST_KEPT, SCREENING_ROWS, is_screened
+from hqnn_jax.experiments.running.estimator_cost import estimator_seconds
 from hqnn_jax.experiments.running.schedule import split_datasets
 from hqnn_jax.experiments.running.setup import RunSetup
 from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.models.inspection import LayerUse, trace_layout
-from hqnn_jax.records.identity import Tuned, describe_experiment
-from hqnn_jax.records.record import Extent, FitKey, Record
+from hqnn_jax.records.identity import Tuned
+from hqnn_jax.records.record import FitKey, Record
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 from hqnn_jax.training.loop import rows_per_step
 
-# Of one core of an Intel Xeon at 2.0 GHz. `python -m tests.benchmarks.cost` checks them.
-_SECONDS_PER_FIT, _SECONDS_PER_STEP, _SECONDS_PER_ROW_AND_PARAMETER = 0.02, 3e-5, 1e-9
-_SECONDS_PER_PLANNED_NANOSECOND = 2.5e-9
-_COMPILING_SECONDS, _COMPILING_SECONDS_PER_CIRCUIT = 4, 4
+# Of one core of a server. `python -m tests.benchmarks.cost` checks them.
+_SECONDS_PER_FIT, _SECONDS_PER_STEP, _SECONDS_PER_ROW_AND_PARAMETER = 0.012, 3e-5, 1e-9
+_SECONDS_PER_PLANNED_NANOSECOND = 2e-9
+_COMPILING_SECONDS, _COMPILING_SECONDS_PER_CIRCUIT = 4.5, 2
 # Scoring a row has no backward pass.
 _SHARE_OF_SCORING = 1 / 3
 # A fit trains for about so many steps, and then waits out its patience.
@@ -118,90 +120,99 @@ def _trial_cost(setup: RunSetup, key: FitKey, trial: Tuned, known_epochs: float 
     return FitCost(epochs * steps, passes, size, layout.n_parameters, layout.layers)
 
 
+def estimator_fit_seconds(setup: RunSetup, key: FitKey, tuned: Tuned) -> float | None:
+    """For all trials of a fit of an estimator; None if its time is not known."""
+    n_rows, n_features = setup.capacity(key).fit, setup.rows(FitKey(*key[:2], 0)).n_features
+    learners = [setup.condition(key, trial).learner for trial in setup.trials_of(key, tuned)]
+    sizes = [(learner, n_rows) for learner in learners]
+    if is_screened(learners, n_rows):
+        sizes = sizes[:FEWEST_KEPT] + [(learner, SCREENING_ROWS) for learner in learners]
+    return _sum([estimator_seconds(learner, count, n_features) for learner, count in sizes])
+
+
+def _sum(parts: Sequence[float | None]) -> float | None:
+    return None if None in parts else sum(filter(None, parts))
+
+
 def seconds_per_fit(
     experiment: Experiment, record: Record | None = None
 ) -> dict[str, dict[str, float | None]]:
-    """{dataset: {condition: seconds on one core}} for the modules; None on a device outside JAX."""
+    """{dataset: {condition: seconds on one core}}; None outside JAX, or for an unknown estimator."""
     setup = RunSetup(experiment, split_datasets(experiment))
 
-    def seconds(dataset: str, name: str) -> float | None:
-        parts = [cost.seconds for cost in fit_costs(setup, FitKey(dataset, name, 0), {}, record)]
-        return None if None in parts else sum(filter(None, parts))
+    def seconds(key: FitKey) -> float | None:
+        if not experiment.conditions[key.condition].is_module:
+            return estimator_fit_seconds(setup, key, {})
+        return _sum([cost.seconds for cost in fit_costs(setup, key, {}, record)])
 
-    modules = [name for name, condition in experiment.conditions.items() if condition.is_module]
-    return {dataset: {name: seconds(dataset, name) for name in modules} for dataset in experiment.datasets}
+    return {
+        dataset: {name: seconds(FitKey(dataset, name, 0)) for name in experiment.conditions}
+        for dataset in experiment.datasets
+    }
 
 
-def total_seconds(costs: Sequence[Fits]) -> float:
-    """On one core, with the compiling."""
+def total_seconds(costs: Sequence[Fits], compiled: Container[str] = ()) -> float:
+    """On one core, with the compiling of all but the `compiled` conditions."""
     programs = {
-        (name, cost.n_parameters, cost.batch_size, cost.layers): len(cost.layers) for name, cost, _ in costs
+        (name, cost.n_parameters, cost.batch_size, cost.layers)
+        for name, cost, _ in costs
+        if name not in compiled
     }
     compiling = sum(
-        _COMPILING_SECONDS + _COMPILING_SECONDS_PER_CIRCUIT * count for count in programs.values()
+        _COMPILING_SECONDS + _COMPILING_SECONDS_PER_CIRCUIT * len(layers) for *_, layers in programs
     )
     return compiling + sum(count * (cost.seconds or 0) for _, cost, count in costs)
 
 
-def announce_most(
-    experiment: Experiment, record: Record | None = None, n_jobs: int | None = None, cluster: Any = None
-) -> None:
-    """For a run in rounds: say what its largest experiment would cost, going by the epochs in `record`."""
-    setup = RunSetup(experiment, split_datasets(experiment))
-    settings, fits = describe_experiment(experiment), dict[FitKey, Mapping[str, Any]]()
-    for dataset, data in setup.datasets.items():
-        for name in experiment.conditions:
-            extent = Extent.of(settings, dataset, name, len(data.splits))
-            for split in range(extent.n_splits):
-                fits |= {FitKey(dataset, name, split, seed): {} for seed in range(extent.n_seeds)}
-                for fold in range(len(data.inner_splits[split])):
-                    tried = enumerate(setup.trials.get(name, ()))
-                    fits |= {FitKey(dataset, name, split, 0, trial, fold): each for trial, each in tried}
-    announce(setup, fits, f"At most {len(fits):,} fits", n_jobs, cluster, record)
-
-
 def announce(
     setup: RunSetup,
-    fits: Mapping[FitKey, Mapping[str, Any]],
+    fits: Mapping[FitKey, Tuned],
     subject: str,
     n_jobs: int | None,
     cluster: Any,
-    record: Record | None = None,
+    earlier: Record | None = None,
 ) -> None:
-    """Log the engines and the time of these fits with their tuned settings. Warn of a costly circuit."""
-    conditions = setup.experiment.conditions
-    alike = {(*key[:2], key.trial): key for key in fits if conditions[key.condition].is_module}
-    if not alike:
-        return
-    counts = Counter((*key[:2], key.trial) for key in fits)
-    costs = [
-        Fits(key.condition, cost, counts[kind])
-        for kind, key in alike.items()
-        for cost in fit_costs(setup, key, fits[key], record)
-    ]
-    on_cores = cluster is None and jax.default_backend() == "cpu"
-    n_cores = (
-        min(joblib.cpu_count(), len(fits), n_jobs if n_jobs and n_jobs > 0 else len(fits)) if on_cores else 1
+    """Log the engines and the time of these fits, which follow the round `earlier`."""
+    alike, counts = (
+        {(*key[:2], key.trial): key for key in fits},
+        Counter((*key[:2], key.trial) for key in fits),
     )
-    engines = " ".join(_engines(costs))
-    if any(cost.seconds is None for _, cost, _ in costs):
-        _log.info("%s; their time depends on the device. %s", subject, printable(engines))
+    costs, of_estimators, n_unknown = [], 0.0, 0
+    for kind, key in alike.items():
+        if setup.experiment.conditions[key.condition].is_module:
+            costs += [
+                Fits(key.condition, cost, counts[kind]) for cost in fit_costs(setup, key, fits[key], earlier)
+            ]
+        else:
+            seconds = estimator_fit_seconds(setup, key, fits[key])
+            of_estimators += counts[kind] * (seconds or 0)
+            n_unknown += counts[kind] * (seconds is None)
+    if n_unknown == len(fits):
         return
-    seconds = total_seconds(costs) / n_cores
+    on_cores, compiled = (
+        cluster is None and jax.default_backend() == "cpu",
+        earlier.conditions if earlier else (),
+    )
+    n_cores = min(joblib.cpu_count(), len(fits), n_jobs or len(fits)) if on_cores else 1
+    engines = " ".join(_engines([each for each in costs if each.condition not in compiled]))
+    if any(cost.seconds is None for _, cost, _ in costs):
+        _log.info("%s", printable(f"{subject}; their time depends on the device. {engines}".rstrip()))
+        return
+    seconds = (total_seconds(costs, compiled) + of_estimators) / n_cores
     where = f"on {n_cores} core{'s' * (n_cores > 1)}" if on_cores else "of work for one CPU core"
-    if n_others := len(fits) - sum(counts[kind] for kind in alike):
-        where += f", not counting {n_others:,} of scikit-learn estimators"
+    where += f", not counting {n_unknown:,} of scikit-learn estimators" * bool(n_unknown)
     _log.info("%s", printable(f"{subject}: about {duration(seconds)} {where}. {engines}".rstrip()))
+    if costs and seconds >= _LONG_SECONDS:
+        _warn_if_costly(costs, f"about {duration(seconds)} {where}", n_cores)
+
+
+def _warn_if_costly(costs: Sequence[Fits], how_long: str, n_cores: int) -> None:
     name, dearest, _ = max(costs, key=lambda entry: total_seconds([entry]))
-    if seconds >= _LONG_SECONDS and (dearest.row_nanoseconds or 0) >= _SLOW_ROW_NANOSECONDS:
-        remedies = [
-            f"{change} (about {duration(time / n_cores)})"
-            for change, time in cheaper_circuits(dearest, costs)
-        ]
-        remedy = f"Cheaper: {'; '.join(remedies) or 'fewer qubits, layers or rows'}."
-        _log.warning(
-            "%s", printable(f"The circuit of {name!r} is costly: about {duration(seconds)} {where}. {remedy}")
-        )
+    if (dearest.row_nanoseconds or 0) >= _SLOW_ROW_NANOSECONDS:
+        changes = cheaper_circuits(dearest, costs)
+        remedies = "; ".join(f"{change} (about {duration(time / n_cores)})" for change, time in changes)
+        remedy = f"Cheaper: {remedies or 'fewer qubits, layers or rows'}."
+        _log.warning("%s", printable(f"The circuit of {name!r} is costly: {how_long}. {remedy}"))
 
 
 def duration(seconds: float) -> str:

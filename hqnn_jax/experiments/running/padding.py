@@ -146,8 +146,11 @@ def padded_like(tree: Any, shapes: Any) -> Any:
     """Each leaf with zeros added up to its shape. NumPy does it, which compiles nothing."""
 
     def padded(leaf: Any, like: Any) -> Any:
-        widths = [(0, wanted - given) for wanted, given in zip(like.shape, leaf.shape, strict=True)]
-        return leaf if leaf.shape == like.shape else np.pad(np.asarray(leaf), widths)
+        if leaf.shape == like.shape:
+            return leaf
+        wide = np.zeros(like.shape, like.dtype)
+        wide[tuple(map(slice, leaf.shape))] = leaf
+        return wide
 
     return jax.tree.map(padded, tree, shapes)
 

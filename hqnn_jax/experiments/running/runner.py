@@ -215,10 +215,10 @@ class Rounds:
         )
         if folder and missing:
             folder.allow_training(record, missing, last=last)
-        if not self._last:
-            if fits:
-                _log.info("%d of %d %s are already saved.", len(fits), len(keys), kind)
-            announce(setup, missing, f"{len(missing):,} {kind} to train", self._n_jobs, self._cluster)
+        if fits and not self._last:
+            _log.info("%d of %d %s are already saved.", len(fits), len(keys), kind)
+        earlier = self._last[1] if self._last and self._n_trained else None
+        announce(setup, missing, f"{len(missing):,} {kind} to train", self._n_jobs, self._cluster, earlier)
         batches = schedule.batches(experiment, record, tuning=tuning, without=fits)
         jobs = [{key: tuned[key] for key in batch} for batch in batches]
         with task("tuning" if tuning else "training", total=len(missing)) as counted:

@@ -16,7 +16,14 @@ import numpy as np
 from hqnn_jax.evaluation import BaseRateScaler
 from hqnn_jax.experiments.running.batching import MOST_PROGRAMS, Batcher, turn_on_device
 from hqnn_jax.experiments.running.checks import reason_of
-from hqnn_jax.experiments.running.choosing import race, rung_epochs, winner_of, with_choice, with_merit
+from hqnn_jax.experiments.running.choosing import (
+    race,
+    race_estimators,
+    rung_epochs,
+    winner_of,
+    with_choice,
+    with_merit,
+)
 from hqnn_jax.experiments.running.estimator_fits import fit_estimator
 from hqnn_jax.experiments.running.memo import Memo
 from hqnn_jax.experiments.running.module_fits import Entrant, pool_shape, start_all
@@ -83,18 +90,24 @@ class Worker:
         return finished
 
     def _fit_estimators(self, group: Group, job: Job) -> Finished:
-        setup, finished = self._setup, {}
+        dataset, finished = self._setup.experiment.datasets[next(iter(group)).dataset], {}
+
+        def train(condition: Condition, fit: FitSetup) -> FitRecord:
+            if self._stopping.is_set():
+                raise CancelledError
+            try:
+                return fit_estimator(condition, fit, dataset)
+            except Exception as error:
+                return _raised(error, fit.seed)
+
         for key, fits in group.items():
-            dataset, records = setup.experiment.datasets[key.dataset], []
-            for trial, fit in zip(setup.trials_of(key, job[key]), fits, strict=True):
-                if self._stopping.is_set():
-                    raise CancelledError
-                try:
-                    records.append(fit_estimator(setup.condition(key, trial), fit, dataset))
-                except Exception as error:
-                    records.append(_raised(error, fit.seed))
-            finished[key] = self._best(key, job[key], fits, records, [False] * len(fits), lambda place: {})
+            conditions = self._conditions(key, job[key])
+            records, dropped = race_estimators(conditions, fits, train, dataset.task)
+            finished[key] = self._best(key, conditions, fits, records, dropped, lambda place: {})
         return finished
+
+    def _conditions(self, key: FitKey, tuned: Tuned) -> list[Condition]:
+        return [self._setup.condition(key, trial) for trial in self._setup.trials_of(key, tuned)]
 
     def _fit_modules(self, group: Group, job: Job) -> Finished:
         setup, (key, fits) = self._setup, next(iter(group.items()))
@@ -120,8 +133,15 @@ class Worker:
         swept, finished = functools.cache(lambda place: trainings[place].swept_logits()), {}
         for index, (key, fits) in enumerate(group.items()):
             records = [replace(own[index], **more) for own, more in zip(by_trial, facts, strict=True)]
+            conditions, task = self._conditions(key, job[key]), setup.datasets[key.dataset].task
+            records = [with_merit(*each, task) for each in zip(records, fits, conditions, strict=True)]
             finished[key] = self._best(
-                key, job[key], fits, records, list(dropped[:, index]), lambda place, i=index: swept(place)[i]
+                key,
+                conditions,
+                fits,
+                records,
+                list(dropped[:, index]),
+                lambda place, i=index: swept(place)[i],
             )
         compiling = batcher.compile_seconds / len(group)
         return {key: replace(record, compile_seconds=compiling) for key, record in finished.items()}
@@ -129,7 +149,7 @@ class Worker:
     def _best(
         self,
         key: FitKey,
-        tuned: Tuned,
+        conditions: Sequence[Condition],
         fits: Sequence[FitSetup],
         records: Sequence[FitRecord],
         dropped: Sequence[bool],
@@ -137,8 +157,6 @@ class Worker:
     ) -> FitRecord:
         """From a fit's trials, or its only one, to what the record keeps."""
         setup, data = self._setup, self._setup.datasets[key.dataset]
-        conditions = [setup.condition(key, trial) for trial in setup.trials_of(key, tuned)]
-        records = [with_merit(*each, data.task) for each in zip(records, fits, conditions, strict=True)]
         record = records[place := winner_of(records, dropped)]
         if setup.chooses(key):
             names = setup.trial_names(key, fits[0].rows.n_features)

@@ -23,7 +23,7 @@ DEFAULT_CIRCUITS = (
     Circuit(rotation="Y", entangler="hardware_efficient", readout="neighbours"),
     Circuit(rotation="Y", entangler="hardware_efficient", encoding="reuploading", input_scales=True),
 )
-DECAY_FACTORS = (0.4, 2.0, 10.0)
+DECAY_FACTORS = (0.2, 1.5, 10.0)
 KERNEL_GRID = {"C": (1.0, 10.0, 100.0), "bandwidth": (0.125, 0.25, 0.5, 1.0, 2.0)}
 _GRID_WITHOUT_BANDWIDTH = {"C": tuple(2.0**power for power in range(-5, 10))}
 MOST_CANDIDATES = 1000

@@ -153,7 +153,7 @@ def trial_names(learners: Sequence[Any], trials: Sequence[Mapping[str, Any]]) ->
     names: list[str] = []
     for apart, trial in zip(differences(describe(list(learners))), trials, strict=True):
         own = {setting: as_call(value) for setting, value in trial.items() if setting != MODEL}
-        parts = (apart if MODEL in trial else {}) | own
+        parts = {key: text for key, text in apart.items() if MODEL in trial and text != "False"} | own
         name = ", ".join(f"{setting}={shown(text)}" for setting, text in parts.items()) or "as given"
         names.append(f"{name} ({len(names) + 1})" if name in names else name)
     return names

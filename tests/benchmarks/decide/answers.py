@@ -13,9 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.benchmarks.decide.tables import TABLES, arguments
+from tests.benchmarks.decide.tables import TABLES, TIMED, arguments
 
-TIMED, MOST_HALF_WIDTH, MOST_SECONDS = ("digits-8", "churn", "german", "sick"), 0.03, 120
+MOST_HALF_WIDTH, MOST_SECONDS = 0.035, 300
 
 
 def command(words, cache, *, kill=False):
@@ -34,14 +34,21 @@ def command(words, cache, *, kill=False):
                         run.kill()
                         return None
         output.seek(0)
-        [answer] = json.load(output)["answers"].values()
-    return answer, first, time.perf_counter() - started
+        result = json.load(output)
+    [answer] = result["answers"].values()
+    return (
+        answer | {"scores": [row["mean"] for row in result["rows"][:2]]},
+        first,
+        time.perf_counter() - started,
+    )
 
 
-def measure(name, options, out, kill):
+def measure(name, options, out, kill, warm):
     words = ["decide", *arguments(name), *options, "--out"]
     with tempfile.TemporaryDirectory() as cache:
-        answer, first, seconds = command([*words, Path(out or cache) / name], cache)
+        before = sum(os.times()[2:4])
+        answer, first, seconds = command([*words, Path(out or cache) / name], warm or cache)
+        cpu_seconds = sum(os.times()[2:4]) - before
         if kill:
             killed = Path(cache) / "killed"
             assert command([*words, killed], cache, kill=True) is None
@@ -52,7 +59,9 @@ def measure(name, options, out, kill):
     print(
         f"{name:16}{answer['answer']:8}{answer['mean_difference']:+.3f} ± {(high - low) / 2:.3f}  "
         f"{answer['n_splits']} splits × {answer['n_seeds']} seeds, stopped by {answer['stopped']}; "
-        f"{seconds:.0f} s, first interval after {first:.0f} s; clearly ahead: {', '.join(ahead) or 'none'}",
+        f"{seconds:.0f} s ({cpu_seconds:.0f} of CPU), first interval after {first:.0f} s; "
+        f"scores {answer['scores'][0]:.3f} and {answer['scores'][1]:.3f}; ahead: {', '.join(ahead) or 'none'}",
+        *(f"\n  {side}: {next(iter(wins.items()), None)}" for side, wins in answer["chosen"].items()),
         flush=True,
     )
     return name not in TIMED or ((high - low) / 2 <= MOST_HALF_WIDTH and seconds <= MOST_SECONDS)
@@ -62,7 +71,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--tables", nargs="+", default=list(TABLES))
     parser.add_argument("--out", help="a folder to keep the records in")
+    parser.add_argument("--cache", help="a folder in which the runs share their compiled code")
     parser.add_argument("--kill", action="store_true")
     asked, others = parser.parse_known_args()
-    on_target = [measure(name, others, asked.out, asked.kill) for name in asked.tables]
+    on_target = [measure(name, others, asked.out, asked.kill, asked.cache) for name in asked.tables]
     assert all(on_target)

@@ -25,8 +25,9 @@ TABLES = {
     "clamp": ("clamp.csv", {"target": "class", "positive": "1"}),
     "mammography": ("mammography.csv", {}),
 }
-# The recipe was chosen on every second table, and is checked on the others.
-FOR_CHECKING, FOR_CHOOSING = list(TABLES)[::2], list(TABLES)[1::2]
+# The default candidates were picked on digits-8, bank, mammography, oil-spill and clamp.
+FOR_CHECKING = ("churn", "german", "sick", "haberman", "cervical-cancer", "TUANDROMD")
+TIMED = ("digits-8", "churn", "german", "sick")
 
 
 def source(name):

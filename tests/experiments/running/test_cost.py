@@ -5,11 +5,12 @@ import re
 from dataclasses import replace
 
 import pytest
+from sklearn.neighbors import KNeighborsClassifier
 
-from hqnn_jax import Condition, Folds, Tuning, run
+from hqnn_jax import Condition, Tuning, run
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.experiments import FitKey, FitRecord
-from hqnn_jax.experiments.running.cost import announce_most, seconds_per_fit
+from hqnn_jax.experiments.running.cost import seconds_per_fit
 from hqnn_jax.experiments.running.worker import Worker
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe
@@ -33,9 +34,7 @@ def notes(caplog, monkeypatch):
 def test_a_run_names_its_engine_and_time_first_and_counts_only_new_fits(notes, caplog, tmp_path):
     conditions = {"hybrid": HYBRID, **experiment().conditions}
     run(experiment(conditions=conditions), tmp_path, n_jobs=1)
-    said = (
-        r"12 fits to train: about \d+ seconds on 1 core, not counting 4 of .*'hybrid' runs on the \w+ engine"
-    )
+    said = r"12 fits to train: about \d+ seconds on 1 core\. 'hybrid' runs on the \w+ engine"
     assert re.search(said, notes[0])
     run(experiment(conditions=conditions, n_seeds=3), tmp_path)
     assert "24 fits to train" in notes[-1]
@@ -89,9 +88,13 @@ def test_the_estimate_takes_the_epochs_that_a_record_has():
     assert found == seconds_per_fit(fixed) != seconds_per_fit(planned)
 
 
-def test_the_most_that_rounds_can_cost_counts_limits_and_trials(caplog):
-    caplog.set_level(logging.INFO, "hqnn_jax")
-    conditions = {"network": Condition(NETWORK, max_splits=3, max_seeds=2)}
-    tuning = Tuning(2, {"lr": [0.01, 0.1]}, inner_folds=2)
-    announce_most(experiment(conditions=conditions, splits=Folds(4), n_seeds=5, tuning=tuning))
-    assert "At most 18 fits: about" in caplog.text
+def test_trials_count_and_an_unknown_estimator_does_not(notes):
+    recipe = Recipe(max_epochs=200, patience=None)
+    conditions = {"network": Condition(NETWORK, recipe=recipe), "neighbours": KNeighborsClassifier()}
+    alone, tuned = (
+        experiment(conditions=conditions, tuning=each) for each in (None, Tuning(2, {"lr": [0.01, 0.1]}))
+    )
+    once, twice = seconds_per_fit(alone)["toy"], seconds_per_fit(tuned)["toy"]
+    assert twice == {"network": pytest.approx(2 * once["network"]), "neighbours": None}
+    run(alone)
+    assert "not counting 4 of scikit-learn estimators" in notes[0]
