@@ -13,7 +13,6 @@ from hqnn_jax.circuits import Backend, Circuit, Noise
 from hqnn_jax.circuits.inert import probe
 from hqnn_jax.experiments.running import batching, worker
 from hqnn_jax.models import SerialHybrid
-from hqnn_jax.records.record import FitRecord
 from hqnn_jax.simulation.adapter.derivatives import on_numpy
 from hqnn_jax.simulation.arrays import float64_on_cpu
 from hqnn_jax.training.forward import equations, unoptimised
@@ -37,17 +36,17 @@ def precisions(function, *arguments):
 def test_an_accelerator_holds_one_batch_at_a_time(monkeypatch, platform, most_at_once):
     running, seen, all_in = [], [], threading.Event()
 
-    def fit_modules(model, fits, *_, **__):
-        running.append(model)
+    def start_all(entrants, *_):
+        running.append(entrants)
         seen.append(len(running))
         if len(running) == 4:
             all_in.set()
         all_in.wait(30 if platform == "cpu" else 0.2)
         running.pop()
-        return [FitRecord("error", fit.seed, "not trained") for fit in fits]
+        raise MemoryError("not trained")
 
     pretend(monkeypatch, platform)
-    monkeypatch.setattr(worker, "fit_modules", fit_modules)
+    monkeypatch.setattr(worker, "start_all", start_all)
     run(experiment(conditions={"network": NETWORK}), n_jobs=4, fits_per_batch=1)
     assert len(seen) == 4 and max(seen) == most_at_once
 

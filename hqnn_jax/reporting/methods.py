@@ -93,7 +93,8 @@ def _models(record: Record) -> Iterator[str]:
     for name in record.conditions[:_MOST_NAMED]:
         settings = _condition(record, name)
         sizes = [fit_facts(record, dataset, name)["n_parameters"] for dataset in record.datasets]
-        details = [_learner(settings["learner"])]
+        learners = [trial.get("model", settings["learner"]) for trial in record.trials.get(name, [{}])]
+        details = [" or ".join(dict.fromkeys(map(_learner, learners)))]
         details += [f"after {_class(settings['preprocess'])}"] if settings.get("preprocess") else []
         details += [f"{_span(filter(None, sizes))} parameters"] if any(sizes) else []
         described.append(f"{name} ({'; '.join(details)})")
@@ -118,7 +119,11 @@ def _learner(learner: Any) -> str:
     if "n_qubits" in circuit:
         text += f"; {_counted(circuit['n_qubits'], 'qubit')}"
     if "n_layers" in circuit:
-        text += f", {_counted(circuit['n_layers'], 'layer')} and {_encoding(circuit)}"
+        entangler = circuit["entangler"] if isinstance(circuit["entangler"], str) else "custom"
+        layers = _counted(circuit["n_layers"], "layer" if entangler == "none" else f"{entangler} layer")
+        text += f", {layers} and {_encoding(circuit)}"
+        text += " with trained scales" * circuit["input_scales"]
+        text += ", read out by Z and the ZZ of neighbours" * (circuit["readout"] == "neighbours")
     backend = _arguments(settings.get("backend"))
     remarks = {
         ", without entangling gates": circuit.get("separable") or circuit.get("entangler") == "none",
@@ -179,18 +184,28 @@ def _recipe(record: Record, name: str) -> str:
 
 
 def _tuning(record: Record) -> Iterator[str]:
-    if record.trials:
-        n_trials, n_folds = (
-            _span(map(len, record.trials.values())),
-            _arguments(record.settings["tuning"])["inner_folds"],
-        )
-        varied = sorted(
-            {setting for trials in record.trials.values() for trial in trials for setting in trial}
-        )
+    if not record.trials:
+        return
+    every = [trial for trials in record.trials.values() for trial in trials]
+    who, count = _names(list(record.trials)), _span(map(len, record.trials.values()))
+    varied = joined(sorted({setting for trial in every for setting in trial}))
+    if record.has_inner_folds():
+        n_folds = _arguments(record.settings["tuning"])["inner_folds"]
         yield (
-            f"On each split, {_names(list(record.trials))} each tried {_counted(n_trials, 'setting')} of "
-            f"{joined(varied)} on {n_folds} inner folds of its training rows."
+            f"On each split, {who} each tried {_counted(count, 'setting')} of {varied} on {n_folds} inner "
+            "folds of its training rows."
         )
+        return
+    choices = [fit.choice for fit in record.fits.values() if fit.choice]
+    by = joined(dict.fromkeys(choice["by"] for choice in choices) or ["score"])
+    yield (
+        f"For each split and seed, {who} each trained {_counted(count, 'candidate')} (varying {varied}), and "
+        f"the one with the best {by} on the validation rows was scored."
+    )
+    if factors := sorted({trial["decay_factor"] for trial in every if "decay_factor" in trial}):
+        yield f"The decay_factor ({joined(f'{each:g}' for each in factors)}) multiplies the recipe's weight decay."
+    if any(trial["dropped"] for choice in choices for trial in choice["trials"]):
+        yield "Candidates that were far behind on those rows were dropped early."
 
 
 def _score(result: Result) -> Iterator[str]:

@@ -13,7 +13,7 @@ from hqnn_jax.cli import main
 from hqnn_jax.errors import InputError
 from hqnn_jax.estimators import QuantumKernelClassifier
 from hqnn_jax.experiments import read_result, rerun_benchmark
-from hqnn_jax.experiments.spec import controls
+from hqnn_jax.experiments.spec import candidates
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe
 from tests.kernels.controls import labelled_tables
@@ -26,7 +26,7 @@ ONE_TRIAL = Tuning(1, {name: {"C": [1.0]} for name in ("hybrid", "control")}, in
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):
-    monkeypatch.setattr(controls, "N_KERNEL_TRIALS", 2)
+    monkeypatch.setattr(candidates, "KERNEL_GRID", {"C": (1.0,), "bandwidth": (0.25, 0.5)})
     pd.DataFrame(X, columns=list("abcd")).assign(label=Y).to_csv(tmp_path / "table.csv", index=False)
     return str(tmp_path / "table.csv")
 

@@ -132,9 +132,10 @@ def test_the_default_limit_falls_with_the_epochs_that_fits_take():
         fits = {FitKey("toy", name, 0): FitRecord("ok", 0, epochs=epochs) for name in conditions}
         record = replace(without_fits(experiment), fits=fits)
         question = Question("toy", *conditions)
-        return _limits(experiment, record, {question: Extent(10, 1)})[question]
+        return _limits(experiment, record, {question: Extent(10, 1)})[question].usual
 
-    assert 600 == limit(1) > limit(150) > limit(300) > limit(10_000) == 80
+    assert 600 == limit(1) > limit(150) > limit(300) > limit(1500) == 80
+    assert limit(100_000) == 20
 
 
 @pytest.mark.slow

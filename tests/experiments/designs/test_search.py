@@ -28,16 +28,16 @@ def statuses(result):
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory):
     """One circuit that learns and one that cannot, at three rates, of which one raises in mid-run."""
-    compiled, compile_once, fit_modules = [], Batcher._compile, worker.fit_modules
+    compiled, compile_once, start_all = [], Batcher._compile, worker.start_all
 
     def counting(self, model, function, *arguments):
         compiled.append((model, function))
         return compile_once(self, model, function, *arguments)
 
-    def breaking(model, fits, *arguments, **options):
-        if fits[0].recipe.lr == BROKEN_LR:
+    def breaking(entrants, *arguments):
+        if entrants[0].fits[0].recipe.lr == BROKEN_LR:
             raise MemoryError("out of memory")
-        return fit_modules(model, fits, *arguments, **options)
+        return start_all(entrants, *arguments)
 
     folder = tmp_path_factory.mktemp("search")
     axes = {
@@ -49,7 +49,7 @@ def searched(tmp_path_factory):
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Batcher, "_compile", counting)
-        patch.setattr(worker, "fit_modules", breaking)
+        patch.setattr(worker, "start_all", breaking)
         result = hq.search(*blobs(shift=4), record_path=folder, metric="roc_auc", **axes)
     return result, folder, compiled
 

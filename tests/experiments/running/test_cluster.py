@@ -9,11 +9,11 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import FunctionTransformer
 
-from hqnn_jax import Condition, Folds, InputError, load_record, run
+from hqnn_jax import Condition, Folds, InputError, decide, load_record, run
 from hqnn_jax.circuits import Backend
 from hqnn_jax.experiments.running import cluster as on_dask
 from hqnn_jax.experiments.running.worker import Worker
-from tests.experiments.toys import HYBRID, RECIPE, assert_same_fits, experiment
+from tests.experiments.toys import HYBRID, NETWORK, RECIPE, assert_same_fits, experiment, table
 
 pytestmark = pytest.mark.slow
 
@@ -45,6 +45,17 @@ def test_a_cluster_gives_the_local_scores_and_gets_the_data_once(cluster, work, 
     with distributed.Client(cluster, set_as_default=False) as client:
         reserving = client.run(os.getenv, "XLA_PYTHON_CLIENT_PREALLOCATE")
     assert set(reserving.values()) == {os.getenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")}
+
+
+def test_a_cluster_makes_the_same_choices_and_gives_the_same_answer(cluster):
+    options = {"splits": Folds(4), "max_fits": 32, "recipe": RECIPE, "context": {}}
+    local, remote = (
+        decide({"toy": table()}, [HYBRID, NETWORK], cluster=where, **options)
+        for where in (None, cluster.scheduler_address)
+    )
+    assert_same_fits(local.record, remote.record)
+    assert remote.answers["toy"]["chosen"] == local.answers["toy"]["chosen"]
+    assert remote.sentences() == local.sentences()
 
 
 def test_killing_a_worker_in_mid_run_loses_nothing(cluster, work, tmp_path, monkeypatch):

@@ -52,7 +52,9 @@ def test_tuning_never_sees_outer_test_rows_and_is_equal_for_all_models():
     X, y = table()
     split = Folds(4).split(as_dataset((X, y)), 0)[0]
     conditions = dict.fromkeys(("first", "second"), Condition(NETWORK, recipe=RECIPE))
-    tuning = Tuning(3, {"first": {"lr": [0.0, 0.05]}, "second": {"lr": [0.001, 0.01, 0.03, 0.1]}})
+    tuning = Tuning(
+        3, {"first": {"lr": [0.0, 0.05]}, "second": {"lr": [0.001, 0.01, 0.03, 0.1]}}, inner_folds=3
+    )
     record, changed = (
         run(experiment({"toy": data}, conditions=conditions, splits=GivenSplits([split]), tuning=tuning))
         for data in [(X, y), with_other_test_rows(X, y, split)]

@@ -118,12 +118,12 @@ jax.config.update("jax_num_cpu_devices", 3)
 import hqnn_jax
 from hqnn_jax.experiments.running import module_fits
 from tests.experiments.toys import experiment
-train = module_fits._train
-def train_and_check(*arguments):
-    progress = train(*arguments)
+train = module_fits.run_epochs
+def train_and_check(*arguments, **options):
+    progress = train(*arguments, **options)
     assert [shard.data.shape for shard in progress.epoch.addressable_shards] == [(1,)] * 3
     return progress
-module_fits._train = train_and_check
+module_fits.run_epochs = train_and_check
 hqnn_jax.run(experiment(n_seeds=2), {str(tmp_path)!r})
 """
     subprocess.run([sys.executable, "-c", script], check=True)
