@@ -14,6 +14,7 @@ _HOMES = {
     "Tuning": "experiments",
     "baseline": "experiments",
     "decide": "experiments",
+    "explain": "explanation",
     "fit_from": "experiments",
     "load_dataset": "data",
     "load_record": "records.loading",
@@ -26,7 +27,7 @@ _HOMES = {
 }
 _PACKAGES = (
     *("circuits", "data", "diagnostics", "estimators", "evaluation", "export"),
-    *("experiments", "kernels", "models", "reporting", "training", "watching"),
+    *("experiments", "explanation", "kernels", "models", "reporting", "training", "watching"),
 )
 
 __all__ = list(_HOMES)

@@ -18,7 +18,7 @@ from hqnn_jax.circuits.execution import noisy_operations
 from hqnn_jax.circuits.gates import expanded, is_gate
 from hqnn_jax.circuits.inert import generic_point
 from hqnn_jax.circuits.observables import Word, as_operator, as_text, commuting_groups, words_of
-from hqnn_jax.circuits.shift import shiftable
+from hqnn_jax.circuits.standard_gates import StandardGate, in_standard_gates
 from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.models.inspection import (
     LayerUse,
@@ -34,16 +34,7 @@ from hqnn_jax.training.model import in_own_precision, prepared_rows
 
 __all__ = ["as_qnode", "circuit_angles", "circuit_inputs", "to_openqasm"]
 
-# PennyLane's gates that the standard library, stdgates.inc, has too. Each is equal up to a global phase.
-_STANDARD = {
-    **{name: name.lower() for name in ("RX", "RY", "RZ", "CRX", "CRY", "CRZ", "S", "T", "SX", "U3")},
-    **{name: name.lower() for name in ("CY", "CZ", "CH", "SWAP", "CSWAP", "Barrier")},
-    **{"PauliX": "x", "PauliY": "y", "PauliZ": "z", "Hadamard": "h", "CNOT": "cx", "Toffoli": "ccx"},
-    **{"PhaseShift": "p", "ControlledPhaseShift": "cp", "Adjoint(S)": "sdg", "Adjoint(T)": "tdg"},
-}
-_WITHOUT_EFFECT = (qml.GlobalPhase, qml.Identity, qml.Snapshot)
 _TO_Z_BASIS = {"X": ["h"], "Y": ["sdg", "h"], "Z": []}
-_MOST_AMPLITUDES = 2**12
 
 
 class TrainedLayer(NamedTuple):
@@ -157,14 +148,6 @@ def _gates(circuit: AnyCircuit, x: Any, weights: Any, scales: Any) -> list[Opera
     return expanded(noisy_operations(circuit, None, x, weights, scales), is_gate)
 
 
-class _Gate(NamedTuple):
-    """A standard gate. An angle is None where it depends on the row."""
-
-    name: str
-    wires: tuple[int, ...]
-    angles: tuple[float | None, ...] = ()
-
-
 def to_openqasm(
     model: Any, row: Any = None, *, readout_group: int | None = None, layer: int | None = None
 ) -> str:
@@ -188,7 +171,7 @@ def to_openqasm(
     names = _names(angles) if row is None else []
     values = iter(names or map(repr, angles[0].tolist()))
     letters = sorted({factor for word in words for factor in word})
-    gates += [_Gate(name, (wire,)) for wire, letter in letters for name in _TO_Z_BASIS[letter]]
+    gates += [StandardGate(name, (wire,)) for wire, letter in letters for name in _TO_Z_BASIS[letter]]
     lines = [
         "OPENQASM 3.0;",
         'include "stdgates.inc";',
@@ -236,37 +219,20 @@ def _as_table(row: Any) -> Any:
     return table
 
 
-def _lowered(layer: TrainedLayer, inputs: np.ndarray) -> tuple[list[_Gate], np.ndarray]:
+def _lowered(layer: TrainedLayer, inputs: np.ndarray) -> tuple[list[StandardGate], np.ndarray]:
     """The circuit in standard gates, and for each row of `inputs` the angles that depend on it."""
-    gates: list[_Gate] = []
+    gates: list[StandardGate] = []
 
     def varying_angles(x: jax.Array) -> jax.Array:
-        ops = _standard_gates(noisy_operations(layer.use.circuit, None, x, layer.weights, layer.scales))
+        ops = in_standard_gates(noisy_operations(layer.use.circuit, None, x, layer.weights, layer.scales))
         # Outside `jit`, only what depends on the mapped row is traced. So no row gets gates of its own.
-        gates.clear()
-        for op in ops:
-            angles = tuple(None if isinstance(a, jax.core.Tracer) else float(a) for a in op.data)
-            gates.append(_Gate(_STANDARD[op.name], tuple(op.wires), angles))
+        gates[:] = map(StandardGate.of, ops)
         return jnp.array([a for op in ops for a in op.data if isinstance(a, jax.core.Tracer)], float)
 
     angles = in_float64(lambda: np.asarray(jax.vmap(varying_angles)(jnp.asarray(inputs))))
     if not np.isfinite([angle for gate in gates for angle in gate.angles if angle is not None]).all():
         raise InputError("The trained weights give an angle that is not finite; train again.")
     return gates, angles
-
-
-def _standard_gates(ops: list[Operator]) -> list[Operator]:
-    for op in ops:
-        if isinstance(op, qml.StatePrep) and 2 ** len(op.wires) > _MOST_AMPLITUDES:
-            raise InputError(
-                f"Loading amplitudes onto {len(op.wires)} qubits takes about {2 ** (len(op.wires) + 1):,} "
-                f"gates; OpenQASM is written for at most {_MOST_AMPLITUDES:,} amplitudes."
-            )
-    gates = expanded(shiftable(ops), lambda op: op.name in _STANDARD or isinstance(op, _WITHOUT_EFFECT))
-    gates = [gate for gate in gates if not isinstance(gate, _WITHOUT_EFFECT)]
-    if strangers := [gate.name for gate in gates if gate.name not in _STANDARD]:
-        raise InputError(f"OpenQASM has no {strangers[0]}, and it has no decomposition; use other gates.")
-    return gates
 
 
 def _check_finite(angles: np.ndarray) -> None:
@@ -282,7 +248,7 @@ def _names(angles: np.ndarray) -> list[str]:
     return [f"angle_{index:0{len(str(count - 1))}}" for index in range(count)]
 
 
-def _statement(gate: _Gate, varying: Iterator[str]) -> str:
+def _statement(gate: StandardGate, varying: Iterator[str]) -> str:
     angles = ", ".join(next(varying) if angle is None else repr(angle) for angle in gate.angles)
     qubits = ", ".join(f"q[{wire}]" for wire in gate.wires) or "q"
     return f"{gate.name}({angles}) {qubits};" if angles else f"{gate.name} {qubits};"

@@ -16,6 +16,7 @@ from pennylane.exceptions import DeviceError, QuantumFunctionError
 from pennylane.operation import Operator
 
 from hqnn_jax.circuits.noise import Noise
+from hqnn_jax.circuits.processor import Processor
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.simulation.arrays import full_precision
 from hqnn_jax.simulation.planner import GRADIENTS
@@ -73,6 +74,17 @@ class Backend:
             )
         if not isinstance(self.device, str):
             _with_gradient(self.device, self.diff_method)
+
+    @classmethod
+    def from_qiskit(cls, backend: Any, **settings: Any) -> "Backend":
+        """Simulate a real device: its gates and links, its gate errors, relaxation and readout errors.
+
+        Args:
+            backend: A Qiskit backend, or the name of an offline snapshot, such as "FakeManilaV2".
+            settings: The other arguments of `Backend`, such as `shots`.
+        """
+        own = cls(**settings)
+        return replace(own, noise=replace(own.noise or Noise(), processor=Processor.of_qiskit(backend)))
 
 
 def _with_gradient(device: Any, method: str) -> Any:

@@ -18,7 +18,7 @@ from hqnn_jax.circuits.backend import (
     open_device,
     qnode_method,
 )
-from hqnn_jax.circuits.circuit import AnyCircuit, batches_rows, operations
+from hqnn_jax.circuits.circuit import AnyCircuit, batches_rows, loads_amplitudes, operations
 from hqnn_jax.circuits.gates import expanded, is_gate
 from hqnn_jax.circuits.inert import generic_point
 from hqnn_jax.circuits.noise import Noise, follows_angles, has_gate_noise, model_digest, with_gate_noise
@@ -30,6 +30,7 @@ from hqnn_jax.circuits.observables import (
     words_of,
 )
 from hqnn_jax.circuits.readout import Reading, estimate, measured_words, readings
+from hqnn_jax.circuits.routing import count_wires, on_processor
 from hqnn_jax.circuits.shift import shiftable, with_parameter_shift
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.bounded_jit import BoundedJit
@@ -44,6 +45,8 @@ def noisy_operations(
     """The operations that a device gets for `x`. `level` replaces the strength of the noise."""
     check_unchanged(circuit, noise)
     ops, noise = _operations(circuit, noise, x, weights, scales), noise or Noise()
+    if noise.processor is not None:
+        ops = on_processor(noise.processor, circuit, ops)
     return with_gate_noise(ops, noise, level, circuit) if has_gate_noise(noise, level) else ops
 
 
@@ -63,6 +66,8 @@ def _operations(
 
 def takes_whole_batch(circuit: AnyCircuit, noise: Noise | None, x: Any, weights: Any, scales: Any) -> bool:
     """Whether the gates can have a batch axis. A channel cannot, so its strength must not follow the row."""
+    if noise is not None and noise.processor is not None and loads_amplitudes(circuit):
+        return False
     if not batches_rows(circuit) or noise is None or noise.model is None:
         return batches_rows(circuit)
     return not follows_angles(_operations(circuit, noise, x[0], weights, scales), noise, circuit)
@@ -168,7 +173,7 @@ def _own_plan(circuit: AnyCircuit, backend: Backend, x: Any, weights: Any) -> Ru
     ops = noisy_operations(circuit, backend.noise, x if whole else x[0], weights, scales)
     check_channels(circuit, backend, ops)
     plans = [
-        _reading_plan(reading, circuit.n_qubits, backend, [*ops, *reading.ops])
+        _reading_plan(reading, count_wires(circuit, backend.noise), backend, [*ops, *reading.ops])
         for reading in readings(circuit, backend.noise)
     ]
     memory = sum(plan.memory_bytes for plan in plans)
@@ -206,7 +211,7 @@ def _dense_plan(circuit: AnyCircuit, backend: Backend, n_inputs: int, rows: int,
     if not is_simulator(backend) or name in ("default.tensor", "lightning.tensor", "default.clifford"):
         return RunPlan(name, None, 0)
     mixed = name == "default.mixed"
-    n_amplitudes = (4 if mixed else 2) ** circuit.n_qubits
+    n_amplitudes = (4 if mixed else 2) ** count_wires(circuit, backend.noise)
     memory, nanoseconds = n_amplitudes * 2 * itemsize, None
     remedy = f"use fewer qubits or a smaller batch, or the device {OWN_DEVICE!r}"
     _checked(memory, name, remedy)

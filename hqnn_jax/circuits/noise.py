@@ -16,6 +16,7 @@ from pennylane.operation import Channel, Operator
 
 from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
+from hqnn_jax.circuits.processor import Processor
 from hqnn_jax.circuits.tracing import Trace, traced_digest
 from hqnn_jax.errors import InputError, check_choice
 from hqnn_jax.simulation.adapter.operations import TwoQubitDepolarizing
@@ -46,6 +47,7 @@ class Noise:
         two_qubit_channel: "depolarizing" is one of the 15 Pauli errors on the pair. "each_wire" is `channel`
             on each of the gate's wires.
         model: a `qml.NoiseModel`, whose noise comes before all of the above. No level changes it.
+        processor: a real device, from `Backend.from_qiskit`. The above then act on its routed gates.
     """
 
     p: float = 0.0
@@ -56,6 +58,7 @@ class Noise:
     two_qubit_p: float | None = None
     two_qubit_channel: str = "depolarizing"
     model: qml.NoiseModel | None = field(default=None, compare=False)
+    processor: Processor | None = None
     trace: Trace = field(default=Trace(), init=False, repr=False)
     _model_key: str = field(default="", init=False, repr=False)
 
@@ -79,6 +82,12 @@ class Noise:
             raise InputError("two_qubit_channel needs a strength; add two_qubit_p.")
         if not isinstance(self.model, qml.NoiseModel | None):
             raise InputError(f"model must be a qml.NoiseModel, not {self.model!r}.")
+        if not isinstance(self.processor, Processor | None):
+            raise InputError("processor comes from Backend.from_qiskit(backend); use that.")
+        if self.model is not None and self.processor is not None:
+            raise InputError(
+                "A named device brings its own noise, so it takes no noise model; leave one out."
+            )
         if self.model is not None:
             # Rules that the user adds later do not reach the copy.
             rules, settle = self.model, functools.partial(object.__setattr__, self)
@@ -123,7 +132,9 @@ def _two_qubit_rate(noise: Noise, level: Any) -> Any:
 
 def has_gate_noise(noise: Noise | None, level: Any = None) -> bool:
     """Whether anything is put between the gates."""
-    return noise is not None and (_has_own_gate_noise(noise, level) or _has_gate_rules(noise))
+    if noise is None:
+        return False
+    return _has_own_gate_noise(noise, level) or _has_gate_rules(noise) or noise.processor is not None
 
 
 def _has_own_gate_noise(noise: Noise, level: Any) -> bool:
@@ -307,7 +318,7 @@ def _check_coverage(model: qml.NoiseModel, gates: Sequence[Operator], *, separab
         listed = ", ".join(dict.fromkeys(gate.name for gate in gates))
         raise InputError(
             f"No rule of the noise model matches a gate of this circuit ({listed}), and nothing is compiled "
-            "to a device's own gates; write rules for these gates."
+            "to a device's own gates; write rules for these gates, or use Backend.from_qiskit."
         )
     names, widths = {gate.name for gate in covered}, {len(gate.wires) for gate in covered}
     for gate in (gate for gate, ruled in zip(gates, has_rule, strict=True) if not ruled):

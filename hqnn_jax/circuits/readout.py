@@ -33,6 +33,7 @@ from hqnn_jax.circuits.observables import (
     wires_of,
     words_of,
 )
+from hqnn_jax.circuits.routing import count_wires, route_of
 from hqnn_jax.errors import InputError
 
 _ROUND_OFF = 1e-12
@@ -41,7 +42,7 @@ _ROUND_OFF = 1e-12
 class Reading(NamedTuple):
     """The readouts that one circuit gives, at these `columns`, once `ops` are added to its end.
 
-    `model_flips` holds what a noise model's readout rules do to each wire and letter, in place of `ops`.
+    `model_flips` holds what a device or a noise model's readout rules do to each wire and letter.
     """
 
     columns: Sequence[int]
@@ -66,6 +67,9 @@ def readings(circuit: AnyCircuit, noise: Noise | None) -> list[Reading]:
     """One reading of all readouts, or, as in PennyLane, one for each list of operations that a model adds."""
     observables = circuit.observables
     together = Reading(range(len(observables)), observables, noise)
+    if noise is not None and noise.processor is not None:
+        errors = enumerate(route_of(noise.processor, circuit).readout_errors)
+        return [together._replace(model_flips={(wire, xyz): (p, p) for wire, p in errors for xyz in "XYZ"})]
     if noise is None or noise.model is None or not noise.model.meas_map:
         return [together]
     added = before_measuring(noise.model, [as_operator(each) for each in observables], circuit.n_qubits)
@@ -114,7 +118,7 @@ def estimate(
     parts = readings(circuit, backend.noise)
     keys = [key] * len(parts) if key is None or len(parts) == 1 else jax.random.split(key, len(parts))
     values = [
-        _estimate(part, circuit.n_qubits, backend, method, [*ops, *part.ops], key, level)
+        _estimate(part, count_wires(circuit, backend.noise), backend, method, [*ops, *part.ops], key, level)
         for part, key in zip(parts, keys, strict=True)
     ]
     if len(parts) == 1:

@@ -32,6 +32,7 @@ _COMMANDS: dict[str, Callable[..., Any]] = {
     "report": records.report,
     "fit": saved_models.fit,
     "predict": saved_models.predict,
+    "explain": saved_models.explain,
     "export": saved_models.export,
     "plan": checks.plan,
     "selfcheck": checks.selfcheck,

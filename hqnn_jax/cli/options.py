@@ -185,6 +185,9 @@ class ModelOptions:
         _in_model("all (every ⟨Z⟩), first, neighbours, or observables such as 'Z0 Z1,X0'.", metavar="NAME"),
     ] = None
     device: Annotated[str, _in_model("Any PennyLane device.", metavar="NAME")] = "hqnn.jax"
+    noise_from: Annotated[
+        str | None, _in_model("Simulate this IBM device, such as FakeManilaV2.", metavar="NAME")
+    ] = None
     circuit: OwnCircuit = None
     context: typer.Context = dataclasses.field(default=None, compare=False)  # type: ignore[assignment]
 
@@ -207,15 +210,20 @@ class ModelOptions:
         settings = given(encoding=self.circuit_encoding, entangler=self.entangler, readout=readout)
         settings |= {"n_qubits": self.qubits, "n_layers": self.layers}
         own = None if self.circuit is None else self._own_circuit(self.circuit, readout)
+        backend = Backend(self.device)
+        if self.noise_from is not None:
+            backend = Backend.from_qiskit(self.noise_from, device=self.device)
         if self.model == "shnn":
-            return published_shnn(**({"circuit": own} if own else settings), backend=Backend(self.device))
+            return published_shnn(**({"circuit": own} if own else settings), backend=backend)
         hybrid = SerialHybrid if self.model == "serial" else ParallelHybrid
-        return hybrid(own or Circuit(**settings), backend=Backend(self.device))
+        return hybrid(own or Circuit(**settings), backend=backend)
 
     def _kernel(self) -> Any:
-        for name in ("entangler", "readout", "device", "circuit"):
+        for name in ("entangler", "readout", "device", "noise_from", "circuit"):
             if getattr(self, name) != getattr(ModelOptions, name):
-                raise InputError(f"--{name} is for a hybrid; leave it out with --model {self.model}.")
+                raise InputError(
+                    f"--{name.replace('_', '-')} is for a hybrid; leave it out with --model {self.model}."
+                )
         from hqnn_jax.estimators import QuantumKernelClassifier
 
         repeats = self.layers if self.context is not None and was_given(self.context, "layers") else 1
@@ -261,7 +269,9 @@ class CandidateOptions(ModelOptions):
         )
         if math.prod(map(len, axes.values())) > MOST_CANDIDATES:
             raise InputError(f"These lists give more than {MOST_CANDIDATES:,} circuits; list fewer values.")
-        shared = {name: getattr(self, name) for name in ("readout", "device", "circuit", "context")}
+        shared = {
+            name: getattr(self, name) for name in ("readout", "device", "noise_from", "circuit", "context")
+        }
         names_circuit = len(axes) > 1 or self.readout is not None or self.circuit is not None
         models = []
         for values in itertools.product(*axes.values()):

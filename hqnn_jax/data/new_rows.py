@@ -22,11 +22,12 @@ from hqnn_jax.findings import Finding, Report
 
 
 class NewRows(NamedTuple):
-    """The model's columns, the columns to copy as they were typed, and the notes on reading them."""
+    """The model's columns, the columns to copy as they were typed, the notes, and the file's notation."""
 
     features: pd.DataFrame
     kept: pd.DataFrame
     notes: list[Finding]
+    notation: Notation
 
 
 def read_new_rows(
@@ -51,12 +52,12 @@ def read_new_rows(
         unused=categories if fitted.features else keep,
     )
     columns = list(table.cells.columns)
+    keep = keep.among(columns) if isinstance(keep, IfPresent) else keep
     kept = table.cells[list(dict.fromkeys(find_columns(keep, columns)))]
     notes = table.notes_on([*(find_columns(fitted.features, columns) or columns), *kept.columns])
-    features, typing_notes = _features(
-        table, fitted, dataclasses.replace(notation, decimal=table.found.decimal)
-    )
-    return NewRows(features, _as_typed(kept), [*notes, *typing_notes, *_empty_rows(features)])
+    notation = dataclasses.replace(notation, decimal=table.found.decimal)
+    features, typing_notes = _features(table, fitted, notation)
+    return NewRows(features, _as_typed(kept), [*notes, *typing_notes, *_empty_rows(features)], notation)
 
 
 def as_fitted(X: Any, fitted: Choices) -> Any:

@@ -15,6 +15,7 @@ from hqnn_jax.circuits.circuit import AnyCircuit
 from hqnn_jax.circuits.execution import noisy_operations
 from hqnn_jax.circuits.gates import expanded
 from hqnn_jax.circuits.observables import commuting_groups, wires_of, words_of
+from hqnn_jax.circuits.processor import routing_sentence
 from hqnn_jax.circuits.shift import shift_rules, shiftable
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.models import VQC, ParallelHybrid, QuantumLayer, SerialHybrid, skipping_circuits
@@ -44,6 +45,7 @@ class Budget:
     """Circuits on hardware. `forward`, `weight_gradients` and `input_gradients` are for one row and step.
 
     They include the measurement groups. A gate that holds both a weight and an input counts as a weight's.
+    `routing` says how each quantum layer was placed on its named device.
     """
 
     method: str
@@ -55,6 +57,7 @@ class Budget:
     input_gradients: int
     shots_per_circuit: int | None
     alternatives: tuple[Alternative, ...] = ()
+    routing: tuple[dict[str, Any], ...] = ()
 
     @property
     def circuits(self) -> int:
@@ -79,6 +82,7 @@ class Budget:
             f"{self.input_gradients:,} for inputs, in {self.measurement_groups} measurement group(s)",
             "circuits": f"{self.circuits:,} ({self.n_samples:,} rows × {self.steps:,} steps)",
             **({} if self.shots is None else {"shots": f"{self.shots:,}"}),
+            **({"routing": routing_sentence(self.routing)} if self.routing else {}),
             **{
                 f"or {a.method}": f"{a.circuits:,}, {a.factor:.1f}× fewer; {a.price}"
                 for a in self.alternatives
@@ -132,7 +136,9 @@ def plan(
         for name, other in budgets.items()
         if other.circuits < cost
     ]
-    return replace(budgets[method], alternatives=tuple(cheaper))
+    noises = [layer.backend.noise for layer in layers]
+    routing = tuple(noise.processor.routing() for noise in noises if noise and noise.processor)
+    return replace(budgets[method], alternatives=tuple(cheaper), routing=routing)
 
 
 def _shots(layers: tuple[LayerUse, ...], shots: int | None) -> int | None:

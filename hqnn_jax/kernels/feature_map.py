@@ -96,6 +96,8 @@ class FeatureMap:
             raise InputError(f"noise must be a Noise, such as Noise(0.01), not {self.noise!r}.")
         if self.noise is not None and self.noise.model is not None and self.noise.model.meas_map:
             raise InputError("A kernel cannot follow the readout rules of a noise model; leave them out.")
+        if self.noise is not None and self.noise.processor is not None:
+            raise InputError("A kernel cannot run on a named device; use Noise(p), or a hybrid.")
         if self.repeats > 1 and (not isinstance(self.circuit, Circuit) or self.circuit.n_layers):
             raise InputError("repeats is for an encoding alone; a Circuit repeats by encoding='reuploading'.")
         if self.repeats > 1 and loads_amplitudes(self.circuit):

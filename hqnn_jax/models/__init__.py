@@ -1,6 +1,7 @@
 """Hybrid models as Linen modules, and the controls they are measured against."""
 
 from hqnn_jax.circuits import Ansatz, Backend, Circuit, CircuitFunction, Encoding, Noise
+from hqnn_jax.circuits.processor import Processor, Route
 from hqnn_jax.models.controls import (
     FourierControl,
     classical_baseline,
@@ -42,6 +43,6 @@ __all__ = [
 
 # What a saved model or a record may name without the user handing it over again.
 SETTINGS_CLASSES = (
-    *(Ansatz, Backend, Circuit, CircuitFunction, Encoding, Noise),
+    *(Ansatz, Backend, Circuit, CircuitFunction, Encoding, Noise, Processor, Route),
     *(FourierControl, MLP, ParallelHybrid, QuantumLayer, SerialHybrid, VQC),
 )

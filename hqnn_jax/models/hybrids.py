@@ -15,10 +15,10 @@ from hqnn_jax.models.layers import (
     QuantumLayer,
     as_rows,
     check_head,
-    check_quantum_settings,
     dense,
     head,
     hidden_layers,
+    settle_quantum_settings,
     skipping_circuits,
 )
 
@@ -37,7 +37,7 @@ class Hybrid(nn.Module):
     frozen: bool = False
 
     def __post_init__(self) -> None:
-        check_quantum_settings(self)
+        settle_quantum_settings(self)
         check_head(self)
         super().__post_init__()
 

@@ -14,6 +14,7 @@ from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.circuits.circuit import AnyCircuit, check_width, initial_weights
 from hqnn_jax.circuits.execution import readouts
 from hqnn_jax.circuits.noise import check_level, check_probability
+from hqnn_jax.circuits.routing import with_route
 from hqnn_jax.errors import InputError, check_choice, check_count
 
 _ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
@@ -106,7 +107,7 @@ class QuantumLayer(nn.Module):
     frozen: bool = False
 
     def __post_init__(self) -> None:
-        check_quantum_settings(self)
+        settle_quantum_settings(self)
         super().__post_init__()
 
     @nn.compact
@@ -136,8 +137,8 @@ class QuantumLayer(nn.Module):
         return self.param(name, draw)
 
 
-def check_quantum_settings(model: Any) -> None:
-    """Raise unless the model's circuit and backend are of the right types."""
+def settle_quantum_settings(model: Any) -> None:
+    """Raise unless the model's circuit and backend are of the right types, and route it if it has a device."""
     if not isinstance(model.circuit, AnyCircuit):
         raise InputError(
             f"circuit must be a Circuit, such as Circuit(n_qubits=4), not {model.circuit!r}; "
@@ -145,6 +146,7 @@ def check_quantum_settings(model: Any) -> None:
         )
     if not isinstance(model.backend, Backend):
         raise InputError(f"backend must be a Backend, such as Backend('hqnn.jax'), not {model.backend!r}.")
+    object.__setattr__(model, "backend", with_route(model.backend, model.circuit))
 
 
 def replacing_circuits(

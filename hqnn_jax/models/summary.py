@@ -15,6 +15,7 @@ from hqnn_jax.circuits.gates import expanded, is_entangling, is_gate
 from hqnn_jax.circuits.inert import generic_point, reach
 from hqnn_jax.circuits.noise import end_channels
 from hqnn_jax.circuits.observables import as_operator
+from hqnn_jax.circuits.routing import count_wires
 from hqnn_jax.errors import InputError
 from hqnn_jax.models.counting import count_parameters
 from hqnn_jax.models.hybrids import EncodedHybrid
@@ -146,5 +147,5 @@ def _diagram(layer: LayerUse, width: int) -> str:
     gates = expanded(noisy_operations(circuit, noise, uploads[0], weights), is_gate)
     measurements = [qml.expval(as_operator(observable)) for observable in circuit.observables]
     tape = qml.tape.QuantumScript([*gates, *end_channels(noise, circuit.n_qubits)], measurements)
-    wires = list(range(circuit.n_qubits))
+    wires = list(range(count_wires(circuit, noise)))
     return qml.drawer.tape_text(tape, wires, show_all_wires=True, max_length=width, show_matrices=False)

@@ -25,7 +25,7 @@ FORMAT, FORMAT_VERSION = "hqnn_jax.record", 2
 _FIT_ARRAYS = ("test_logits", "validation_logits", "losses", "validation_scores")
 _DATASET_FACTS = ("task", "n_features", "sha256", "content_sha256")
 _FIT_FILE = re.compile(r"\w+-[\w-]*split[\w-]+(\.failed)?\.npz")
-_SWEPT = "swept/"
+_SWEPT = {"swept_logits": "swept/", "swept_validation_logits": "swept_validation/"}
 _SUMMARY_METRICS = ("mcc", "pr_auc", "brier", "ece", "r2")
 
 Arrays = dict[str, np.ndarray]
@@ -156,8 +156,8 @@ def pack_rows(record: Record) -> Arrays:
 
 def pack_fit(fit: FitRecord) -> tuple[dict[str, Any], Arrays]:
     arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS}
-    arrays |= {_SWEPT + label: logits for label, logits in fit.swept_logits.items()}
-    plain = [field.name for field in fields(fit) if field.name not in (*_FIT_ARRAYS, "swept_logits")]
+    arrays |= {start + label: z for name, start in _SWEPT.items() for label, z in getattr(fit, name).items()}
+    plain = [field.name for field in fields(fit) if field.name not in (*_FIT_ARRAYS, *_SWEPT)]
     unset = {
         "traceback": not fit.traceback,
         "trial_score": fit.trial_score is None,
@@ -166,16 +166,20 @@ def pack_fit(fit: FitRecord) -> tuple[dict[str, Any], Arrays]:
         "sizes": not fit.sizes,
         "class_offsets": not fit.class_offsets,
         "choice": not fit.choice,
+        "swept_thresholds": not fit.swept_thresholds,
     }
     facts = {name: getattr(fit, name) for name in plain if not unset.get(name)}
     return facts | ({"traceback": public_traceback(fit.traceback)} if fit.traceback else {}), arrays
 
 
 def unpack_fit(facts: Mapping[str, Any], arrays: Arrays) -> FitRecord:
-    swept = {name.removeprefix(_SWEPT): values for name, values in arrays.items() if name.startswith(_SWEPT)}
+    swept: dict[str, Any] = {
+        field: {name.removeprefix(start): z for name, z in arrays.items() if name.startswith(start)}
+        for field, start in _SWEPT.items()
+    }
     threshold = np.nan if facts["threshold"] is None else facts["threshold"]
     values = {**facts, "threshold": threshold, **{name: arrays[name] for name in _FIT_ARRAYS}}
-    return FitRecord(**values, swept_logits=swept)
+    return FitRecord(**values, **swept)
 
 
 def _require(holds: bool, otherwise: str) -> None:

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +66,7 @@ class FitRecord:
     `sizes` are the fit rows of a module, and the batch size, most epochs, patience and decay that they got.
     Where calibration added `class_offsets` to the logits of several classes, labels go by the rest.
     Where it moved the threshold of two classes, `uncalibrated_threshold` is the one that was chosen.
+    Each level of a sweep has its test logits, its validation logits and the threshold chosen on those.
     """
 
     status: str
@@ -93,6 +94,20 @@ class FitRecord:
     class_offsets: Sequence[float] = ()
     uncalibrated_threshold: float | None = None
     choice: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    swept_validation_logits: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    swept_thresholds: Mapping[str, float] = field(default_factory=dict, repr=False)
+
+    def at_level(self, label: str | None) -> "FitRecord":
+        """The fit as one level of its sweep scored it. In format 1 every level has the exact threshold."""
+        if label is None:
+            return self
+        check_choice("sweep level", label, self.swept_logits)
+        return replace(
+            self,
+            test_logits=self.swept_logits[label],
+            validation_logits=self.swept_validation_logits.get(label, self.validation_logits),
+            threshold=self.swept_thresholds.get(label, self.threshold),
+        )
 
     @property
     def label_rule(self) -> Any:
@@ -269,10 +284,9 @@ class Record:
         fit, data = self.fits.get(key), self.datasets[key.dataset]
         if fit is None or fit.failed:
             return np.nan
-        if swept is not None:
-            check_choice("sweep level", swept, fit.swept_logits)
-        logits = fit.test_logits if swept is None else fit.swept_logits[swept]
-        if not np.isfinite(logits).all():
+        fit = fit.at_level(swept)
+        logits = fit.test_logits
+        if not (np.isfinite(logits).all() and np.isfinite(fit.validation_logits).all()):
             return np.nan
         split, threshold = data.split_of(key), fit.label_rule
         # The rate is part of this score, whichever metric chose the stored threshold.

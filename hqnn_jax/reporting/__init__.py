@@ -8,6 +8,7 @@ from typing import Any
 
 _HOMES = {
     "export_tables": "selection",
+    "plot_agreement": "plots.circuits",
     "plot_confusion_matrix": "plots.fits",
     "plot_critical_difference": "plots.differences",
     "plot_differences": "plots.differences",
@@ -19,6 +20,7 @@ _HOMES = {
     "plot_precision_recall": "plots.fits",
     "plot_qubit_sweep": "plots.scores",
     "plot_reliability": "plots.fits",
+    "plot_routing": "plots.circuits",
     "write_report": "writing",
 }
 

@@ -9,13 +9,15 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from hqnn_jax.errors import InputError
-from hqnn_jax.experiments import Record, Result
+from hqnn_jax.experiments import Record, Result, Table
 from hqnn_jax.experiments.analysis.contrasts import apart_from_grid, outcome_grids
+from hqnn_jax.explanation import Explanation
 from hqnn_jax.findings import Finding
 from hqnn_jax.reporting.formats import FORMATS
 from hqnn_jax.reporting.page import Chart, chart, drawing_for_a_page, render, shares
 from hqnn_jax.reporting.paper import paper
 from hqnn_jax.reporting.plots.canvas import MOST_CURVES
+from hqnn_jax.reporting.plots.circuits import plot_agreement, plot_routing
 from hqnn_jax.reporting.plots.differences import plot_critical_difference, plot_differences
 from hqnn_jax.reporting.plots.fits import (
     plot_confusion_matrix,
@@ -38,6 +40,7 @@ _PAPER = "paper.tex"
 _SEVERITIES = ("error", "warning", "info")
 _MOST_DATASETS, _MOST_OPEN_TABLES = 4, 4
 _SPREAD = "Means over folds, with one standard deviation."
+_ROUTING = "The links that the longest circuit uses, with each one's error for one gate."
 
 Captions = dict[Callable[..., Figure], str]
 
@@ -50,6 +53,11 @@ _FOREST: Captions = {
 _OVERALL: Captions = {
     plot_critical_difference: "A bar joins the models that the Friedman and Nemenyi tests cannot tell apart.",
     plot_qubit_sweep: _SPREAD,
+    plot_routing: _ROUTING,
+}
+_OF_A_MODEL: Captions = {
+    plot_agreement: "The terms are taken by the size of their coefficients, after the constant.",
+    plot_routing: _ROUTING,
 }
 _PER_DATASET: Captions = {
     plot_paired_scores: "A line joins one fold's scores, in the colour of the one ahead. Bars are means.",
@@ -80,7 +88,7 @@ def result_page(source: Source) -> tuple[str, dict[str, str]]:
     about = ", ".join(record.datasets) if len(record.datasets) <= 3 else f"{len(record.datasets)} datasets"
     contrasts = result.contrasts()
     sentences, further_sentences = apart_from_grid(result.sentences(), contrasts)
-    files = {table.name + form.suffix: form.write(table) for table in tables for form in FORMATS.values()}
+    files = _table_files(tables)
     if record.fits:
         if _PAPER in files:
             raise InputError(f"A table cannot be called 'paper', since a report has a {_PAPER} of its own.")
@@ -111,6 +119,20 @@ def result_page(source: Source) -> tuple[str, dict[str, str]]:
     return page, files
 
 
+def explanation_page(explanation: Explanation) -> tuple[str, dict[str, str]]:
+    """As `result_page`, for one trained model."""
+    tables = explanation.tables()
+    with drawing_for_a_page():
+        charts = _charts(_OF_A_MODEL, explanation, "model")
+    content = {"sentences": explanation.sentences(), "charts": charts, "tables": tables}
+    page = render("explanation.html", title="What the circuit learned", formats=FORMATS.values(), **content)
+    return page, _table_files(tables)
+
+
+def _table_files(tables: list[Table]) -> dict[str, str]:
+    return {table.name + form.suffix: form.write(table) for table in tables for form in FORMATS.values()}
+
+
 def gallery(result: Result) -> Gallery:
     """Every plot that the result has the data for."""
     datasets = list(result.record.datasets)
@@ -133,7 +155,7 @@ def gallery(result: Result) -> Gallery:
     return Gallery(forest, overall, by_dataset, omissions)
 
 
-def _charts(plots: Captions, result: Result, place: str, **options: str) -> list[Chart]:
+def _charts(plots: Captions, result: Result | Explanation, place: str, **options: str) -> list[Chart]:
     charts = []
     for index, (plot, caption) in enumerate(plots.items()):
         with suppress(NothingToPlotError):

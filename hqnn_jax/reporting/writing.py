@@ -12,27 +12,33 @@ from hqnn_jax.storage import is_unedited, set_aside, write_text
 from hqnn_jax.watching import Watcher
 
 if TYPE_CHECKING:
+    from hqnn_jax.explanation import Explanation
     from hqnn_jax.reporting.selection import Source
 
 _PAGE = "report.html"
 _TABLE_LINK = re.compile(r'<a class="hqnn-table" href="(\w+\.(?:csv|md|tex))"')
 
 
-def write_report(source: "Source | Watcher", folder: str | os.PathLike[str]) -> Path:
+def write_report(source: "Source | Explanation | Watcher", folder: str | os.PathLike[str]) -> Path:
     """Write report.html, which needs no other file and no network, and return its path.
 
     A result or a record also leaves each table beside it as CSV, Markdown and LaTeX, and paper.tex
     with the main table and the methods. The watcher that `progress` yields gives a page of its timings,
-    series and facts. An earlier report there is replaced; what you edited of it moves to kept-1/.
+    series and facts, and `explain` one of its terms.
+    An earlier report there is replaced; what you edited of it moves to kept-1/.
     """
     tables: dict[str, str] = {}
     if isinstance(source, Watcher):
         page = watched_page(source)
     else:
         # Results live in a package that loads JAX, which a watched run may have no use for.
-        from hqnn_jax.reporting.result_page import result_page
+        from hqnn_jax.explanation import Explanation
+        from hqnn_jax.reporting.result_page import explanation_page, result_page
 
-        page, tables = result_page(source)
+        is_model = isinstance(source, Explanation)
+        if is_model and Path(folder, "record.json").expanduser().exists():
+            raise InputError(f"{folder} holds a run, whose report would be lost; choose another folder.")
+        page, tables = explanation_page(source) if isinstance(source, Explanation) else result_page(source)
     path = Path(folder).expanduser() / _PAGE
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -23,6 +23,8 @@ from hqnn_jax.settings.versions import is_library_name, package_of
 _LINEN_FIELDS = ("parent", "name")
 # What scikit-learn's `clone` carries over besides the parameters.
 _CLONED = ("_sklearn_output_config", "_metadata_request")
+# It follows from the other settings, and is long.
+_DERIVED = "Route"
 
 Behaviour = Callable[[Any], str]
 
@@ -85,6 +87,8 @@ def own_parts(description: Any) -> Iterator[Mapping[str, Any]]:
 def as_call(described: Any) -> str:
     """Settings, as `describe` gave them, written like the Python that made them."""
     match described:
+        case {"class": name} if name == _DERIVED:
+            return f"{name}(...)"
         case {"class": name, "arguments": arguments}:
             given = (f"{key}={as_call(value)}" for key, value in arguments.items() if value is not None)
             return f"{name}({', '.join(given)})"
@@ -107,7 +111,7 @@ def differences(descriptions: Sequence[Any]) -> list[dict[str, str]]:
     """
 
     def leaves(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-        if isinstance(node, dict) and "arguments" in node:
+        if isinstance(node, dict) and "arguments" in node and node["class"] != _DERIVED:
             yield path, node["class"]
             for name, item in node["arguments"].items():
                 yield from leaves(item, (*path, name))

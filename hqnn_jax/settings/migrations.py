@@ -8,7 +8,7 @@ _PACKAGE = "hqnn_jax"
 _LEFT_OUT: dict[str, dict[str, Any]] = {
     "Recipe": {"metric": None, "smooth_threshold": False, "averaging": None},
     "Condition": {"max_seeds": None},
-    "Noise": {"two_qubit_p": None, "two_qubit_channel": "depolarizing", "model": None},
+    "Noise": {"two_qubit_p": None, "two_qubit_channel": "depolarizing", "model": None, "processor": None},
     "Comparison": {"metric": None, "pairs": None, "context": False, "share_alpha": True, "passes": None},
     "FraudAnalysis": {"metric": "mcc"},
     "ReducerAnalysis": {"metric": "mcc"},

@@ -1,5 +1,6 @@
 import io
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import r2_score
+from sklearn.metrics import matthews_corrcoef, r2_score
 
 from hqnn_jax.cli import main
 from hqnn_jax.data import TableEncoder
@@ -153,3 +154,23 @@ def test_a_mistake_exits_with_2_and_changes_no_file(tmp_path, monkeypatch, capsy
     assert main(arguments.split()) == 2
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_explain_scores_where_the_file_has_labels_and_writes_its_formula(folder, tmp_path, capsys):
+    table, trained = customers(), load_model(folder / "model")
+    outputs = ["--out", str(tmp_path / "formula.py"), "--report", str(tmp_path / "report")]
+    assert main(["explain", str(folder / "model"), str(folder / "data.csv"), "--json", *outputs]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["method"] == "exact" and 1 < found["terms_needed"] <= found["n_terms"]
+    assert found["agreement"] >= 0.99 and found["bound"] >= 0 and 0 < found["entanglement"] < 1
+    score = matthews_corrcoef(table["label"], trained.predict(table))
+    assert found["without_entangling"]["score"] == pytest.approx(score)
+    encoded = trained.preprocess[0].transform(table.replace(-999, np.nan))
+    logits = runpy.run_path(tmp_path / "formula.py")["logits"](encoded)
+    np.testing.assert_allclose(logits, trained.logits(table), atol=1e-4)
+    assert "terms kept" in (tmp_path / "report" / "report.html").read_text(encoding="utf-8")
+
+    table[["plan", "age"]].rename(columns=str.upper).to_csv(tmp_path / "new.csv", index=False, sep=";")
+    assert main(["explain", str(folder / "model"), str(tmp_path / "new.csv")]) == 0
+    text = capsys.readouterr().out
+    assert f"The largest {found['terms_needed']} terms give" in text and "MCC" not in text

@@ -54,7 +54,11 @@ def chances(logits):
 def fold_mcc(record, dataset, condition, swept=None):
     """From the stored logits, by scikit-learn."""
     scores = [
-        matthews_corrcoef(y, chances(fit.swept_logits[swept] if swept else fit.test_logits) >= fit.threshold)
+        matthews_corrcoef(
+            y,
+            chances(fit.swept_logits[swept] if swept else fit.test_logits)
+            >= fit.swept_thresholds.get(swept, fit.threshold),
+        )
         for y, fit in held_out(record, dataset, condition)
     ]
     return np.reshape(scores, (-1, record.n_seeds)).mean(axis=1)

@@ -68,11 +68,14 @@ def selfcheck(
 ) -> None:
     """Compute a circuit's values and gradients by every exact route. Exits with 1 if they disagree."""
     from hqnn_jax import diagnostics
-    from hqnn_jax.circuits import Backend, Noise
+    from hqnn_jax.circuits import Noise
     from hqnn_jax.circuits.backend import is_simulator
 
-    backend = Backend(model.device, noise=Noise(noise) if noise else None)
-    hybrid = model.build().clone(backend=backend)
+    hybrid = model.build()
+    backend = hybrid.backend
+    if noise:
+        backend = dataclasses.replace(backend, noise=dataclasses.replace(backend.noise or Noise(), p=noise))
+    hybrid = hybrid.clone(backend=backend)
     with training():
         devices = [] if is_simulator(backend) else [model.device]
         check = diagnostics.selfcheck(hybrid, routes=route or None, devices=devices, seed=seed)

@@ -1,6 +1,7 @@
-"""`hqnn-jax fit`, `predict` and `export`: one model, kept in a file."""
+"""`hqnn-jax fit`, `predict`, `explain` and `export`: one model, kept in a file."""
 
 import re
+import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -247,6 +248,44 @@ def _as_csv(table: "pd.DataFrame") -> str:
 def _as_text(cell: Any) -> Any:
     """A label or an ID such as -5 is no formula, and stays as it was typed."""
     return for_spreadsheet(cell) if isinstance(cell, str) and not _SIGNED_NUMBER.fullmatch(cell) else cell
+
+
+def explain(
+    model: Model,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table with the model's columns.")],
+    *,
+    out: Annotated[Path | None, option("Write the formula here, for NumPy alone.", metavar="FILE.py")] = None,
+    report: Annotated[Path | None, option("Write report.html, with the plots, here.", metavar="DIR")] = None,
+    circuit: OwnCircuit = None,
+    table: FileOptions,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Write a saved model as a sum of cosines and sines, and say how few terms give its labels."""
+    if out is not None:
+        check_output(out, model, data, circuit=circuit)
+    from hqnn_jax.data.columns.names import IfPresent
+    from hqnn_jax.data.new_rows import read_new_rows
+    from hqnn_jax.explanation.explaining import explained
+    from hqnn_jax.storage import write_text
+
+    trained = open_model(model, circuit)
+    target = IfPresent(filter(None, [trained.choices.target]))
+    rows = read_new_rows(data, trained.choices, keep=target, **table.keywords())
+    print_findings(rows.notes)
+    labels = rows.kept.iloc[:, 0] if rows.kept.shape[1] else None
+    explanation = explained(trained, model_input(trained, rows), labels, rows.notation, seed)
+    if json:
+        print_json(explanation.to_dict())
+    else:
+        say(explanation.to_text(shutil.get_terminal_size().columns if sys.stdout.isatty() else None))
+    if out is not None:
+        write_text(out, explanation.to_python())
+        say(f"Wrote {out}.", file=sys.stderr)
+    if report is not None:
+        from hqnn_jax.reporting import write_report
+
+        say(f"Wrote {write_report(explanation, report)}.", file=sys.stderr)
 
 
 def export(

@@ -247,3 +247,27 @@ def read_test_labels(
         message = f"No training row has the label {fresh}. It is negative unless --positive names it."
         notes = [Finding("NEW_LABELS", "info", message, value=int(unseen[new].sum()))]
     return known._replace(y=class_of[new], labelled=labelled, notes=notes)
+
+
+def as_class_codes(cells: pd.Series, classes: Sequence[Any], notation: Notation) -> np.ndarray:
+    """Labels as places among a model's `classes`, or without classes as numbers. A gap is NaN."""
+    name, codes = str(cells.name), np.full(len(cells), np.nan)
+    if cells.isna().all():
+        return codes
+    if not classes:
+        values, labelled, *_ = _quantities(name, cells, notation)
+        codes[labelled] = values
+        return codes
+    places, labels, _ = _distinct_labels(name, cells, notation)
+    # `read_labels` names a class of several labels "3 or 4", and the rest "not 3 or 4".
+    known = {category_key(part): 1 for part in str(classes[1]).split(" or ") if len(classes) == 2}
+    known |= {category_key(label): place for place, label in enumerate(classes)}
+    known |= {str(label): place for place, label in enumerate(classes) if isinstance(label, str)}
+    rest = 0 if classes[0] == f"not {classes[1]}" else None
+    found = [known.get(str(label), known.get(category_key(label), rest)) for label in labels]
+    if None in found:
+        raise InputError(
+            f"The target {name!r} holds {quoted(labels[found.index(None)])}, and the model knows only "
+            f"{listed(list(classes))}; write the labels the same way, or leave them out."
+        )
+    return np.array([*found, np.nan], float)[places]

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from hqnn_jax.circuits.processor import Processor, Route
 from hqnn_jax.experiments.analysis.summaries import Row, mean
 from hqnn_jax.records.record import Record
-from hqnn_jax.settings.description import as_call
+from hqnn_jax.settings.description import as_call, rebuild
 from hqnn_jax.tables import Table
 
 
@@ -84,3 +85,16 @@ def one_circuit(record: Record, condition: str) -> str | None:
         case {"arguments": {"circuit": {"arguments": {"n_qubits": n}}}}:
             return f"your own, on {n} qubit{'s' * (n != 1)}"
     return None
+
+
+def routings(record: Record, condition: str) -> list[Row]:
+    """How each circuit of a condition was placed on its named device; none without one."""
+    own = record.settings["conditions"][condition]["arguments"]["learner"]
+    found = []
+    for learner in [trial.get("model", own) for trial in record.trials.get(condition, [{}])]:
+        match learner:
+            case {
+                "arguments": {"backend": {"arguments": {"noise": {"arguments": {"processor": dict(each)}}}}}
+            }:
+                found += [each] * (each not in found)
+    return [rebuild(each, [Processor, Route]).routing() for each in found]

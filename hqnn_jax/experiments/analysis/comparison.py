@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from hqnn_jax import evaluation as ev
+from hqnn_jax.circuits.processor import routing_sentence
 from hqnn_jax.data import HoldoutFolds
 from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.evaluation.significance.corrections import adjusted
-from hqnn_jax.experiments.analysis.choices import one_circuit, times_chosen
+from hqnn_jax.experiments.analysis.choices import one_circuit, routings, times_chosen
 from hqnn_jax.experiments.analysis.comparison_result import ComparisonResult, Trial
 from hqnn_jax.experiments.analysis.pooling import pool, ranks_over_tables
 from hqnn_jax.experiments.analysis.result import Analysis
@@ -120,8 +121,10 @@ class Comparison(Rule, Analysis):
         if self.pairs is None and (circuit := one_circuit(record, model)):
             recipe = "" if model in record.trials else ", with one recipe for both models"
             main = replace(main, scope=f"This is about one circuit ({circuit}){recipe}.")
+        if routing := routings(record, model):
+            main = replace(main, scope=f"{main.scope} {routing_sentence(routing)}".lstrip())
         chosen = {name: times_chosen(record, dataset, name) for name in main.question[1:]}
-        return Trial(main, further, context, plan, self._sweeps(record, main), chosen)
+        return Trial(main, further, context, plan, self._sweeps(record, main), chosen, routing)
 
     def so_far(self, record: Record, question: Question) -> tuple[Verdict, Plan]:
         """After a round: the verdict against the control, and the plan of the rounds."""
@@ -136,38 +139,40 @@ class Comparison(Rule, Analysis):
         return len(record.datasets) if self.share_alpha else 1
 
     def _judged(
-        self, record: Record, dataset: str, model: str, swept: str | None = None
+        self, record: Record, dataset: str, model: str, swept: str | None = None, n_levels: int = 1
     ) -> tuple[list[Verdict], list[Verdict]]:
         """The verdicts against the controls, and those against the context."""
         controls = self.controls_of(record.conditions)
         further = [name for name in record.conditions if name not in (*controls, *controls.values())]
         main, *others = (Question(dataset, model, rival) for rival in (controls[model], *further))
-        n_tables = self._n_sharing(record)
+        n_tables = self._n_sharing(record) * n_levels
         families = ([main], others) if self.context else ([main, *others], [])
         first, second = (judge(record, each, self, n_tables=n_tables, swept=swept) for each in families)
         return first, second
 
     def _sweeps(self, record: Record, exact: Verdict) -> dict[str, Row]:
         (dataset, model, _), metric = exact.question, self.metric_of(record)
-        levels: dict[str, list[Row]] = {}
+        by_kind: dict[str, dict[str, float]] = {}
         for label, kind, level in record.sweep_levels(model):
-            # The family is that of the exact verdict, so a level of 0 repeats it.
-            verdict = self._judged(record, dataset, model, label)[0][0]
-            one_sided = signed_ranks_of(*paired_scores(record, exact.question, metric, label), "greater")
-            scores = score_columns(exact.metric.name, scores_that_ran(record, dataset, model, metric, label))
-            row = {"level": level, **scores, **verdict.to_dict(), "wilcoxon_p_greater": one_sided.wilcoxon_p}
-            levels.setdefault(kind, []).append(row)
-        better = exact.outcome == "better"
-        return {
-            kind: {
-                "better_noiseless": better,
-                "lost_at": next(
-                    (row["level"] for row in rows if better and row["outcome"] != "better"), None
-                ),
-                "rows": rows,
-            }
-            for kind, rows in levels.items()
-        }
+            by_kind.setdefault(kind, {})[label] = level
+
+        def sweep(levels: Mapping[str, float]) -> Row:
+            def verdict(label: str | None) -> Verdict:
+                return self._judged(record, dataset, model, label, len(levels))[0][0]
+
+            rows = []
+            for label, level in levels.items():
+                ranks = signed_ranks_of(*paired_scores(record, exact.question, metric, label), "greater")
+                scores = scores_that_ran(record, dataset, model, metric, label)
+                row = {"level": level, **score_columns(exact.metric.name, scores), **verdict(label).to_dict()}
+                rows.append(row | {"wilcoxon_p_greater": ranks.wilcoxon_p})
+            # A lead that the levels' shared alpha alone would end is not lost to any level.
+            is_testable = verdict(None).outcome == "better"
+            lost_at = next((row["level"] for row in rows if is_testable and row["outcome"] != "better"), None)
+            better = {"better_noiseless": exact.outcome == "better", "better_at_shared_alpha": is_testable}
+            return better | {"lost_at": lost_at, "rows": rows}
+
+        return {kind: sweep(levels) for kind, levels in by_kind.items()}
 
 
 def check_folds(splits: Any) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-from hqnn_jax.errors import printable
+from hqnn_jax.circuits.processor import routing_sentence
+from hqnn_jax.errors import joined, printable
 from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
 from hqnn_jax.experiments.analysis.pooling import PooledLead, ranks_sentence
 from hqnn_jax.experiments.analysis.result import Result
@@ -24,7 +25,8 @@ class Trial:
     """One model on one dataset: against its control, its further controls and its context.
 
     `plan` is that of a design that grew in rounds. `sweeps` has an entry for "noise" and for "shots".
-    `chosen` has, for the model and its control, how often each candidate won.
+    `chosen` has, for the model and its control, how often each candidate won. `routing` has an
+    entry for each circuit that ran on a named device.
     """
 
     verdict: Verdict
@@ -33,6 +35,7 @@ class Trial:
     plan: Plan | None
     sweeps: Mapping[str, Row]
     chosen: Mapping[str, Mapping[str, int]]
+    routing: Sequence[Row]
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -45,6 +48,7 @@ class Trial:
             "stopped": plan and (plan.reason_to_stop(verdict.lead) or "max_fits"),
             "fits_to_settle": plan.fits_to_settle(verdict.lead) if plan and is_open else None,
             "chosen": self.chosen,
+            "routing": self.routing,
             "further_controls": {each.question.rival: each.to_dict() for each in self.further},
             "context": {each.question.rival: each.to_dict() for each in self.context},
         }
@@ -84,7 +88,7 @@ class ComparisonResult(Result):
 
     @property
     def sweeps(self) -> dict[str, Any]:
-        """{dataset: {"noise" or "shots": {"better_noiseless", "lost_at", "rows"}}}."""
+        """{dataset: {"noise" or "shots": {"better_noiseless", "lost_at", "rows", ...}}}."""
         return self._keyed({trial.verdict.question: trial.sweeps for trial in self.trials if trial.sweeps})
 
     @property
@@ -178,6 +182,16 @@ class ComparisonResult(Result):
             sentences.append(
                 "The lead over each further model is that on the splits and seeds that both have, and these "
                 "tests on one table were adjusted together (Holm 1979)."
+            )
+        for kind, sweep in trial.sweeps.items():
+            levels = joined(f"{row['level']:g}" for row in sweep["rows"])
+            sentences.append(
+                f"Each trained hybrid was scored again with {kind} of {levels}; these tests share one level."
+            )
+        if trial.routing:
+            sentences.append(
+                "Qiskit's transpiler placed each circuit on the device, whose gate errors, relaxation and "
+                f"readout errors were simulated. {routing_sentence(trial.routing)}"
             )
         if several and trial.verdict.n_tables == 1:
             sentences.append("Each table was judged alone, with no adjustment for the number of tables.")
@@ -325,6 +339,9 @@ def _lacks_fits(trial: Trial) -> bool:
 def _survival(kind: str, sweep: Row) -> str:
     if not sweep["better_noiseless"]:
         return f"The exact hybrid is not better, so it has no lead to lose to {kind}."
+    if not sweep["better_at_shared_alpha"]:
+        n_levels = len(sweep["rows"])
+        return f"The exact hybrid's lead is too small to test at {n_levels} levels of {kind}; use fewer."
     if sweep["lost_at"] is None:
         return f"The hybrid stays better at every level of {kind} that was tried."
     return f"The hybrid stops being better at {kind} = {sweep['lost_at']:g}."

@@ -19,8 +19,6 @@ _OF_COUNTS, _OF_OTHERS = (1000, 64), (300, 8)
 # None where a guess is already perfect.
 _CHANCE = {"mcc": 0.0, "r2": 0.0, "explained_variance": 0.0, "roc_auc": 0.5, "recall": None, "ece": None}
 
-Outputs = Sequence[tuple[FitRecord, np.ndarray]]
-
 
 @dataclass(frozen=True, eq=False)
 class Scored:
@@ -52,9 +50,8 @@ class Scored:
         if not (on_one_test_set and np.isfinite(scores).all()):
             return cls(data, scores, None)
         places = np.ndindex((size.n_splits, 1) if size.n_splits > 1 else size)
-        fits = [record.fits[FitKey(dataset, condition, *place)] for place in places]
-        outputs = [(fit, fit.test_logits if swept is None else fit.swept_logits[swept]) for fit in fits]
-        return cls(data, scores, sign * _resampled(data, metric, outputs, record.settings["seed"]))
+        fits = [record.fits[FitKey(dataset, condition, *place)].at_level(swept) for place in places]
+        return cls(data, scores, sign * _resampled(data, metric, fits, record.settings["seed"]))
 
     @property
     def folds(self) -> np.ndarray:
@@ -92,19 +89,19 @@ def repeats_test_rows(data: DatasetRecord) -> bool:
     return bool(np.bincount(np.concatenate([split.test for split in data.splits])).max() > 1)
 
 
-def _resampled(data: DatasetRecord, metric: MetricLike, outputs: Outputs, seed: int) -> np.ndarray:
+def _resampled(data: DatasetRecord, metric: MetricLike, fits: Sequence[FitRecord], seed: int) -> np.ndarray:
     by_counts = data.task == "binary" and get_metric(data.task, metric).function in ev.METRICS.values()
     n_resamples, most_fits = _OF_COUNTS if by_counts else _OF_OTHERS
-    y, outputs = data.y[data.splits[0].test], outputs[:most_fits]
+    y, fits = data.y[data.splits[0].test], fits[:most_fits]
     draws = _draws(data, y, n_resamples, np.random.default_rng(seed))
     if by_counts:
-        return _of_counts(metric, y, outputs, draws)
+        return _of_counts(metric, y, fits, draws)
     resamples = (np.repeat(np.arange(len(y)), weights) for weights in draws)
     return np.array(
         [
             [
-                score(data.task, metric, y[rows], z[rows], fit.label_rule, fit.probabilistic)
-                for fit, z in outputs
+                score(data.task, metric, y[rows], fit.test_logits[rows], fit.label_rule, fit.probabilistic)
+                for fit in fits
             ]
             for rows in resamples
         ]
@@ -136,11 +133,11 @@ def _n_independent(data: DatasetRecord) -> int:
 
 
 def _of_counts(
-    metric: MetricLike, y: np.ndarray, outputs: Outputs, draws: Iterator[np.ndarray]
+    metric: MetricLike, y: np.ndarray, fits: Sequence[FitRecord], draws: Iterator[np.ndarray]
 ) -> np.ndarray:
     formula = count_formula(get_metric("binary", metric).function)
     assert formula is not None
-    flags = np.array([predictions("binary", logits, fit.threshold) for fit, logits in outputs], bool).T
+    flags = np.array([predictions("binary", fit.test_logits, fit.threshold) for fit in fits], bool).T
     # Rows that no fit flags add to no count of alarms, and on imbalanced data they are most rows.
     flagged = [np.flatnonzero(flags.any(axis=1) & (y == code)) for code in (1, 0)]
     alarms = [flags[rows].astype(float) for rows in flagged]

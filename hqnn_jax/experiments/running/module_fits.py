@@ -39,7 +39,7 @@ from hqnn_jax.training.rows import float_type
 _SECONDS_BETWEEN_PAUSES = 0.5
 # A start is too brief to be worth optimising. Other emitters might round a user's initialiser differently.
 _BRIEF = {"xla_backend_optimization_level": 0}
-# Training folds step numbers and the last number into a fit's key, and never this one.
+# Training folds step numbers and the last number into a fit's key, and never this one or the one below.
 _SCORING_STREAM = np.uint32(2**32 - 2)
 
 
@@ -121,22 +121,25 @@ class Training:
         records = [_read_fit(fit, *_fit_at((history, logits), index)) for index, fit in enumerate(fits)]
         return [replace(record, seconds=self._seconds / len(fits)) for record in records]
 
-    def swept_logits(self) -> list[dict[str, np.ndarray]]:
-        """Each fit's test logits at every level of the sweeps."""
-        shape = self._pool.shape
-        swept = {
-            label: self._logits(as_trained(variant, shape), level, None)
-            for label, (variant, level) in self._entrant.variants.items()
-        }
-        return [
-            {label: _test_part(fit, logits[index], shape.exact) for label, logits in swept.items()}
-            for index, fit in enumerate(self._entrant.fits)
-        ]
+    def swept_logits(self) -> list[dict[str, Any]]:
+        """For each fit, the fields of its record that hold its logits at every level of the sweeps."""
+        shape, fits = self._pool.shape, self._entrant.fits
+        fields: list[dict[str, Any]] = [{"swept_logits": {}, "swept_validation_logits": {}} for _ in fits]
+        for label, (variant, level) in self._entrant.variants.items():
+            model = as_trained(variant, shape)
+            held_out = self._logits(model, level, None)
+            validation = self._logits(model, level, None, _score_validation) if shape.exact else held_out
+            for index, (fit, own) in enumerate(zip(fits, fields, strict=True)):
+                own["swept_logits"][label] = _test_part(fit, held_out[index], shape.exact)
+                own["swept_validation_logits"][label] = validation[
+                    index, : len(fit.rows.validation[1])
+                ].copy()
+        return fields
 
-    def _logits(self, model: Any, level: float | None, options: Any) -> np.ndarray:
+    def _logits(self, model: Any, level: float | None, options: Any, of: Any = None) -> np.ndarray:
         shared = self._pool, None if level is None else self._batcher.share(float_type().type(level))
         trained = self._places, self._progress.best_params
-        score = self._batcher.compile(model, _score, shared, trained, cpu_options=options)
+        score = self._batcher.compile(model, of or _score, shared, trained, cpu_options=options)
         return np.asarray(score(shared, trained))
 
 
@@ -183,14 +186,16 @@ def _advance(model: Any, shared: Any, fit: Any) -> loop.Progress:
     return loop.advance(model, place.recipe, progress, *windows(pool, place)[:2], until_epoch)
 
 
-def _score(model: Any, shared: Any, fit: Any) -> jax.Array:
+def _score(model: Any, shared: Any, fit: Any, *, validation_alone: bool = False) -> jax.Array:
     (pool, noise_level), (place, params) = shared, fit
-    key = jax.random.fold_in(jax.random.key(place.seed), _SCORING_STREAM)
+    key = jax.random.fold_in(jax.random.key(place.seed), _SCORING_STREAM - validation_alone)
     options = {} if noise_level is None else {"noise_level": noise_level}
-    fit_rows, _, held_out = windows(pool, place)
-    return loop.row_logits(
-        model, params, held_out, key=key, chunk_size=loop.chunk_size(place.recipe, fit_rows), **options
-    )
+    fit_rows, validation, held_out = windows(pool, place)
+    rows, chunk_size = validation if validation_alone else held_out, loop.chunk_size(place.recipe, fit_rows)
+    return loop.row_logits(model, params, rows, key=key, chunk_size=chunk_size, **options)
+
+
+_score_validation = functools.partial(_score, validation_alone=True)
 
 
 def _test_part(fit: FitSetup, logits: np.ndarray, exact: bool) -> np.ndarray:

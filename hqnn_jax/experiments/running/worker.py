@@ -153,7 +153,7 @@ class Worker:
         fits: Sequence[FitSetup],
         records: Sequence[FitRecord],
         dropped: Sequence[bool],
-        swept_logits: Callable[..., Mapping[str, np.ndarray]],
+        swept_logits: Callable[..., Mapping[str, Any]],
     ) -> FitRecord:
         """From a fit's trials, or its only one, to what the record keeps."""
         setup, data = self._setup, self._setup.datasets[key.dataset]
@@ -162,7 +162,7 @@ class Worker:
             names = setup.trial_names(key, fits[0].rows.n_features)
             record = with_choice(records, dropped, names, fits[0], data.task)
         if not record.failed:
-            record = replace(record, swept_logits=swept_logits(place))
+            record = replace(record, **swept_logits(place))
         record = _concluded(record, fits[place], conditions[place], data.task)
         return (
             record if key.trial is None else _with_trial_score(record, fits[place].recipe.metric, key, data)
@@ -179,22 +179,35 @@ def _concluded(record: FitRecord, fit: FitSetup, condition: Condition, task: str
         return record
     if not np.isfinite(record.test_logits).all():
         return replace(record, status="diverged", reason="its outputs are not finite")
+    if condition.old_rules:
+        record = replace(record, swept_validation_logits={})
     if task == "regression":
         return _with_outputs(record, fit.rows.target.restore)
     recipe, y, logits = fit.recipe, fit.rows.validation[1], record.validation_logits
     if task == "binary" and condition.old_rules and recipe.smooths:
         record = replace(record, threshold=smooth_threshold(recipe.threshold_metric, y, logits, tame=False))
     elif task == "binary":
-        record = replace(record, threshold=best_threshold(recipe, y, logits))
+        swept = {
+            label: best_threshold(recipe, y, own)
+            for label, own in record.swept_validation_logits.items()
+            if np.isfinite(own).all()
+        }
+        record = replace(record, threshold=best_threshold(recipe, y, logits), swept_thresholds=swept)
     if condition.old_rules or not (record.probabilistic and condition.shifts_probabilities):
         return record
     scaler = BaseRateScaler.fit(logits, y)
     if task == "multiclass":
         return replace(_with_outputs(record, scaler.logits), class_offsets=list(scaler.offsets))
-    every = np.concatenate([logits, record.test_logits, *record.swept_logits.values()])
-    threshold = mapped_threshold(scaler, record.threshold, every[np.isfinite(every)])
+
+    def mapped(own: FitRecord) -> float:
+        every = np.concatenate([own.validation_logits, own.test_logits])
+        return mapped_threshold(scaler, own.threshold, every[np.isfinite(every)])
+
     return replace(
-        _with_outputs(record, scaler.logits), threshold=threshold, uncalibrated_threshold=record.threshold
+        _with_outputs(record, scaler.logits),
+        threshold=mapped(record),
+        swept_thresholds={label: mapped(record.at_level(label)) for label in record.swept_thresholds},
+        uncalibrated_threshold=record.threshold,
     )
 
 
@@ -204,6 +217,7 @@ def _with_outputs(record: FitRecord, change: Callable[[np.ndarray], np.ndarray])
         test_logits=change(record.test_logits),
         validation_logits=change(record.validation_logits),
         swept_logits={label: change(values) for label, values in record.swept_logits.items()},
+        swept_validation_logits={label: change(z) for label, z in record.swept_validation_logits.items()},
     )
 
 
