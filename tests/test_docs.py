@@ -40,7 +40,14 @@ def test_every_command_of_the_guide_runs(tmp_path, monkeypatch, capsys):
         arguments = shlex.split(line.removeprefix("hqnn-jax "))
         shorter = {"decide": ["--max-fits", "20"], "compare": ["--folds", "3"]}.get(arguments[0], [])
         assert main([*arguments, *shorter]) == 0, (line, capsys.readouterr().err)
-    for name in ["run/report.html", "run/paper.tex", "circuit.qasm", "angles.csv"]:
+    for name in [
+        "run/report.html",
+        "run/paper.tex",
+        "formula.py",
+        "explained/report.html",
+        "circuit.qasm",
+        "angles.csv",
+    ]:
         assert Path(name).stat().st_size
 
 

@@ -1,25 +1,29 @@
-"""What a real epoch costs beside its bare Adam steps, at the size of a fold of the fraud study.
+"""What a step costs inside a run, beside a bare Adam step: python -m tests.benchmarks.loop_overhead
 
-A real epoch also shuffles, gathers, masks, predicts the validation rows and searches their threshold.
-Run `python -m tests.benchmarks.loop_overhead`. Contenders take turns, and medians are quoted.
+A run also pads, shuffles, gathers, averages the weights and scores the validation rows. Each default circuit
+and the first control train on a fold of churn. The two take turns, and the median ratio is quoted.
 """
 
-import functools
 import time
 
 import jax
 import numpy as np
 import optax
 
-from hqnn_jax.models import classical_baseline, published_shnn
-from hqnn_jax.training import Recipe, Rows, loop
-from hqnn_jax.training.forward import jitted
+import hqnn_jax as hq
+from hqnn_jax.experiments.running.runner import growing_run
+from hqnn_jax.experiments.spec.candidates import default_hybrids
+from hqnn_jax.models import classical_baseline
+from tests.benchmarks.decide.tables import load
 
-N_FIT, N_VALIDATION, N_STEPS, ROUNDS = 364_000, 45_000, 1422, 9
+N_STEPS, ROUNDS, SEEDS_PER_ROUND = 1000, 5, 3
+MOST_FOR_A_CIRCUIT, MOST_FOR_THE_CONTROL = 1.4, 2
 
 
-def bare_epoch(model, params, batches):
-    optimizer = optax.flatten(optax.adam(0.01))
+def bare_step(model, batch_size, n_features):
+    """A function that gives the seconds of one."""
+    x = np.random.default_rng(0).normal(size=(N_STEPS, batch_size, n_features)).astype(np.float32)
+    batches, optimizer = jax.device_put((x, np.float32(x[..., 0] > 0))), optax.flatten(optax.adam(0.01))
 
     def loss(params, x, y):
         return optax.sigmoid_binary_cross_entropy(model.apply(params, x), y).mean()
@@ -28,39 +32,41 @@ def bare_epoch(model, params, batches):
         changes, state = optimizer.update(jax.grad(loss)(carry[0], *batch), carry[1])
         return (optax.apply_updates(carry[0], changes), state), None
 
-    return jax.lax.scan(step, (params, optimizer.init(params)), batches)[0][0]
+    params = jax.jit(model.init)(jax.random.key(0), x[0])
+    steps = jax.jit(lambda params, batches: jax.lax.scan(step, (params, optimizer.init(params)), batches)[0])
+    jax.block_until_ready(steps(params, batches))
+
+    def seconds():
+        start = time.perf_counter()
+        jax.block_until_ready(steps(params, batches))
+        return (time.perf_counter() - start) / N_STEPS
+
+    return seconds
 
 
-def seconds(call):
-    start = time.process_time()
-    jax.block_until_ready(call())
-    return time.process_time() - start
+def measure(model, table):
+    def fits(n_seeds):
+        conditions = {"model": hq.Condition(model, max_splits=1)}
+        return list(rounds.run(hq.Experiment({"churn": table}, conditions, n_seeds=n_seeds)).fits.values())
 
-
-def main():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(N_FIT + N_VALIDATION, 8)).astype(np.float32)
-    y = (x[:, 0] * x[:, 1] + 0.2 * rng.normal(size=len(x)) > 0).astype(np.int32)
-    rows = jax.device_put((Rows.of(x[:N_FIT], y[:N_FIT]), Rows.of(x[N_FIT:], y[N_FIT:])))
-    batches = jax.device_put((x[: N_STEPS * 256].reshape(-1, 256, 8), y[: N_STEPS * 256].reshape(-1, 256)))
-    recipe, hybrid = Recipe(batch_size=256, averaging=None), published_shnn()
-    for name, model in [("shnn", hybrid), ("control", classical_baseline(hybrid, n_features=8))]:
-        progress = jitted(loop.start, small=True)(model, recipe, jax.random.key(0), rows[0])
-        calls = {
-            "bare steps": functools.partial(
-                jitted(bare_epoch, small=False), model, progress.best_params, batches
-            ),
-            "real epoch": functools.partial(
-                jitted(loop.advance, small=False), model, recipe, progress, *rows, 1
-            ),
-        }
-        first = [seconds(call) for call in calls.values()]
-        later = np.median([[seconds(call) for call in calls.values()] for _ in range(ROUNDS)], axis=0)
-        for kind, compiling, running in zip(calls, first - later, later, strict=True):
-            print(
-                f"{name:8} {kind}: {1e3 * running:6.1f} ms CPU, after {compiling:.1f} s compiling", flush=True
-            )
+    with growing_run(n_jobs=1) as rounds:
+        [first], times = fits(1), []
+        bare = bare_step(model, first.sizes["batch_size"], first.n_features)
+        steps_per_epoch = -(-first.sizes["n_rows"] // first.sizes["batch_size"])
+        for number in range(1, ROUNDS + 1):
+            new = fits(1 + number * SEEDS_PER_ROUND)[-SEEDS_PER_ROUND:]
+            n_steps = steps_per_epoch * sum(fit.epochs for fit in new)
+            times.append([bare(), sum(fit.seconds for fit in new) / n_steps])
+    return *np.median(times, axis=0), np.median([inside / bare for bare, inside in times])
 
 
 if __name__ == "__main__":
-    main()
+    table, hybrids, on_target = load("churn"), default_hybrids(), []
+    models = {f"circuit {number}": hybrid for number, hybrid in enumerate(hybrids, 1)}
+    for name, model in (models | {"control": classical_baseline(hybrids[0], n_features=13)}).items():
+        bare, inside, ratio = measure(model, table)
+        print(
+            f"{name:10} bare {1e6 * bare:4.0f} µs, in a run {1e6 * inside:4.0f} µs: {ratio:.2f}×", flush=True
+        )
+        on_target.append(ratio <= (MOST_FOR_THE_CONTROL if name == "control" else MOST_FOR_A_CIRCUIT))
+    assert all(on_target)

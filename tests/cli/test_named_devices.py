@@ -23,7 +23,7 @@ def data(tmp_path):
 
 @pytest.mark.slow
 def test_a_run_says_what_routing_added_and_repeats_without_qiskit(data, tmp_path, capsys, monkeypatch):
-    design = ["--folds", "3", "--max-fits", "6", "--epochs", "10", "--no-context", "--shots", "100"]
+    design = ["--folds", "3", "--max-fits", "18", "--epochs", "10", "--no-context", "--shots", "100"]
     lists = ["--entangler", "ring,brickwork", "--weight-decay", "0.01"]
     assert main(["decide", data, *ON_MANILA, *lists, *design, "--out", str(tmp_path / "run"), "--json"]) == 0
     [answer] = json.loads(capsys.readouterr().out)["answers"].values()

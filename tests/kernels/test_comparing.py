@@ -70,7 +70,7 @@ def test_decide_says_yes_on_labels_that_favour_the_quantum_kernel_and_only_there
     spaces = {name: {"bandwidth": [1.0, 2.0]} for name in ("hybrid", "control")}
     options = {"splits": Folds(5), "max_fits": 20, "context": {}, "tuning": Tuning(2, spaces, inner_folds=2)}
     answers = decide(labelled_tables(400), QuantumKernelClassifier(calibration=None), **options).answers
-    assert answers["quantum"]["sentence"].startswith("Yes: the quantum kernel is better than its RBF control")
+    assert answers["quantum"]["sentence"].startswith("Yes: the best of 2 quantum kernels is better than")
     assert answers["rbf"]["answer"] != "yes" and answers["rbf"]["mean_difference"] < 0
 
 

@@ -86,7 +86,7 @@ def test_the_methods_say_what_ran_and_cite_only_that():
         "203 rows, 51 of them positive",
         "stratified 4-fold",
         "2 seeds",
-        "2 qubits, 1 layer",
+        "2 qubits, 1 ring layer",
         "rate of 0.05",
     ):
         assert fact in text

@@ -2,6 +2,7 @@
 
 Each peer runs at every setting that is asked for, and a star marks its best. Logits and gradients must equal
 ours. Contenders take turns, since machines drift, and a ratio is the median over rounds.
+The cases one-layer and efficient are not written for JAQSI's adjoint method or MindQuantum.
 Leave JAX's compilation cache off, or the compile times mean nothing.
 """
 

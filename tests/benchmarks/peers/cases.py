@@ -1,6 +1,6 @@
 """The models to time, as plain data. It imports only NumPy, since peers read it in their own environments."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,10 @@ N_FEATURES, BATCH, N_BATCHES = 8, 256, 8
 
 
 class Gate(NamedTuple):
-    """A "Rot" takes the three weights at `source`, and another rotation that column of the inputs."""
+    """A "Rot" takes the three weights at `source`, and another rotation that column of the inputs.
+
+    A `source` of (layer, wire) is a place among the weights.
+    """
 
     name: str
     wires: tuple
@@ -21,10 +24,18 @@ class Case(NamedTuple):
     n_layers: int
     encoding: str = "angle"
     published: bool = False
+    entangler: str = "ring"
+    readout: str = "all"
 
     @property
-    def n_readouts(self):
-        return 1 if self.published else self.n_qubits
+    def words(self):
+        """The wires of each readout, which is a product of Z."""
+        singles = [(wire,) for wire in range(1 if self.published else self.n_qubits)]
+        return singles + list(pairwise(range(self.n_qubits))) * (self.readout == "neighbours")
+
+    @property
+    def rotation(self):
+        return "Y" if self.published or self.entangler == "hardware_efficient" else "X"
 
     @property
     def pairs(self):
@@ -40,13 +51,18 @@ class Case(NamedTuple):
             step = 1 + layer % (n - 1) if self.published else 1
             rotations = [Gate("Rot", (wire,), (layer, wire)) for wire in range(n)]
             links = [Gate("CNOT", (wire, (wire + step) % n)) for wire in range(n)]
+            if self.entangler == "brickwork":
+                links = links[: n - 1 : 2] + links[1 : n - 1 : 2]
+            if self.entangler == "hardware_efficient":
+                links = [link._replace(name="CZ") for link in links[:-1]]
+                rotations = [rotation._replace(name="RY") for rotation in rotations]
             gates += rotations + links if self.published else links + rotations
         return gates
 
     def _upload(self):
         wires = range(self.n_qubits)
         if self.encoding != "iqp":
-            return [Gate("RY" if self.published else "RX", (wire,), wire) for wire in wires]
+            return [Gate(f"R{self.rotation}", (wire,), wire) for wire in wires]
         singles = [gate for wire in wires for gate in (Gate("H", (wire,)), Gate("RZ", (wire,), wire))]
         return singles + [Gate("RZZ", pair, column) for column, pair in enumerate(self.pairs, len(wires))]
 
@@ -68,14 +84,21 @@ class Case(NamedTuple):
 
         return {
             "encoder": {"bias": drawn(self.n_qubits), "kernel": drawn(N_FEATURES, self.n_qubits)},
-            "head": {"bias": drawn(1), "kernel": drawn(self.n_readouts, 1)},
-            "quantum": {"weights": drawn(self.n_layers, self.n_qubits, 3)},
+            "head": {"bias": drawn(1), "kernel": drawn(len(self.words), 1)},
+            "quantum": {
+                "weights": drawn(
+                    self.n_layers, self.n_qubits, *[3] * (self.entangler != "hardware_efficient")
+                )
+            },
         }
 
 
 CASES = {
     "shnn": Case(8, 2, published=True),
     "ring": Case(8, 2),
+    "brickwork": Case(8, 2, entangler="brickwork"),
+    "one-layer": Case(8, 1, entangler="brickwork", readout="neighbours"),
+    "efficient": Case(8, 2, entangler="hardware_efficient", readout="neighbours"),
     "small": Case(4, 2),
     "reupload": Case(8, 3, "reuploading"),
     "iqp": Case(8, 2, "iqp"),

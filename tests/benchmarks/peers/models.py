@@ -9,7 +9,8 @@ def hqnn_jax(case):
     from hqnn_jax.circuits import Circuit
     from hqnn_jax.models import SerialHybrid, published_shnn
 
-    circuit = Circuit(case.n_qubits, case.n_layers, encoding=case.encoding)
+    names = ("encoding", "rotation", "entangler", "readout")
+    circuit = Circuit(case.n_qubits, case.n_layers, **{name: getattr(case, name) for name in names})
     model = published_shnn() if case.published else SerialHybrid(circuit)
     return lambda parameters, x: model.apply({"params": parameters}, x)
 
@@ -23,7 +24,7 @@ def default_qubit(case, *, broadcast, interface="jax"):
         for gate in case.gates:
             operation = getattr(qml, {"RZZ": "IsingZZ"}.get(gate.name, gate.name))
             operation(*_angles(gate, inputs, weights), wires=gate.wires)
-        return [qml.expval(qml.Z(wire)) for wire in range(case.n_readouts)]
+        return [qml.expval(qml.prod(*map(qml.Z, word))) for word in case.words]
 
     def layer(inputs, weights):
         return qml.math.cast_like(qml.math.stack(node(inputs, weights), axis=-1), inputs)
@@ -46,9 +47,7 @@ def tensorcircuit(case, *, light_cone):
             names = ["rz", "ry", "rz"] if gate.name == "Rot" else [gate.name.lower()]
             for name, angle in zip(names, _angles(gate, inputs, weights), strict=True):
                 getattr(circuit, name)(*gate.wires, theta=angle)
-        readouts = [
-            circuit.expectation_ps(z=[w], enable_lightcone=light_cone) for w in range(case.n_readouts)
-        ]
+        readouts = [circuit.expectation_ps(z=list(word), enable_lightcone=light_cone) for word in case.words]
         return jax.numpy.stack(readouts).real
 
     return _hybrid(case, jax.vmap(one_row, (0, None)))
@@ -63,9 +62,10 @@ def jaqsi(case, *, adjoint):
             operation = getattr(jaqsi.gateset, {"CNOT": "CX"}.get(gate.name, gate.name))
             operation(*_angles(gate, inputs, weights), wires=list(gate.wires))
 
-    script, wires = jaqsi.Script(circuit, n_qubits=case.n_qubits), np.arange(case.n_readouts)
-    observables = [jaqsi.PauliZ(wires=int(wire)) for wire in wires]
-    signs = np.float32(1 - 2 * (np.arange(2**case.n_qubits)[:, None] >> (case.n_qubits - 1 - wires) & 1))
+    script, n = jaqsi.Script(circuit, n_qubits=case.n_qubits), case.n_qubits
+    bits = np.arange(2**n)[:, None] >> (n - 1 - np.arange(n)) & 1
+    signs = np.float32([(1 - 2 * bits[:, word]).prod(axis=1) for word in case.words]).T
+    observables = [jaqsi.PauliZ(wires=wire) for [wire] in case.words] if adjoint else []
 
     def layer(*arguments):
         if adjoint:
@@ -78,6 +78,8 @@ def jaqsi(case, *, adjoint):
 def _angles(gate, inputs, weights):
     if gate.name == "Rot":
         return list(weights[gate.source])
+    if isinstance(gate.source, tuple):
+        return [weights[gate.source]]
     return [] if gate.source is None else [inputs[..., gate.source]]
 
 

@@ -125,7 +125,7 @@ def _mindquantum_layer(case, precision):
                 rotate(f"weight{source}{index}", *wires)
         else:
             circuit += getattr(mq.Circuit(), name.lower())(f"input{source}", list(wires)).as_encoder()
-    readouts = [mq.Hamiltonian(mq.QubitOperator(f"Z{w}"), dtype=dtype) for w in range(case.n_readouts)]
+    readouts = [mq.Hamiltonian(mq.QubitOperator(f"Z{w}"), dtype=dtype) for [w] in case.words]
     simulator = mq.Simulator("mqvector", case.n_qubits, dtype=dtype)
     return simulator.get_expectation_with_grad(readouts, circuit, parallel_worker=os.cpu_count())
 

@@ -32,7 +32,8 @@ def result():
 def test_an_answer_is_that_of_decide_on_the_table_alone(result, model):
     options = {"control": LEARNERS["control"], "context": {}, "splits": hq.Folds(4), "max_fits": 64}
     alone = hq.decide({"t3": TABLES["t3"]}, LEARNERS[model], **options).answers["t3"]
-    assert result.answers[model]["t3"] | {"sentence": ""} == alone | {"sentence": ""}
+    by_name = dict.fromkeys(["sentence", "chosen"])
+    assert result.answers[model]["t3"] | by_name == alone | by_name
 
 
 def test_the_tests_across_tables_are_scipys(result):

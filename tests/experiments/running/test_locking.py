@@ -38,7 +38,7 @@ class CountingLock:
 def test_only_a_program_that_calls_python_runs_under_the_lock(function, locks, width, monkeypatch):
     batcher = batching.Batcher(width, Memo())
     fits = batcher.stack([np.float32(3)])
-    [program] = batcher.compile(None, (function, None, fits))
+    program = batcher.compile(None, function, None, fits)
     monkeypatch.setattr(batching, "PENNYLANE_LOCK", lock := CountingLock())
     assert program(None, fits).tolist() == [6] * width
     assert lock.taken == locks
