@@ -24,6 +24,7 @@ from hqnn_jax.data.roles import CHOICES
 from hqnn_jax.errors import InputError, printable, unknown_name
 from hqnn_jax.evaluation import BaseRateScaler, PlattScaler
 from hqnn_jax.kernels.classifier import KernelClassifier
+from hqnn_jax.kernels.features import QuantumFeatures
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.training import Recipe, TrainedModel, load_model
@@ -33,6 +34,7 @@ from hqnn_jax.training.train import checked_weights, train_on_dataset
 __all__ = [
     "HybridClassifierEstimator",
     "HybridRegressorEstimator",
+    "QuantumFeatures",
     "QuantumKernelClassifier",
     "load_estimator",
 ]

@@ -24,6 +24,8 @@ from hqnn_jax.errors import InputError
 _COMMANDS: dict[str, Callable[..., Any]] = {
     "decide": comparisons.decide,
     "compare": comparisons.compare,
+    "curve": comparisons.curve,
+    "judge": comparisons.judge,
     "inspect": checks.inspect,
     "baseline": rankings.baseline,
     "search": rankings.search,

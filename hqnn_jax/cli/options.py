@@ -26,6 +26,7 @@ _HYBRIDS = ("serial", "parallel", "shnn")
 _ENCODINGS = "angle, reuploading, iqp or amplitude."
 _ENTANGLERS = "ring, strongly_entangling, brickwork, hardware_efficient or none."
 _KERNELS = {"kernel": "fidelity", "projected-kernel": "projected"}
+_FEATURES = "features"
 
 
 def option(help: str, *names: str, panel: str | None = None, metavar: str | None = None) -> Any:
@@ -193,7 +194,7 @@ class ModelOptions:
 
     def build_any(self) -> Any:
         """A hybrid or a kernel classifier, for the commands that compare."""
-        check_choice("model", self.model, (*_HYBRIDS, *_KERNELS))
+        check_choice("model", self.model, (*_HYBRIDS, *_KERNELS, _FEATURES))
         return self._kernel() if self.model in _KERNELS else self.build()
 
     def build(self) -> Any:
@@ -202,6 +203,8 @@ class ModelOptions:
                 f"--model {self.model} is for compare, decide and baseline; in Python, a "
                 "QuantumKernelClassifier can also be fitted and saved."
             )
+        if self.model == _FEATURES:
+            raise InputError("--model features is for decide and curve; in Python, use QuantumFeatures.")
         check_choice("model", self.model, _HYBRIDS)
         from hqnn_jax.circuits import Backend, Circuit
         from hqnn_jax.models import ParallelHybrid, SerialHybrid, published_shnn
@@ -217,6 +220,19 @@ class ModelOptions:
             return published_shnn(**({"circuit": own} if own else settings), backend=backend)
         hybrid = SerialHybrid if self.model == "serial" else ParallelHybrid
         return hybrid(own or Circuit(**settings), backend=backend)
+
+    def features(self) -> Any:
+        """A fixed circuit, which is shallow unless the flags say otherwise."""
+        from hqnn_jax.kernels.features import DEFAULT_CIRCUIT, QuantumFeatures
+
+        usual = {
+            name: getattr(self, name) or getattr(DEFAULT_CIRCUIT, name) for name in ("entangler", "readout")
+        }
+        if self.circuit is not None:
+            hybrid = dataclasses.replace(self, model="serial").build()
+            return QuantumFeatures(hybrid.circuit, backend=hybrid.backend)
+        hybrid = dataclasses.replace(self, model="serial", **usual).build()
+        return QuantumFeatures(dataclasses.replace(hybrid.circuit, init="uniform"), backend=hybrid.backend)
 
     def _kernel(self) -> Any:
         for name in ("entangler", "readout", "device", "noise_from", "circuit"):
@@ -245,7 +261,7 @@ class CandidateOptions(ModelOptions):
     model: Annotated[
         str,
         _in_model(
-            "serial, parallel, shnn (the published model), kernel or projected-kernel.", metavar="NAME,..."
+            "serial, parallel, shnn (published), kernel, projected-kernel or features.", metavar="NAME,..."
         ),
     ] = "serial"
     qubits: Annotated[
@@ -276,7 +292,8 @@ class CandidateOptions(ModelOptions):
         models = []
         for values in itertools.product(*axes.values()):
             one = ModelOptions(**shared, **dict(zip(axes, values, strict=True)))
-            model, is_default = one.build_any(), one.model in ("serial", "parallel") and not names_circuit
+            model = one.features() if one.model == _FEATURES else one.build_any()
+            is_default = one.model in ("serial", "parallel") and not names_circuit
             models += (
                 [model.clone(circuit=circuit) for circuit in DEFAULT_CIRCUITS] if is_default else [model]
             )

@@ -17,7 +17,7 @@ from hqnn_jax.findings import Finding
 if TYPE_CHECKING:
     from hqnn_jax.cli.options import RunOptions
     from hqnn_jax.experiments import Result
-    from hqnn_jax.experiments.analysis.contrasts import OutcomeGrid
+    from hqnn_jax.verdicts.contrasts import OutcomeGrid
 
 # For a stream that cannot hold them. Any other such character is written as its escape, like \u0142.
 _PLAIN_SIGNS = dict(
@@ -77,7 +77,7 @@ def print_result(result: "Result", running: "RunOptions", **more: Any) -> None:
 def _print_from_grid(result: "Result", grids: Sequence["OutcomeGrid"], *, all_sentences: bool) -> None:
     from rich.console import Console
 
-    from hqnn_jax.experiments.analysis.contrasts import TONES, apart_from_grid, interval_bars
+    from hqnn_jax.verdicts.contrasts import TONES, apart_from_grid, interval_bars
 
     def colour(cell: str) -> str:
         return _COLOURS.get(TONES.get(cell.partition(" ")[0], ""), "")

@@ -2,11 +2,12 @@
 
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.comparison_result import ComparisonResult
-from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
+from hqnn_jax.experiments.analysis.curve import CurveResult
 from hqnn_jax.experiments.analysis.result import Analysis, Result
 from hqnn_jax.experiments.designs.baseline_models import get_baseline, list_baselines, register_baseline
 from hqnn_jax.experiments.designs.baselines import BaselineResult, baseline
 from hqnn_jax.experiments.designs.comparison import decide, run_benchmark
+from hqnn_jax.experiments.designs.curves import curve
 from hqnn_jax.experiments.designs.fraud import FraudResult, fraud_study
 from hqnn_jax.experiments.designs.reducer_result import ReducerResult
 from hqnn_jax.experiments.designs.reducers import reducer_study
@@ -25,6 +26,7 @@ from hqnn_jax.records.loading import load_record
 from hqnn_jax.records.record import FitKey, FitRecord, Record
 from hqnn_jax.records.scores import Metric
 from hqnn_jax.tables import Table
+from hqnn_jax.verdicts.contrasts import Contrast, Outcome
 
 # The result of each of the three ways to compare.
 BenchmarkResult = DecisionResult = SuiteResult = ComparisonResult
@@ -37,6 +39,7 @@ __all__ = [
     "ComparisonResult",
     "Condition",
     "Contrast",
+    "CurveResult",
     "DecisionResult",
     "Experiment",
     "FitKey",
@@ -56,6 +59,7 @@ __all__ = [
     "Table",
     "Tuning",
     "baseline",
+    "curve",
     "decide",
     "fit_from",
     "fraud_study",

@@ -23,9 +23,11 @@ from hqnn_jax import data
 from hqnn_jax.data.given_splits import GivenSplit, ScikitLearnSplits
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments.analysis.comparison import Comparison
+from hqnn_jax.experiments.analysis.curve import Curve
 from hqnn_jax.experiments.analysis.result import Overview
 from hqnn_jax.experiments.designs.baseline_models import CentroidClassifier, KernelRidgeClassifier
 from hqnn_jax.experiments.designs.baselines import BaselineTable
+from hqnn_jax.experiments.designs.curves import NestedRows
 from hqnn_jax.experiments.designs.fraud import FraudAnalysis
 from hqnn_jax.experiments.designs.ranking import Subsample
 from hqnn_jax.experiments.designs.reducer_result import ReducerAnalysis
@@ -34,6 +36,7 @@ from hqnn_jax.experiments.spec.boosters import boosters_in
 from hqnn_jax.experiments.spec.experiment import Condition, MatchedControl, OldRules
 from hqnn_jax.experiments.spec.sweeps import NoiseSweep, ShotSweep
 from hqnn_jax.experiments.spec.tuning import Tuning
+from hqnn_jax.kernels.features import FourierFeatures, QuantumFeatures
 from hqnn_jax.settings import rebuild
 from hqnn_jax.training import saving
 
@@ -55,6 +58,7 @@ _LOADABLE = (
     *(data.Folds, data.ForwardFolds, data.HoldoutFolds, data.ForestProximityReducer),
     *(BaselineTable, SearchTable, Configuration, FraudAnalysis, ReducerAnalysis),
     *(GivenSplit, ScikitLearnSplits, Subsample, CentroidClassifier, KernelRidgeClassifier),
+    *(Curve, NestedRows, QuantumFeatures, FourierFeatures),
     *saving.LOADABLE,
     *_SCIKIT_LEARN,
 )

@@ -135,6 +135,8 @@ class DatasetRecord:
     inner_splits: Sequence[Sequence[Split]] = field(repr=False)
     # The group of each row of one given test set, which its bootstrap must draw whole.
     test_groups: np.ndarray | None = field(default=None, repr=False)
+    # Whether each split trains on a random sample of the rows that it does not test. A curve's analysis sets it.
+    trains_on_samples: bool = False
 
     @classmethod
     def of(
@@ -156,9 +158,15 @@ class DatasetRecord:
 
     @property
     def test_train_ratio(self) -> float:
-        """Test rows over the real rows that were trained and validated on, as the corrected test needs."""
+        """Test rows over the real rows that were trained and validated on, as the corrected test needs.
+
+        For samples that ratio would explode, while the splits share the same test rows as ever, and fewer
+        training rows. So half of the whole splits' ratio stays, and the other half shrinks with the sample.
+        """
         trained = sum(len(split.fit) + len(split.validation) for split in self.splits)
-        return sum(len(split.test) for split in self.splits) / trained
+        tested = sum(len(split.test) for split in self.splits)
+        untested = len(self.splits) * len(self.y) - tested if self.trains_on_samples else trained
+        return tested / untested * (1 + trained / untested) / 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,6 +11,7 @@ _HOMES = {
     "plot_agreement": "plots.circuits",
     "plot_confusion_matrix": "plots.fits",
     "plot_critical_difference": "plots.differences",
+    "plot_curve": "plots.scores",
     "plot_differences": "plots.differences",
     "plot_efficiency": "plots.scores",
     "plot_fold_scores": "plots.scores",

@@ -25,7 +25,11 @@ _ENCODINGS = {
     "iqp": "the IQP encoding (Havlíček et al. 2019)",
 }
 _KERNELS = {"fidelity": "fidelity kernel", "projected": "projected kernel (Huang et al. 2021)"}
-_LEARNERS = {
+_FEATURES = {
+    "QuantumFeatures": "the readouts of an untrained circuit as further columns",
+    "FourierFeatures": "as many random Fourier features as further columns",
+}
+_LEARNERS = _FEATURES | {
     "SerialHybrid": "a dense layer, a circuit and a linear output",
     "ParallelHybrid": "a circuit beside a classical branch",
     "VQC": "a variational circuit",
@@ -46,12 +50,14 @@ def methods(result: Result) -> str:
 
 
 def _data(record: Record) -> Iterator[str]:
-    if len(record.datasets) > 1:
+    is_one_table = _class(record.settings["splits"]) == "NestedRows"
+    if len(record.datasets) > 1 and not is_one_table:
         sizes = _span(len(data.y) for data in record.datasets.values())
         widths = _span(data.n_features for data in record.datasets.values())
         yield f"We used {len(record.datasets)} tables of {sizes} rows and {widths} features."
         return
-    [(name, data)] = record.datasets.items()
+    name, data = next(iter(record.datasets.items()))
+    name = _arguments(record.settings["analysis"])["table"] if is_one_table else name
     kind = f", {int(data.y.sum()):,} of them positive," if data.task == "binary" else ""
     yield f"The table {name} has {len(data.y):,} rows{kind} and {data.n_features:,} features."
     if (n_sampled := _arguments(record.settings["splits"]).get("n_rows", len(data.y))) < len(data.y):
@@ -60,7 +66,7 @@ def _data(record: Record) -> Iterator[str]:
 
 def _splits(record: Record) -> Iterator[str]:
     splitter = record.settings["splits"]
-    if _class(splitter) == "Subsample":
+    if _class(splitter) in ("Subsample", "NestedRows"):
         splitter = _arguments(splitter)["splits"]
     count = _arguments(splitter).get("n_splits")
     stratified = "stratified " * all(data.task != "regression" for data in record.datasets.values())
@@ -110,7 +116,8 @@ def _models(record: Record) -> Iterator[str]:
 def _learner(learner: Any) -> str:
     kind, settings = _class(learner), _arguments(learner)
     if kind == "Pipeline":
-        return _learner(_items(_items(settings["steps"])[-1])[1])
+        first, last = (_items(_items(settings["steps"])[place])[1] for place in (0, -1))
+        return _learner(last) + (f" with {_learner(first)}" if _class(first) in _FEATURES else "")
     if kind in ("GridSearchCV", "RandomizedSearchCV"):
         return f"{_learner(settings['estimator'])}, tuned on inner folds"
     if kind == "QuantumKernelClassifier":

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hqnn_jax.experiments import Contrast, Result
-from hqnn_jax.experiments.analysis.contrasts import decimals
 from hqnn_jax.experiments.analysis.summaries import fit_facts, mean, spread
 from hqnn_jax.reporting.formats import for_latex
 from hqnn_jax.reporting.methods import methods
 from hqnn_jax.reporting.selection import Selection, metric_label, select
+from hqnn_jax.verdicts.contrasts import decimals
 
 # The works that a methods paragraph may cite. A sentence cites one by its key in brackets.
 REFERENCES = {
@@ -134,13 +134,17 @@ def _opening(parts: Sequence[Selection]) -> str:
 def _by_model(part: Selection) -> _Layout:
     record, contrasts = part.result.record, part.result.contrasts()
     against = {each.rival: each for each in contrasts if each.model == contrasts[0].model}
+    about = f"{contrasts[0].model} against the model of that row" if contrasts else ""
+    if len({each.model for each in contrasts}) > 1:
+        against = {each.model: each for each in contrasts if not each.is_context}
+        about = "the model of that row against its control"
     heading, caption = ["Model", "Parameters", for_latex(metric_label(part.metric))], ""
     if contrasts:
         heading += ["Lead", "Interval", "Verdict"]
         levels = " or ".join(dict.fromkeys(f"{each.confidence * 100:.4g}%" for each in contrasts))
         caption = for_latex(
-            f"The lead, its {levels} interval and the verdict are those of {contrasts[0].model} against "
-            "the model of that row. A positive lead favours the former."
+            f"The lead, its {levels} interval and the verdict are those of {about}. "
+            "A positive lead favours the former."
         )
     rows = []
     for name, score in zip(part.conditions, _scores(part), strict=True):

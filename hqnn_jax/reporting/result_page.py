@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from hqnn_jax.errors import InputError
 from hqnn_jax.experiments import Record, Result, Table
-from hqnn_jax.experiments.analysis.contrasts import apart_from_grid, outcome_grids
 from hqnn_jax.explanation import Explanation
 from hqnn_jax.findings import Finding
 from hqnn_jax.reporting.formats import FORMATS
@@ -27,14 +26,16 @@ from hqnn_jax.reporting.plots.fits import (
 )
 from hqnn_jax.reporting.plots.scores import (
     MOST_BOXES,
+    plot_curve,
     plot_efficiency,
     plot_fold_scores,
     plot_noise_sweep,
     plot_paired_scores,
     plot_qubit_sweep,
 )
-from hqnn_jax.reporting.selection import NothingToPlotError, Source, as_result, evidence_tables
+from hqnn_jax.reporting.selection import LONG_TABLES, NothingToPlotError, Source, as_result, evidence_tables
 from hqnn_jax.settings.description import as_call
+from hqnn_jax.verdicts.contrasts import apart_from_grid, outcome_grids
 
 _PAPER = "paper.tex"
 _SEVERITIES = ("error", "warning", "info")
@@ -51,6 +52,7 @@ _FOREST: Captions = {
     )
 }
 _OVERALL: Captions = {
+    plot_curve: "Mean scores, and the lead at each size. The intervals along one line hold together.",
     plot_critical_difference: "A bar joins the models that the Friedman and Nemenyi tests cannot tell apart.",
     plot_qubit_sweep: _SPREAD,
     plot_routing: _ROUTING,
@@ -102,8 +104,7 @@ def result_page(source: Source) -> tuple[str, dict[str, str]]:
         further_sentences=further_sentences,
         paper=_PAPER if record.fits else None,
         tables=tables,
-        # The list of single choices is long, so it stays folded.
-        shown=min(_MOST_OPEN_TABLES, len(tables) - (tables[-1].name == "tuning")) if tables else 0,
+        shown=min(_MOST_OPEN_TABLES, sum(table.name not in LONG_TABLES for table in tables)),
         formats=FORMATS.values(),
         gallery=gallery(result),
         warnings=warnings_of(result),

@@ -15,6 +15,9 @@ from hqnn_jax.reporting.formats import FORMATS
 
 Source = Result | Record
 
+# These have a row for each fit, so they come last and stay folded.
+LONG_TABLES = ("fit_scores", "tuning")
+
 
 class NothingToPlotError(InputError):
     """The record lacks what a plot needs. A report leaves that plot out."""
@@ -117,4 +120,4 @@ def evidence_tables(result: Result) -> list[Table]:
     tables = [*result.report_tables(), *choice_tables(result.record)]
     if len(set(names := [table.name for table in tables])) < len(names):
         raise InputError(f"Each table of a result needs a name of its own, and these are {names}.")
-    return tables
+    return sorted(tables, key=lambda table: table.name in LONG_TABLES)

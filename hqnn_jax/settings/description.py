@@ -115,6 +115,9 @@ def differences(descriptions: Sequence[Any]) -> list[dict[str, str]]:
             yield path, node["class"]
             for name, item in node["arguments"].items():
                 yield from leaves(item, (*path, name))
+        elif any(map(_holds_settings, _items(node))):
+            for place, item in enumerate(_items(node)):
+                yield from leaves(item, (*path[:-1], str(place), path[-1]))
         else:
             yield path, node if isinstance(node, str) else as_call(node)
 
@@ -122,6 +125,14 @@ def differences(descriptions: Sequence[Any]) -> list[dict[str, str]]:
     # What only one class has is told by the name of that class.
     varies = {path for own in every for path in own if len({o.get(path, own[path]) for o in every}) > 1}
     return [{path[-1]: text for path, text in own.items() if path in varies} for own in every]
+
+
+def _items(node: Any) -> list[Any]:
+    return node if isinstance(node, list) else node.get("tuple", []) if isinstance(node, dict) else []
+
+
+def _holds_settings(node: Any) -> bool:
+    return (isinstance(node, dict) and "arguments" in node) or any(map(_holds_settings, _items(node)))
 
 
 def rebuild(description: Any, known: Iterable[Any]) -> Any:

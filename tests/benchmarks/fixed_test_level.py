@@ -12,10 +12,11 @@ from sklearn.linear_model import SGDClassifier
 
 from hqnn_jax.data import Split
 from hqnn_jax.evaluation import find_optimal_threshold
-from hqnn_jax.experiments.analysis.verdict import Question, Rule, judge
+from hqnn_jax.experiments.analysis.judging import judge
 from hqnn_jax.findings import Report
 from hqnn_jax.records.record import DatasetRecord, FitKey, FitRecord, Record
 from hqnn_jax.records.scores import score
+from hqnn_jax.verdicts.verdict import Question, Rule
 
 N_POPULATION, N_POOLED_SEEDS = 40_000, 100
 FEATURES = {"same features": ([0, 1, 2, 3], [0, 1, 2, 3]), "other features": ([0, 1, 4, 5], [2, 3, 4, 5])}

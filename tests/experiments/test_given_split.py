@@ -15,9 +15,10 @@ from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset, load_dataset
 from hqnn_jax.evaluation import matthews_corrcoef, roc_auc
 from hqnn_jax.experiments import Comparison, load_experiment, read_result
-from hqnn_jax.experiments.analysis.verdict import Question, Rule, judge
+from hqnn_jax.experiments.analysis.judging import judge
 from hqnn_jax.experiments.running.schedule import split_dataset, split_datasets
 from hqnn_jax.records.scores import predictions
+from hqnn_jax.verdicts.verdict import Question, Rule
 from tests.experiments.toys import assert_same_fits, table, watch_training
 
 RIVALS = {

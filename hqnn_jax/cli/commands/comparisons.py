@@ -1,13 +1,18 @@
-"""`hqnn-jax decide` and `compare`: a hybrid against its control, in a growing design or a fixed one."""
+"""`hqnn-jax decide`, `compare`, `curve` and `judge`: a model against its control."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from hqnn_jax.cli.options import (
     CandidateOptions,
+    Data,
+    DataOptions,
+    FileOptions,
+    Json,
     ModelOptions,
     RecipeLists,
     RecipeOptions,
@@ -18,7 +23,9 @@ from hqnn_jax.cli.options import (
     numbers,
     option,
 )
+from hqnn_jax.cli.output import print_json, say
 from hqnn_jax.cli.running import run_and_print
+from hqnn_jax.errors import InputError
 
 _in_design = functools.partial(option, panel="Comparison")
 _DEFAULT_TABLE = "digits-8"
@@ -144,3 +151,86 @@ def compare(
         **settings,
     )
     run_and_print(benchmark, running)
+
+
+def curve(
+    data: Data,
+    *,
+    over: Annotated[str, _in_design("params or rows: what the models get fewer of.", metavar="NAME")],
+    sizes: Annotated[
+        str | None, _in_design("The numbers of training rows, or for params of qubits.", metavar="N,...")
+    ] = None,
+    table: DataOptions,
+    hybrid: CandidateOptions,
+    margin: Margin = None,
+    alpha: Alpha = 0.05,
+    folds: Folds = 10,
+    repeats: Annotated[int | None, _in_design("Passes over the folds; by default 2.", metavar="N")] = None,
+    seeds: Seeds = 1,
+    recipe: RecipeLists,
+    seed: Seed = 0,
+    running: RunOptions,
+) -> None:
+    """Judge the best hybrid against the best control with fewer parameters, or from fewer rows."""
+    if over == "params" and hybrid.qubits is not None:
+        if sizes is not None:
+            raise InputError("--sizes are the numbers of qubits here; leave out --qubits.")
+        sizes, hybrid = hybrid.qubits, replace(hybrid, qubits=None)
+    settings, counts, dataset = recipe.keywords(), numbers("--sizes", sizes, int), table.load(data)
+    import hqnn_jax as hq
+
+    def at_size(n_qubits: int) -> list[Any]:
+        return replace(hybrid, qubits=str(n_qubits)).build_all()
+
+    drawing = functools.partial(
+        hq.curve,
+        dataset,
+        # The default circuits may be too wide for the device.
+        at_size if over == "params" and hybrid.noise_from else hybrid.build_all(),
+        over=over,
+        sizes=counts,
+        margin=margin,
+        alpha=alpha,
+        splits=hq.Folds(folds, repeats=(2 if dataset.times is None else 1) if repeats is None else repeats),
+        n_seeds=seeds,
+        seed=seed,
+        **settings,
+    )
+    run_and_print(drawing, running)
+
+
+def judge(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table of scores, by split.")],
+    *,
+    model: Annotated[str, _in_design("The model on trial, as the file names it.", metavar="NAME")],
+    control: Annotated[str, _in_design("The model that it must beat.", metavar="NAME")],
+    folds: Annotated[int | None, _in_design("The folds of the cross-validation.", metavar="K")] = None,
+    test_fraction: Annotated[float | None, _in_design("Or the share of test rows.", metavar="F")] = None,
+    score: Annotated[str | None, _in_design("The column of scores in a long table.", metavar="COL")] = None,
+    lower_is_better: Annotated[
+        bool | None, _in_design("For an error or a cost.", "--lower-is-better/--higher-is-better")
+    ] = None,
+    margin: Annotated[float | None, _in_design("The smallest gain that matters.", metavar="X")] = None,
+    alpha: Alpha = 0.05,
+    table: FileOptions,
+    json: Json = False,
+) -> None:
+    """Answer yes or no from scores that another program made."""
+    import hqnn_jax as hq
+
+    judgement = hq.judge(
+        file,
+        model,
+        control,
+        folds=folds,
+        test_fraction=test_fraction,
+        score=score,
+        lower_is_better=lower_is_better,
+        margin=margin,
+        alpha=alpha,
+        **table.keywords(),
+    )
+    if json:
+        print_json(judgement.to_dict())
+    else:
+        say(judgement)

@@ -14,7 +14,7 @@ from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.evaluation.significance.corrections import adjusted
 from hqnn_jax.experiments.analysis.choices import one_circuit, routings, times_chosen
 from hqnn_jax.experiments.analysis.comparison_result import ComparisonResult, Trial
-from hqnn_jax.experiments.analysis.pooling import pool, ranks_over_tables
+from hqnn_jax.experiments.analysis.judging import judge, paired_scores, signed_ranks_of
 from hqnn_jax.experiments.analysis.result import Analysis
 from hqnn_jax.experiments.analysis.scored import repeats_test_rows
 from hqnn_jax.experiments.analysis.sizing import Plan
@@ -26,16 +26,10 @@ from hqnn_jax.experiments.analysis.summaries import (
     score_row,
     scores_that_ran,
 )
-from hqnn_jax.experiments.analysis.verdict import (
-    Question,
-    Rule,
-    Verdict,
-    judge,
-    paired_scores,
-    signed_ranks_of,
-)
 from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.records.scores import FALSE_ALARM_RATE, METRICS, MetricLike, get_metric, primary_metric
+from hqnn_jax.verdicts.pooling import pool, ranks_over_tables
+from hqnn_jax.verdicts.verdict import Question, Rule, Verdict
 
 _FURTHER_METRICS = ("pr_auc", "brier", "ece")
 _TEST_COLUMNS = ("wilcoxon_p", "wilcoxon_min_p", "rank_biserial", "corrected_p")

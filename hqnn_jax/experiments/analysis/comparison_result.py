@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 
 from hqnn_jax.circuits.processor import routing_sentence
 from hqnn_jax.errors import joined, printable
-from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
-from hqnn_jax.experiments.analysis.pooling import PooledLead, ranks_sentence
 from hqnn_jax.experiments.analysis.result import Result
 from hqnn_jax.experiments.analysis.sizing import Plan
-from hqnn_jax.experiments.analysis.summaries import Row, failure_sentence, heading
-from hqnn_jax.experiments.analysis.verdict import Verdict
+from hqnn_jax.experiments.analysis.summaries import Row, failure_sentence, fit_scores, heading
 from hqnn_jax.records.scores import MetricLike, get_metric
 from hqnn_jax.tables import Table
+from hqnn_jax.verdicts.contrasts import Contrast, Outcome
+from hqnn_jax.verdicts.pooling import PooledLead, ranks_sentence
+from hqnn_jax.verdicts.verdict import Verdict
 
 _ANSWERS = ("yes", "no", "unknown")
 _MOST_WINNERS = 3
@@ -233,7 +233,7 @@ class ComparisonResult(Result):
                 "p_holm": "Holm p against the control",
             }
             tables.append(Table("ranks", "Ranks over datasets", rows, columns))
-        return tables + [self._scores()] * self.by_model
+        return [*tables, *[self._scores()] * self.by_model, fit_scores(self.record, self.deciding_metric)]
 
     def _by_model(self) -> dict[str, list[Trial]]:
         trials: dict[str, list[Trial]] = {}

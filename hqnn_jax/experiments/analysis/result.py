@@ -7,12 +7,12 @@ import pandas as pd
 
 from hqnn_jax import notebook_html
 from hqnn_jax.errors import InputError, printable
-from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome, OutcomeGrid, outcome_grids
 from hqnn_jax.experiments.analysis.summaries import failure_sentence, fit_findings, score_row
 from hqnn_jax.findings import Finding
 from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.records.scores import MetricLike, primary_metric
 from hqnn_jax.tables import Table
+from hqnn_jax.verdicts.contrasts import Contrast, Outcome, OutcomeGrid, outcome_grids
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,6 +10,7 @@ import numpy as np
 from hqnn_jax.findings import Finding
 from hqnn_jax.records.record import Record
 from hqnn_jax.records.scores import MetricLike, get_metric
+from hqnn_jax.tables import Table
 
 Row = dict[str, Any]
 
@@ -79,6 +80,21 @@ def further_scores(record: Record, dataset: str, condition: str, metrics: Iterab
         name = get_metric(record.datasets[dataset].task, metric).name
         row |= score_columns(name, scores_that_ran(record, dataset, condition, metric))
     return row
+
+
+def fit_scores(record: Record, metric: MetricLike) -> Table:
+    """One row for each scored fit, in the form that `judge` reads."""
+    name = get_metric(None, metric).name
+    rows = [
+        {"dataset": key.dataset, "model": key.condition, "split": key.split, "seed": key.seed}
+        | {"score": record.fit_score(key, metric), "metric": name}
+        for dataset in record.datasets
+        for condition in record.conditions
+        for key in record.fits_of(dataset, condition)
+    ]
+    return Table(
+        "fit_scores", "Each fit's test score", rows, {key: key for key in rows[0] if key != "metric"}
+    )
 
 
 def fit_facts(record: Record, dataset: str, condition: str) -> Row:

@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.dummy import DummyClassifier
 
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
+from hqnn_jax.experiments.analysis.judging import judge
 from hqnn_jax.experiments.analysis.result import Analysis, Result
 from hqnn_jax.experiments.analysis.summaries import (
     Row,
@@ -18,7 +18,6 @@ from hqnn_jax.experiments.analysis.summaries import (
     ranking_title,
     unscored,
 )
-from hqnn_jax.experiments.analysis.verdict import Question, Rule, Verdict, judge
 from hqnn_jax.experiments.designs.baseline_models import Entry, entries, made
 from hqnn_jax.experiments.designs.inputs import Folder, dataset_of
 from hqnn_jax.experiments.designs.ranking import RankedRun, check_rankable
@@ -33,6 +32,8 @@ from hqnn_jax.records.record import Record
 from hqnn_jax.records.scores import get_metric
 from hqnn_jax.tables import Table
 from hqnn_jax.training.recipe import MODULE_SETTINGS, Recipe
+from hqnn_jax.verdicts.contrasts import Contrast, Outcome
+from hqnn_jax.verdicts.verdict import Question, Rule, Verdict
 
 _log = logging.getLogger("hqnn_jax")
 _THRESHOLD_RULE = ("monitor", "metric", "threshold_grid", "smooth_threshold")

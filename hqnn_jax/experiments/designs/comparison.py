@@ -59,6 +59,7 @@ def decide(
     Args:
         datasets: A path, a built-in name, an (X, y) pair or a `Dataset`; or {name: one of those}.
         hybrid: A Linen module or a scikit-learn estimator, or a list of them; by default four circuits.
+            `QuantumFeatures` go before boosted trees, against Fourier features and the trees alone.
             Here and below, a `Condition` keeps its own preprocessing, oversampling and recipe.
         metric: The score that decides; by default MCC, or r2 for regression.
         margin: The smallest gain that matters; by default 0.02, or for an error or a cost 2% of a guess's.
@@ -86,17 +87,17 @@ def decide(
     if hybrid is None:
         hybrid = SerialHybrid() if tuning else default_hybrids()
     treatment = Treatment(tables, preprocess, recipe, oversample)
-    on_trial = treatment.side(hybrid)
+    sides = treatment.rivals(hybrid, control)
+    on_trial, has_two_controls = sides["hybrid"], len(sides) > 2
     sweeps = _sweeps(on_trial.learners[0], noise_levels, noise_channel, noise_position, shot_counts)
     on_trial = replace(
         on_trial, condition=replace(on_trial.condition, sweeps=sweeps or on_trial.condition.sweeps)
     )
-    sides = {"hybrid": on_trial}
-    sides["control"] = treatment.named("matched", on_trial) if control is None else treatment.side(control)
+    sides["hybrid"] = on_trial
     n_trials = 1 if tuning else count_trials(*sides.values())
     if not isinstance(context, Mapping | None) or (context or {}).keys() & sides:
         raise InputError("context maps names other than 'hybrid' and 'control' to learners; {} shows none.")
-    sides |= treatment.usual_context(on_trial, n_trials) if context is None else {}
+    sides |= treatment.usual_context(on_trial, n_trials) if context is None and not has_two_controls else {}
     sides |= {name: treatment.side(given) for name, given in (context or {}).items()}
     for name, kind in _named(controls).items():
         sides.setdefault(name, treatment.named(kind, on_trial, n_trials))
@@ -107,7 +108,9 @@ def decide(
         splits=splits,
         seed=seed,
         tuning=treatment.trials(sides, n_trials, tuning),
-        analysis=Comparison(metric=metric, margin=margin, alpha=alpha, context=True, passes=passes),
+        analysis=Comparison(
+            metric=metric, margin=margin, alpha=alpha, context=not has_two_controls, passes=passes
+        ),
     )
     return carry_out(experiment, record_path, n_jobs, cluster, max_fits)
 

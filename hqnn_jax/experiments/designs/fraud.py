@@ -12,11 +12,9 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler
 from hqnn_jax.data import Dataset, HoldoutFolds, PCAReducer, as_dataset, load_dataset
 from hqnn_jax.data.columns.names import IfPresent, folded
 from hqnn_jax.errors import InputError
-from hqnn_jax.experiments.analysis.contrasts import Contrast
 from hqnn_jax.experiments.analysis.result import Analysis, Result
 from hqnn_jax.experiments.analysis.scored import Scored
 from hqnn_jax.experiments.analysis.summaries import Row, failure_sentence, further_scores, score_row
-from hqnn_jax.experiments.analysis.verdict import Rule, unit_of
 from hqnn_jax.experiments.designs.inputs import Folder, binary_dataset, changed_recipe, chosen
 from hqnn_jax.experiments.designs.rounds import carry_out
 from hqnn_jax.experiments.spec.experiment import Condition, Experiment, MatchedControl
@@ -25,6 +23,8 @@ from hqnn_jax.records.record import Record
 from hqnn_jax.records.scores import get_metric
 from hqnn_jax.tables import Table
 from hqnn_jax.training import Recipe
+from hqnn_jax.verdicts.contrasts import Contrast
+from hqnn_jax.verdicts.verdict import Rule, unit_of
 
 RULES = ("grid", "exhaustive")
 PUBLISHED_GRID = tuple(percent / 100 for percent in range(5, 95))

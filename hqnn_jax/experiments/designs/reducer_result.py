@@ -13,13 +13,13 @@ from hqnn_jax.errors import InputError, check_count, joined
 from hqnn_jax.evaluation.lead import estimate_lead
 from hqnn_jax.evaluation.significance.corrections import adjusted, rejects
 from hqnn_jax.evaluation.significance.wilcoxon import SignedRanks
-from hqnn_jax.experiments.analysis.pooling import friedman_row
 from hqnn_jax.experiments.analysis.result import Analysis, Result
 from hqnn_jax.experiments.analysis.summaries import Row, failure_sentence, further_scores, score_row
-from hqnn_jax.experiments.analysis.verdict import Rule
 from hqnn_jax.records.record import Record
 from hqnn_jax.records.scores import get_metric
 from hqnn_jax.tables import Table
+from hqnn_jax.verdicts.pooling import friedman_row
+from hqnn_jax.verdicts.verdict import Rule
 
 WILCOXON_ONLY = "wilcoxon only"
 _TEST_COLUMNS = {

@@ -11,12 +11,12 @@ from hqnn_jax.data.given_splits import goes_forward, splitter_for
 from hqnn_jax.errors import InputError, check_count, printable
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.sizing import MOST_PASSES, Round, count_fits, first_size
-from hqnn_jax.experiments.analysis.verdict import Question, Verdict
 from hqnn_jax.experiments.designs.inputs import Folder
 from hqnn_jax.experiments.running.cost import seconds_per_fit
 from hqnn_jax.experiments.running.runner import Rounds, growing_run, run
 from hqnn_jax.experiments.spec.experiment import Experiment, Splitter, tuning_trials
 from hqnn_jax.records.record import Extent, Record
+from hqnn_jax.verdicts.verdict import Question, Verdict
 from hqnn_jax.watching import task
 
 _log = logging.getLogger("hqnn_jax")
@@ -162,11 +162,11 @@ def _sized(whole: Experiment, sizes: Sizes, context_splits: Mapping[str, int] | 
     if whole.tuning and whole.tuning.trials_per_model < whole.tuning.n_trials and context_splits is None:
         # Its search spaces may set the number of trials, so here it runs on one split from the start.
         context_splits = dict.fromkeys(whole.datasets, 1)
-    conditions = {}
+    conditions, has_context = {}, getattr(whole.analysis, "context", True)
     for name, condition in whole.conditions.items():
         largest: dict[str, Extent] = {}
         for asked, size in sizes.items():
-            if name in asked[1:]:
+            if name in asked[1:] or not has_context:
                 # Several models may share a control.
                 largest[asked.dataset] = Extent(*map(max, size, largest.get(asked.dataset, size)))
         if largest:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.experiments.analysis.contrasts import Contrast, Outcome
+from hqnn_jax.experiments.analysis.judging import judge
 from hqnn_jax.experiments.analysis.result import Analysis, Result
 from hqnn_jax.experiments.analysis.summaries import (
     Row,
@@ -18,7 +18,6 @@ from hqnn_jax.experiments.analysis.summaries import (
     spread,
     unscored,
 )
-from hqnn_jax.experiments.analysis.verdict import Question, Rule, Verdict, judge
 from hqnn_jax.experiments.designs.ranking import check_rankable
 from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.findings import Finding
@@ -28,6 +27,8 @@ from hqnn_jax.records.scores import get_metric, score
 from hqnn_jax.settings import rebuild
 from hqnn_jax.tables import Table
 from hqnn_jax.training import Recipe, saving
+from hqnn_jax.verdicts.contrasts import Contrast, Outcome
+from hqnn_jax.verdicts.verdict import Question, Rule, Verdict
 
 _MOST_SERIES = 6
 

@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 import flax.linen as nn
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from hqnn_jax.data import Dataset
 from hqnn_jax.errors import InputError, check_choice
@@ -13,7 +15,10 @@ from hqnn_jax.experiments.spec.candidates import Side, equal_trials, lists_apart
 from hqnn_jax.experiments.spec.controls import CONTROLS, check_kernels
 from hqnn_jax.experiments.spec.tuning import Tuning
 from hqnn_jax.kernels.classifier import KernelClassifier
+from hqnn_jax.kernels.features import QuantumFeatures
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
+
+_BANDWIDTHS, _TREES_PER_MAP = (0.25, 0.5, 1.0), 4
 
 
 def control_names(task: str) -> list[str]:
@@ -31,6 +36,41 @@ class Treatment:
     def side(self, given: Any) -> Side:
         """From a learner, a `Condition`, or a list of either."""
         return Side.of(given, self._shared, self._listed)
+
+    def rivals(self, hybrid: Any, control: Any = None) -> dict[str, Side]:
+        """The model on trial and all that it must beat. Each may be a list."""
+        several = list(hybrid) if isinstance(hybrid, list | tuple) else [hybrid]
+        if any(isinstance(each, QuantumFeatures) for each in several):
+            sides = self._with_trees(several)
+            return sides if control is None else sides | {"control": self.side(control)}
+        on_trial = self.side(hybrid)
+        rival = self.named("matched", on_trial) if control is None else self.side(control)
+        return {"hybrid": on_trial, "control": rival}
+
+    def _with_trees(self, maps: list[Any]) -> dict[str, Side]:
+        """Trees with the circuit's readouts, with as many random Fourier features, and alone."""
+        if not all(isinstance(each, QuantumFeatures) for each in maps):
+            raise InputError(
+                "A list of models mixes features with other kinds; judge each in a run of its own."
+            )
+        for each in maps:
+            each.check_settings()
+        maps = [
+            clone(each).set_params(bandwidth=bandwidth)
+            for each in maps
+            for bandwidth in (_BANDWIDTHS if each.bandwidth is None else [each.bandwidth])
+        ]
+        trees = baseline_trials("boosted_trees", self._task, _TREES_PER_MAP)
+
+        def side(maps: list[Any]) -> Side:
+            return self.side(
+                [Pipeline([("features", each), ("trees", own)]) for each in maps for own in trees]
+            )
+
+        # Circuits of one size would share one control, so each draws other frequencies.
+        fourier = [each.fourier_control(draw=place) for place, each in enumerate(maps)]
+        alone = self.side(baseline_trials("boosted_trees", self._task, len(maps) * len(trees)))
+        return {"hybrid": side(maps), "control": side(fourier), "boosted_trees": alone}
 
     def named(self, name: str, on_trial: Side, n_trials: int = 1) -> Side:
         """A control of each model on trial, or so many forms of a baseline."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from hqnn_jax.kernels.classifier import KernelClassifier
+from hqnn_jax.kernels.features import AppendedFeatures
 
 _LINEAR = ("Logistic", "Linear", "Ridge", "Dummy", "Centroid")
 
@@ -10,6 +11,9 @@ _LINEAR = ("Logistic", "Linear", "Ridge", "Dummy", "Centroid")
 def estimator_seconds(learner: Any, n_rows: int, n_features: int) -> float | None:
     """On one core, with scoring; None for any other estimator."""
     kind, cells = type(learner).__name__, n_rows * n_features
+    if kind == "Pipeline" and isinstance(first := learner[0], AppendedFeatures):
+        trees = estimator_seconds(learner[-1], n_rows, n_features + first.n_added)
+        return trees and trees + 0.01
     if isinstance(learner, KernelClassifier):
         is_exact = n_rows <= learner.max_exact_rows
         return 0.1 + (1.2e-7 * n_rows**2 if is_exact else 1e-9 * n_rows * learner.n_landmarks**2)

@@ -193,8 +193,8 @@ class Rounds:
         """Say what could bias the result while there is still time to stop. Cells are quoted only here."""
         for name, data in datasets.items():
             for finding in data.findings:
-                if (name, finding.message) not in self._announced:
-                    self._announced.add((name, finding.message))
+                if (data.content_sha256, finding.message) not in self._announced:
+                    self._announced.add((data.content_sha256, finding.message))
                     level = logging.INFO if finding.severity == "info" else logging.WARNING
                     _log.log(level, "%s", printable(f"{name}: {finding.message} {finding.remedy}".rstrip()))
 

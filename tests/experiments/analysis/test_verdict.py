@@ -6,9 +6,10 @@ from scipy import stats
 
 from hqnn_jax.data import Split
 from hqnn_jax.experiments import FitKey, FitRecord, Metric, Record
-from hqnn_jax.experiments.analysis.verdict import Question, Rule, judge
+from hqnn_jax.experiments.analysis.judging import judge
 from hqnn_jax.findings import Report
 from hqnn_jax.records.record import DatasetRecord
+from hqnn_jax.verdicts.verdict import Question, Rule
 
 WOBBLE = np.array([1, -1, 0.5, -0.5, 0.8, -0.8, 0.2, -0.2, 1.2, -1.2])
 CONTROL = 0.7 + 0.03 * np.cos(np.arange(10))

@@ -16,11 +16,11 @@ from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset
 from hqnn_jax.evaluation import estimate_lead
 from hqnn_jax.experiments import FitKey, FitRecord, read_result
-from hqnn_jax.experiments.analysis.verdict import Question
 from hqnn_jax.experiments.designs.rounds import _limits
 from hqnn_jax.experiments.rerun import differing_fits
 from hqnn_jax.models import MLP
 from hqnn_jax.records.record import Extent
+from hqnn_jax.verdicts.verdict import Question
 from tests.experiments.designs import learners
 from tests.experiments.designs.learners import NoisyColumn, decide, table
 from tests.experiments.toys import without_fits

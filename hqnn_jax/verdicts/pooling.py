@@ -10,11 +10,12 @@ from hqnn_jax import evaluation as ev
 from hqnn_jax.evaluation.lead import Lead, estimate_lead
 from hqnn_jax.evaluation.significance.corrections import adjusted, rejects
 from hqnn_jax.evaluation.significance.wilcoxon import SignedRanks
-from hqnn_jax.experiments.analysis.contrasts import Contrast
-from hqnn_jax.experiments.analysis.summaries import Row
-from hqnn_jax.experiments.analysis.verdict import Question, Verdict, unit_of
+from hqnn_jax.verdicts.contrasts import Contrast
+from hqnn_jax.verdicts.verdict import Question, Verdict, unit_of
 
 ALL_TABLES = "all tables"
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
