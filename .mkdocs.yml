@@ -11,6 +11,7 @@ nav:
       - Reducers before a VQC: reducer-study.md
   - "Reference: the comparison":
       - Getting an answer: decide.md
+      - Testing a paper's claim: claims.md
       - Methodology: methodology.md
       - Data: data.md
       - Choosing the score: scores.md

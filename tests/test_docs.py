@@ -10,6 +10,11 @@ from hqnn_jax.experiments import load_experiment
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHORTER = {
+    "decide": ["--max-fits", "20"],
+    "compare": ["--folds", "3"],
+    "curve": ["--folds", "3", "--repeats", "1"],
+}
 
 
 def blocks(page, language):
@@ -38,8 +43,7 @@ def test_every_command_of_the_guide_runs(tmp_path, monkeypatch, capsys):
     Path("mine.py").write_text(circuit)
     for line in "".join(blocks(guide, "sh")).splitlines():
         arguments = shlex.split(line.removeprefix("hqnn-jax "))
-        shorter = {"decide": ["--max-fits", "20"], "compare": ["--folds", "3"]}.get(arguments[0], [])
-        assert main([*arguments, *shorter]) == 0, (line, capsys.readouterr().err)
+        assert main([*arguments, *SHORTER.get(arguments[0], [])]) == 0, (line, capsys.readouterr().err)
     for name in [
         "run/report.html",
         "run/paper.tex",

@@ -89,7 +89,7 @@ class Processor:
     def of_qiskit(cls, backend: Any) -> "Processor":
         """From a Qiskit backend, or the name of a snapshot. A live backend's numbers are read once."""
         backend = _snapshot(backend) if isinstance(backend, str) else backend
-        target = getattr(backend, "target", None)
+        target: Any = getattr(backend, "target", None)
         if not hasattr(target, "build_coupling_map"):
             raise InputError(f"A Qiskit backend is needed, such as FakeManilaV2(), not {backend!r}.")
         gates = sorted(
@@ -140,7 +140,7 @@ def _snapshot(name: str) -> Any:
         from qiskit_ibm_runtime import fake_provider
     except ImportError:
         raise InputError(NEEDS_QISKIT) from None
-    snapshots = {
+    snapshots: dict[str, Any] = {
         own: kind
         for own, kind in vars(fake_provider).items()
         if isinstance(kind, type) and issubclass(kind, fake_provider.fake_backend.FakeBackendV2)

@@ -130,7 +130,7 @@ def _routed(processor: Processor, circuit: AnyCircuit) -> Route:
 
 
 def as_qiskit(gates: Sequence[StandardGate], n_qubits: int) -> Any:
-    """A free angle is named by its place among all angles. The measurements let placing weigh their errors."""
+    """A free angle is named by its place among all angles. Measuring lets placing weigh readouts."""
     from qiskit.circuit import Parameter, QuantumCircuit
 
     circuit, places = QuantumCircuit(n_qubits), itertools.count()

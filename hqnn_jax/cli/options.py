@@ -338,7 +338,7 @@ class RecipeLists(RecipeOptions):
     batch_size: Annotated[str | None, _in_recipe("Rows per step.", metavar="N,...")] = None  # type: ignore[assignment]
     weight_decay: Annotated[
         str | None, _in_recipe("The strength of the L2 penalty; by default it is chosen.", metavar="X,...")
-    ] = None
+    ] = None  # type: ignore[assignment]
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | given(

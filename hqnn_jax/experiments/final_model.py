@@ -66,7 +66,7 @@ def fit_from(
     for trial in track(trials, "candidates"):
         own = with_trial(base, tuning.values_of(name, trial) if tuning else {}, len(fit_rows))
         trained = train_on_dataset(
-            lambda n_features, own=own: own.module_for(dataset, n_features),
+            lambda n_features, own=own: own.module_for(dataset, n_features),  # type: ignore[misc]
             own.recipe,
             dataset,
             seed=seed,

@@ -1,4 +1,4 @@
-"""A trained circuit as its exact sum. The readout goes backwards through the gates, with the inputs left free.
+"""A trained circuit as its exact sum. The readout goes backwards through the gates, with free inputs.
 
 Each Pauli string carries a product of cosines and sines. Where the strings grow too many, the smallest are
 dropped. No string's mean exceeds 1, so the sum of their coefficients bounds the error for every input.

@@ -77,7 +77,8 @@ def explained(model: Any, X: Any, labels: pd.Series | None, notation: Notation, 
         found.append(measured(fitted, count))
     if not found:
         raise InputError(
-            f"This circuit has no exact sum, and a fit needs {_LEAST_ROWS_TO_FIT} rows, not {len(rows)}; give more."
+            f"This circuit has no exact sum, and a fit needs {_LEAST_ROWS_TO_FIT} rows, not {len(rows)}; "
+            "give more."
         )
     return replace(
         max(found, key=lambda each: each.curve[-1]["agreement"]),

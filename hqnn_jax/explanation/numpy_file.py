@@ -88,7 +88,8 @@ def numpy_file(trained: TrainedModel, around: Surroundings, formula: Formula, cl
 
 def encoded_columns(trained: TrainedModel) -> list[str]:
     """The names of the columns that the first step of the preprocessing gives."""
-    first, *later = trained.preprocess or [None]
+    steps: Any = trained.preprocess or [None]
+    first, *later = steps
     if hasattr(first, "get_feature_names_out"):
         return [str(name) for name in first.get_feature_names_out()]
     return [f"x{index}" for index in range(later[0].n_features_in_ if later else trained.n_features)]

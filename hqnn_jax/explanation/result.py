@@ -27,7 +27,7 @@ class Explanation:
     """A trained hybrid as a classical formula, and how quantum its states are.
 
     Attributes:
-        curve: For some numbers of the largest terms: `n_terms`, `agreement`, `least_class_agreement`, `bound`.
+        curve: For the largest terms: `n_terms`, `agreement`, `least_class_agreement`, `bound`.
         n_rows: The rows on which agreement was measured. For a fit, they are not those that it was fitted on.
         entanglement: The mean Meyer–Wallach measure, from 0 for product states to 1; None if out of reach.
         without_entangling: The share of labels that are `kept` when those gates are removed. With true
@@ -100,7 +100,7 @@ class Explanation:
         }
 
     def to_python(self) -> str:
-        """A file that needs only NumPy. Its `logits(x)` takes rows as the first step of `preprocess` gives them."""
+        """A file that needs only NumPy. Its `logits(x)` takes rows after the first step of `preprocess`."""
         return numpy_file(self.trained, Surroundings.of(self.trained), self.formula, self._claim())
 
     def sentences(self) -> list[str]:
@@ -165,7 +165,7 @@ class Explanation:
         text = f"With the entangling gates removed and no new training, {without['kept']:.1%} of "
         text += f"{self.agreement_of} {'stay' if self.trained.classes else 'stays'}"
         if "metric" in without:
-            text += f", and {without['metric']} goes from {without['score']:.3f} to {without['score_without']:.3f}"
+            text += ", and {metric} goes from {score:.3f} to {score_without:.3f}".format(**without)
         return [*sentences, f"{text}."]
 
     def _meaning(self) -> str:

@@ -138,7 +138,7 @@ class QuantumLayer(nn.Module):
 
 
 def settle_quantum_settings(model: Any) -> None:
-    """Raise unless the model's circuit and backend are of the right types, and route it if it has a device."""
+    """Raise unless the model's circuit and backend are of the right types. On a named device, route it."""
     if not isinstance(model.circuit, AnyCircuit):
         raise InputError(
             f"circuit must be a Circuit, such as Circuit(n_qubits=4), not {model.circuit!r}; "

@@ -135,7 +135,7 @@ class DatasetRecord:
     inner_splits: Sequence[Sequence[Split]] = field(repr=False)
     # The group of each row of one given test set, which its bootstrap must draw whole.
     test_groups: np.ndarray | None = field(default=None, repr=False)
-    # Whether each split trains on a random sample of the rows that it does not test. A curve's analysis sets it.
+    # Whether each split trains on a random sample of the rows that it does not test. A curve sets it.
     trains_on_samples: bool = False
 
     @classmethod
@@ -276,7 +276,7 @@ class Record:
     def tuning_choices(self) -> list[dict[str, Any]]:
         """Each choice: how many trials ran, their scores and what won. On inner folds it has no `seed`."""
         width = 3 if self.has_inner_folds() else 4
-        tuned = dict.fromkeys(key[:width] for key in self.fits if key.condition in self.trials)
+        tuned: Any = dict.fromkeys(key[:width] for key in self.fits if key.condition in self.trials)
         return [
             dict(zip(("dataset", "model", "split", "seed"), place, strict=False))
             | {

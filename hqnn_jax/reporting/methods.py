@@ -210,7 +210,8 @@ def _tuning(record: Record) -> Iterator[str]:
         f"the one with the best {by} on the validation rows was scored."
     )
     if factors := sorted({trial["decay_factor"] for trial in every if "decay_factor" in trial}):
-        yield f"The decay_factor ({joined(f'{each:g}' for each in factors)}) multiplies the recipe's weight decay."
+        listed = joined(f"{each:g}" for each in factors)
+        yield f"The decay_factor ({listed}) multiplies the recipe's weight decay."
     if any(trial["dropped"] for choice in choices for trial in choice["trials"]):
         yield "Candidates that were far behind on those rows were dropped early."
 

@@ -160,11 +160,13 @@ def _scale(ours: np.ndarray, theirs: np.ndarray, lower: bool, margin: float | No
 
 def _as_long(table: pd.DataFrame, wanted: list[str], score: str | None) -> tuple[pd.DataFrame, Any, str]:
     """The two models' rows under the names of `_ROLES` and "score"; their names; and that of the score."""
-    columns, roles = list(table.columns), {}
+    columns = list(table.columns)
+    roles: dict[str, str] = {}
     for role, names in _ROLES.items():
         if len(found := [columns[place] for place in sorted(positions_of(names, columns))]) > 1:
             raise InputError(f"The columns {listed(found)} could each give the {role}; keep one.")
-        roles |= {role: column for column in found if folded(column) not in map(folded, wanted)}
+        if found and folded(found[0]) not in map(folded, wanted):
+            roles[role] = found[0]
     others = [column for column in columns if column not in roles.values()]
     fits = pd.DataFrame({role: table[column].astype(object) for role, column in roles.items()}, table.index)
     if "model" in roles:
@@ -226,14 +228,15 @@ def _paired(fits: pd.DataFrame, names: Sequence[str]) -> list[np.ndarray]:
 
     if (twice := fits[fits.duplicated(["model", *keys])]).size:
         raise InputError(
-            f"{twice['model'].iloc[0]!r} is listed twice for {place(twice[keys].iloc[0])}; delete one, or add a "
-            "column called seed or repeat."
+            f"{twice['model'].iloc[0]!r} is listed twice for {place(twice[keys].iloc[0])}; delete one, "
+            "or add a column called seed or repeat."
         )
     scores = fits.pivot(index=keys, columns="model", values="score").reindex(columns=list(names))
     for name in names:
         if (missing := scores[name].isna()).any():
+            first = place(np.atleast_1d(missing.idxmax()))
             raise InputError(
-                f"The splits are not paired: {name!r} has no score for {place(np.atleast_1d(missing.idxmax()))}; "
+                f"The splits are not paired: {name!r} has no score for {first}; "
                 "give both models the same splits and seeds."
             )
     counts = scores.groupby(level=[key for key in keys if key != "seed"]).size()

@@ -79,7 +79,7 @@ if __name__ == "__main__":
             SIZES, means.mean(axis=0), (misses <= alone).mean(axis=0), too_wide, strict=True
         ):
             print(
-                "  {:4} rows: lead {:+.3f}, a 95% interval covers in {:.1%}, {:.2f} times as wide as needed".format(
+                "  {:4} rows: lead {:+.3f}, 95% covers in {:.1%}, {:.2f} times the width needed".format(
                     size, *row
                 )
             )

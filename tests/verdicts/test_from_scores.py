@@ -96,7 +96,7 @@ def test_repeats_are_splits_and_seeds_are_averaged():
     ("scores", "options", "message"),
     [
         (LONG[:-1], {}, "not paired: 'MLP' has no score for split 9"),
-        (WIDE.mask(WIDE == WIDE.iloc[3, 0]), {}, "not paired: 'QNN' has no score for split 4"),
+        (WIDE.mask(WIDE.iloc[3, 0] == WIDE), {}, "not paired: 'QNN' has no score for split 4"),
         (pd.concat([LONG, LONG[2:3]]), {}, "'QNN' is listed twice for split 2"),
         (LONG.assign(seed=LONG["split"] // 9, split=LONG["split"] % 9), {}, "1 to 2 seeds"),
         (WIDE, {"folds": None}, "give either --folds K or --test-fraction F"),

@@ -80,7 +80,7 @@ class Curve(Rule, Analysis):
         }
 
     def _smallest_control(self, record: Record, points: list[Row]) -> Verdict | None:
-        """The hybrid with the best mean, against the smallest control whose mean is within the margin of it."""
+        """The hybrid with the best mean, against the smallest control within the margin of that mean."""
         hybrids, controls = (
             [each for each in points if each["model"] == role] for role in ("hybrid", "control")
         )
@@ -174,8 +174,8 @@ class CurveResult(Result):
         if self.analysis.over == "rows":
             sentences = [
                 f"Each split was trained on nested, stratified samples of {sizes} of its training rows, "
-                "validation rows included, and always scored on the same test rows. For a sample of n out of N "
-                "rows, the correction used the ratio of test rows to N, times (1 + n/N)/2."
+                "validation rows included, and always scored on the same test rows. For a sample of n out "
+                "of N rows, the correction used the ratio of test rows to N, times (1 + n/N)/2."
             ]
         rule = replace(first, n_tables=1).methods()[1:]
         shared = f"The {len(self.analysis.sizes)} sizes share the level of the tests equally."

@@ -1,7 +1,7 @@
 """A hybrid against its control with fewer parameters, or from fewer training rows."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,8 +42,9 @@ class NestedRows:
         for number, (fit, validation, test) in enumerate(self.splits.split(dataset, seed)):
             random = np.random.default_rng([seed, number])
             n_validation = round(size * len(validation) / (len(fit) + len(validation)))
-            parts = (fit, size - n_validation), (validation, n_validation)
-            samples.append(Split(*(np.sort(_in_turns(rows, strata, random)[:n]) for rows, n in parts), test))
+            fit = _in_turns(fit, strata, random)[: size - n_validation]
+            validation = _in_turns(validation, strata, random)[:n_validation]
+            samples.append(Split(np.sort(fit), np.sort(validation), test))
         return samples
 
 
@@ -126,7 +127,7 @@ def _checked(sizes: Sequence[int]) -> tuple[int, ...]:
 
 def _sides_by_size(treatment: Treatment, hybrid: Any, sizes: Sequence[int]) -> dict[str, Side]:
     """A pair for each size, and MLPs that are one unit wide."""
-    sides = {}
+    sides: dict[str, Side] = {}
     for size in sizes:
         pair = treatment.rivals(_sized(hybrid, size))
         if not pair["hybrid"].condition.is_module:
@@ -137,7 +138,7 @@ def _sides_by_size(treatment: Treatment, hybrid: Any, sizes: Sequence[int]) -> d
     return sides | {"smallest control": pair["hybrid"].like(smallest)}
 
 
-def _sized(hybrid: Any | Callable[[int], Any], size: int) -> Any:
+def _sized(hybrid: Any, size: int) -> Any:
     if isinstance(hybrid, list | tuple):
         return [_sized(each, size) for each in hybrid]
     if hasattr(hybrid, "clone") and isinstance(getattr(hybrid, "circuit", None), Circuit):

@@ -175,8 +175,6 @@ def _sized(whole: Experiment, sizes: Sizes, context_splits: Mapping[str, int] | 
             conditions[name] = replace(condition, max_splits=n_splits, max_seeds=n_seeds)
         elif context_splits:
             conditions[name] = replace(condition, max_splits=context_splits, max_seeds=1)
-    tuning, n_seeds = (
-        whole.tuning and whole.tuning.only(conditions),
-        max(size.n_seeds for size in sizes.values()),
-    )
-    return replace(whole, conditions=conditions, n_seeds=n_seeds, tuning=tuning)
+    tuning = whole.tuning and whole.tuning.only(conditions)
+    most_seeds = max(size.n_seeds for size in sizes.values())
+    return replace(whole, conditions=conditions, n_seeds=most_seeds, tuning=tuning)

@@ -94,7 +94,7 @@ def fit_costs(setup: RunSetup, key: FitKey, tuned: Tuned, record: Record | None 
     """
     trials = setup.trials_of(key, tuned)
     earlier = record.fits_of(*key[:2]).values() if record and key.dataset in record.datasets else ()
-    run = [
+    run: list[Any] = [
         [each["epochs"] for each in fit.choice["trials"]] if fit.choice else [fit.epochs] for fit in earlier
     ]
     run = [epochs for epochs in run if all(epochs) and len(epochs) == len(trials)]

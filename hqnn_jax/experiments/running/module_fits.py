@@ -209,8 +209,8 @@ def _read_fit(fit: FitSetup, history: loop.Progress, logits: np.ndarray) -> FitR
     record = FitRecord(
         "ok",
         fit.seed,
-        losses=history.losses[:epochs].copy(),
-        validation_scores=history.scores[:epochs].copy(),
+        losses=np.array(history.losses[:epochs]),
+        validation_scores=np.array(history.scores[:epochs]),
         epochs=epochs,
         sizes=fit.recipe.sizes(len(fit.rows.fit[1]), fit.rows.n_made),
     )

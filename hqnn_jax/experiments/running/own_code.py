@@ -86,7 +86,8 @@ def is_same_fit(then: FitRecord, now: FitRecord) -> bool:
     pairs = [(getattr(then, name), getattr(now, name)) for name in names]
     pairs += [(logits, now.swept_logits[label]) for label, logits in then.swept_logits.items()]
     pairs += [(then.trial_score, now.trial_score)] * (then.trial_score is not None)
-    pairs += [tuple([trial["score"] for trial in fit.choice.get("trials", ())] for fit in (then, now))]
+    saved, again = ([trial["score"] for trial in fit.choice.get("trials", ())] for fit in (then, now))
+    pairs += [(saved, again)]
     return all(_close(before, after, _ROUNDING) for before, after in pairs)
 
 

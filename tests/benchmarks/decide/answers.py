@@ -60,7 +60,8 @@ def measure(name, options, out, kill, warm):
         f"{name:16}{answer['answer']:8}{answer['mean_difference']:+.3f} ± {(high - low) / 2:.3f}  "
         f"{answer['n_splits']} splits × {answer['n_seeds']} seeds, stopped by {answer['stopped']}; "
         f"{seconds:.0f} s ({cpu_seconds:.0f} of CPU), first interval after {first:.0f} s; "
-        f"scores {answer['scores'][0]:.3f} and {answer['scores'][1]:.3f}; ahead: {', '.join(ahead) or 'none'}",
+        f"scores {answer['scores'][0]:.3f} and {answer['scores'][1]:.3f}; "
+        f"ahead: {', '.join(ahead) or 'none'}",
         *(f"\n  {side}: {next(iter(wins.items()), None)}" for side, wins in answer["chosen"].items()),
         flush=True,
     )

@@ -49,7 +49,7 @@ def singles(names):
             whole = hq.Tuning(len(alone), {side: {"model": models, "decay_factor": candidates.DECAY_FACTORS}})
             chosen = hq.run(replace(each, conditions={side: models[0]}, tuning=whole)).scores()[name].mean()
             scores = hq.run(each).scores()[name][..., 0].reshape(len(alone), 3, 10)
-            # The best mean is picked on the rows that score it. So each fold scores the best on the others too.
+            # The best mean is picked on the rows that score it. So each fold also scores the others' best.
             others = [np.delete(scores[:, p], f, axis=1).mean(axis=1) for p, f in np.ndindex(3, 10)]
             fair = scores.reshape(len(alone), -1)[np.argmax(others, axis=1), np.arange(30)].mean()
             best = scores.mean(axis=(1, 2)).max()
