@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHORTER = {
     "decide": ["--max-fits", "20"],
     "compare": ["--folds", "3"],
-    "curve": ["--folds", "3", "--repeats", "1"],
+    "curve": ["--folds", "3", "--seeds", "1"],
 }
 
 

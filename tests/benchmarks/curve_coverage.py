@@ -12,12 +12,12 @@ from scipy import stats
 
 import hqnn_jax as hq
 from hqnn_jax.data import as_dataset
-from hqnn_jax.evaluation import estimate_lead, matthews_corrcoef
+from hqnn_jax.evaluation import estimate_lead
 from hqnn_jax.experiments.designs.curves import NestedRows
 from hqnn_jax.findings import Report
 from hqnn_jax.records.record import DatasetRecord
 
-N_ROWS, SIZES, ALPHA = 1000, (50, 130, 340, 900), 0.05
+N_ROWS, N_SEEDS, SIZES, ALPHA = 1000, 2, (50, 130, 340, 900), 0.05
 # The columns that each learner sees, and how many random units it has.
 CASES = {
     "alike": (([0, 1, 2, 3], 12), ([0, 1, 2, 3], 6)),
@@ -31,8 +31,11 @@ def score(X, y, split, columns, n_units, random):
     units = np.tanh(x @ random.normal(size=(len(columns), n_units)) + random.normal(size=n_units))
     x = np.column_stack([np.ones(len(x)), units if n_units else x])
     weights = np.linalg.solve(x[training].T @ x[training] + np.eye(x.shape[1]), x[training].T @ y[training])
-    threshold = np.quantile(x[training] @ weights, 1 - y[training].mean())
-    return matthews_corrcoef(y[split.test], (x[split.test] @ weights > threshold).astype(int))
+    threshold = np.sort(x[training] @ weights)[-y[training].sum()]
+    (tn, fp), (fn, tp) = np.bincount(
+        2 * y[split.test] + (x[split.test] @ weights >= threshold), None, 4
+    ).reshape(2, 2)
+    return (tp * tn - fp * fn) / max((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn), 1) ** 0.5
 
 
 def leads_of(seed):
@@ -41,14 +44,17 @@ def leads_of(seed):
     X = random.normal(size=(N_ROWS, 4))
     y = (X @ [0.8, -0.6, 0.6, 0.4] + 0.4 * X[:, 0] * X[:, 1] + 0.4 * random.logistic(size=N_ROWS) > 0.95) * 1
     data, leads = as_dataset((X, y), as_is=True), {case: [] for case in CASES}
-    whole = hq.Folds(repeats=2).split(data, seed)
+    whole = hq.Folds().split(data, seed)
     for size in SIZES:
         splits = NestedRows(Fixed(whole), {data.name: size}).split(data, seed)
         record = DatasetRecord(
             "binary", (0, 1), 4, "", "", None, Report(), y, splits, [], trains_on_samples=True
         )
         for case, learners in CASES.items():
-            scores = [[score(X, y, split, *learner, random) for split in splits] for learner in learners]
+            scores = [
+                [[score(X, y, split, *learner, random) for _ in range(N_SEEDS)] for split in splits]
+                for learner in learners
+            ]
             leads[case].append(estimate_lead(*scores, test_train_ratio=record.test_train_ratio))
     return leads
 

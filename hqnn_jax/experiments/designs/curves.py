@@ -67,7 +67,7 @@ def curve(
     margin: float | None = None,
     alpha: float = 0.05,
     splits: Splitter | None = None,
-    n_seeds: int = 1,
+    n_seeds: int = 2,
     preprocess: Any = None,
     oversample: bool = False,
     recipe: Recipe | Mapping[str, Any] | None = None,
@@ -87,15 +87,15 @@ def curve(
         over: "params" or "rows".
         sizes: Over "params", the numbers of qubits; by default 2, 4, 8 and 12. Over "rows", the numbers of
             training rows, validation rows included; by default four, up to all.
-        splits: By default `Folds(10, repeats=2)`.
-        n_seeds: Fits on each split.
+        splits: By default `Folds(10)`.
+        n_seeds: Fits on each split. With one, the intervals are wider than they need to be.
     """
     check_choice("value of over", over, ("params", "rows"))
     (name, table), *others = named_tables(data).items()
     if others:
         raise InputError("A curve is of one dataset; run each dataset on its own.")
     refuse_given_split(table, "a curve")
-    splits = splits or Folds(repeats=2 if table.times is None else 1)
+    splits = splits or Folds()
     hybrid, treatment = hybrid or default_hybrids(), Treatment({name: table}, preprocess, recipe, oversample)
     if over == "params":
         tables, sizes = {name: table}, _checked(_QUBITS if sizes is None else sizes)

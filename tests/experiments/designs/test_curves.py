@@ -37,7 +37,7 @@ def test_samples_are_nested_stratified_and_tested_on_the_same_rows(seed):
 
 def test_the_interval_of_a_sample_keeps_the_ratio_of_its_whole_split(tmp_path):
     data = {"toy": table(n_rows=200)}
-    options = {"over": "rows", "sizes": [150, 30], "splits": hq.Folds(4), "recipe": RECIPE}
+    options = {"over": "rows", "sizes": [150, 30], "splits": hq.Folds(4), "recipe": RECIPE, "n_seeds": 1}
     result = hq.curve(data, HYBRID, **options, record_path=tmp_path)
     assert [(p["x"], p["model"]) for p in result.points] == [
         (n, m) for n in (30, 150) for m in ("hybrid", "control")
@@ -75,7 +75,7 @@ def crossed(n_rows, n_columns):
 
 @pytest.mark.slow
 def test_a_hybrid_that_needs_fewer_parameters_gets_a_yes_at_the_small_end():
-    result = hq.curve(crossed(800, 12), PRODUCT, over="params", sizes=[2, 8], splits=hq.Folds(8))
+    result = hq.curve(crossed(800, 12), PRODUCT, over="params", sizes=[2, 8], splits=hq.Folds(8), n_seeds=1)
     small, large = result.leads
     assert small["answer"] == "yes" and small["mean_difference"] > 3 * abs(large["mean_difference"])
     assert large["x"] >= 4 * small["x"] and abs(small["rival_x"] - small["x"]) <= 0.2 * small["x"]
@@ -102,6 +102,7 @@ def test_a_hybrid_that_needs_fewer_rows_gets_a_yes_at_the_small_end():
         over="rows",
         sizes=[100, 800],
         splits=hq.Folds(8),
+        n_seeds=1,
     )
     hybrid_from_few, *_, control_from_many = result.points
     assert result.leads[0]["answer"] == "yes" and hybrid_from_few["mean"] > control_from_many["mean"]
