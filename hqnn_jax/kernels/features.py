@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hqnn_jax.circuits import Backend, Circuit
 from hqnn_jax.circuits.circuit import AnyCircuit, initial_weights
 from hqnn_jax.circuits.execution import plan_run, readouts
+from hqnn_jax.circuits.routing import with_route
 from hqnn_jax.errors import InputError
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
 
@@ -111,6 +112,11 @@ class QuantumFeatures(AppendedFeatures):
     @property
     def n_added(self) -> int:
         return (self.circuit or DEFAULT_CIRCUIT).n_readouts
+
+    @property
+    def routed_backend(self) -> Backend | None:
+        """`backend`, with the route that a record needs to run a named device again."""
+        return self.backend and with_route(self.backend, self.circuit or DEFAULT_CIRCUIT)
 
     def check_settings(self) -> None:
         """Raise unless the circuit can run."""

@@ -1,6 +1,7 @@
 """What the fits of a record chose among their trials."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -90,11 +91,16 @@ def one_circuit(record: Record, condition: str) -> str | None:
 def routings(record: Record, condition: str) -> list[Row]:
     """How each circuit of a condition was placed on its named device; none without one."""
     own = record.settings["conditions"][condition]["arguments"]["learner"]
-    found = []
-    for learner in [trial.get("model", own) for trial in record.trials.get(condition, [{}])]:
-        match learner:
-            case {
-                "arguments": {"backend": {"arguments": {"noise": {"arguments": {"processor": dict(each)}}}}}
-            }:
-                found += [each] * (each not in found)
+    found: list[Any] = []
+    for each in _routed([trial.get("model", own) for trial in record.trials.get(condition, [{}])]):
+        found += [each] * (each not in found)
     return [rebuild(each, [Processor, Route]).routing() for each in found]
+
+
+def _routed(described: Any) -> Iterator[Any]:
+    match described:
+        case {"class": "Processor", "arguments": {"route": dict()}}:
+            yield described
+        case dict() | list():
+            for part in described.values() if isinstance(described, dict) else described:
+                yield from _routed(part)

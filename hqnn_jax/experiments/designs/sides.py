@@ -56,7 +56,7 @@ class Treatment:
         for each in maps:
             each.check_settings()
         maps = [
-            clone(each).set_params(bandwidth=bandwidth)
+            clone(each).set_params(bandwidth=bandwidth, backend=each.routed_backend)
             for each in maps
             for bandwidth in (_BANDWIDTHS if each.bandwidth is None else [each.bandwidth])
         ]
