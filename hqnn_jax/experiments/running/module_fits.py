@@ -27,6 +27,7 @@ from hqnn_jax.experiments.running.padding import (
 )
 from hqnn_jax.experiments.running.schedule import Capacity
 from hqnn_jax.experiments.running.setup import FitSetup
+from hqnn_jax.experiments.spec.experiment import Condition
 from hqnn_jax.experiments.spec.sweeps import Variant
 from hqnn_jax.records.record import FitRecord
 from hqnn_jax.simulation.adapter.operations import PENNYLANE_LOCK
@@ -51,15 +52,15 @@ class Entrant(NamedTuple):
     fits: Sequence[FitSetup]
 
 
-def pool_shape(entrant: Entrant, capacity: Capacity, *, share_code: bool) -> PoolShape:
+def pool_shape(entrant: Entrant, capacity: Capacity, condition: Condition) -> PoolShape:
     """What the rows are padded to. An exact shape is that of the first fit, which must then run alone."""
     models = [entrant.model, *(variant for variant, _ in entrant.variants.values())]
     recipe, _, rows = entrant.fits[0]
     if recipe.batch_width(len(rows.fit[1])) < recipe.batch_width(capacity.fit):
         # A small fit of a large table would fill only an eighth of each wide batch.
         capacity = capacity._replace(fit=LARGE_TABLE_ROWS)
-    shape = PoolShape(capacity, rows.n_features)
-    if share_code:
+    shape = PoolShape(capacity, rows.n_features, old_widths=condition.old_rules is not None)
+    if condition.shares_shapes:
         shape = shared_shape(shape, models, recipe)
     if _any_needs_exact_rows(tuple(as_trained(each, shape) for each in models), (shape.n_features,)):
         return PoolShape(sizes(rows), rows.n_features, exact=True)

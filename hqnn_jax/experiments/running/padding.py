@@ -21,6 +21,8 @@ _LEAST_VALIDATION_ROWS = 2048
 _LEAST_TEST_ROWS = 8192
 # Columns and hidden units go up to a multiple of this. With more, the zeros would cost most of a step.
 _WIDTH_STEP = 16
+# Records of format 1 went up to a power of two from these, and their reruns must round as they did.
+_OLD_LEAST_FEATURES, _OLD_LEAST_UNITS = 64, 32
 
 
 class PoolShape(NamedTuple):
@@ -34,6 +36,7 @@ class PoolShape(NamedTuple):
     exact: bool = False
     widened: bool = False
     block_rows: int = BLOCK_ROWS
+    old_widths: bool = False
 
 
 @jax.tree_util.register_dataclass
@@ -132,14 +135,14 @@ def shared_shape(own: PoolShape, models: Sequence[Any], recipe: Recipe) -> PoolS
     shape = own._replace(capacity=capacity, block_rows=_BLOCK_ROWS)
     if not _ignores_zeros(models, recipe):
         return shape
-    return shape._replace(n_features=_widened(own.n_features), widened=True)
+    return shape._replace(n_features=_widened(own.n_features, own, _OLD_LEAST_FEATURES), widened=True)
 
 
 def as_trained(model: Any, shape: PoolShape) -> Any:
     """The module that trains in this one's place. More units would change the draws of dropout."""
     if not shape.widened or type(model) is not MLP or model.dropout:
         return model
-    return model.clone(hidden=tuple(map(_widened, model.hidden)))
+    return model.clone(hidden=tuple(_widened(width, shape, _OLD_LEAST_UNITS) for width in model.hidden))
 
 
 def padded_like(tree: Any, shapes: Any) -> Any:
@@ -161,8 +164,8 @@ def _ignores_zeros(models: Sequence[Any], recipe: Recipe) -> bool:
     return starts_dense and recipe.optimizer in (None, "adam")
 
 
-def _widened(width: int) -> int:
-    return -(-width // _WIDTH_STEP) * _WIDTH_STEP
+def _widened(width: int, shape: PoolShape, old_least: int) -> int:
+    return _round_up(width, old_least) if shape.old_widths else -(-width // _WIDTH_STEP) * _WIDTH_STEP
 
 
 def _round_up(count: int, least: int) -> int:

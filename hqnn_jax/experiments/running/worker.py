@@ -117,8 +117,8 @@ class Worker:
             Entrant(model, setup.variants(key, model), own)
             for model, own in zip(models, zip(*group.values(), strict=True), strict=True)
         ]
-        share_code = setup.experiment.conditions[key.condition].shares_shapes
-        shapes = [pool_shape(each, setup.capacity(key), share_code=share_code) for each in entrants]
+        condition = setup.experiment.conditions[key.condition]
+        shapes = [pool_shape(each, setup.capacity(key), condition) for each in entrants]
         exact = any(shape.exact for shape in shapes)
         if exact and len(group) > 1:
             # In a batch, spare places and fits that have stopped would go on sending jobs.

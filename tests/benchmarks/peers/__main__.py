@@ -38,7 +38,7 @@ def race(take_steps, case, names, rounds):
     for name, lap in first.items():
         np.testing.assert_allclose(lap.values, first[OURS].values, atol=2e-5, err_msg=f"{case} in {name}")
         if not rounds:
-            print(f"{case:9}{name:25} agrees, compile {lap.compile_seconds:5.1f} CPU s", flush=True)
+            print(f"{case:10}{name:25} agrees, compile {lap.compile_seconds:5.1f} CPU s", flush=True)
     if not rounds:
         return
     counts = dict.fromkeys(names, 1)
@@ -53,7 +53,7 @@ def race(take_steps, case, names, rounds):
         settings = [other for other in names if simulator(other) == simulator(name)]
         star = "*" if name == min(settings, key=lambda other: np.median(ratios[other])) else " "
         print(
-            f"{case:9}{name:25}{np.median(laps[name][2:]) * 1e3:9.3f} ms {np.median(own):7.1f}×{star} "
+            f"{case:10}{name:25}{np.median(laps[name][2:]) * 1e3:9.3f} ms {np.median(own):7.1f}×{star} "
             f"({own.min():.1f} to {own.max():.1f})  compile {first[name].compile_seconds:5.1f} CPU s",
             flush=True,
         )

@@ -82,7 +82,7 @@ def test_what_could_tell_gets_more_rows_but_no_more_columns(model, optimizer):
 def test_dropout_keeps_its_units_and_a_parallel_hybrid_its_own():
     for model in (MLP((3,), dropout=0.1), ParallelHybrid(width=3)):
         shape = shared_shape(SMALL, [model], RECIPE)
-        assert shape.n_features == 64 and as_trained(model, shape) == model
+        assert shape.n_features == 16 and as_trained(model, shape) == model
 
 
 def test_a_large_table_and_a_whole_batch_are_not_padded_far():
