@@ -76,9 +76,9 @@ def set_aside(paths: Iterable[Path]) -> None:
         _log.warning("%s", printable(f"Files that may hold your edits were moved to {kept}: {names}."))
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> None:
+def write_text(path: str | os.PathLike[str], text: str | bytes) -> None:
     """Write a new file, or replace an unedited one of ours."""
-    target, content = replaceable(path), text.encode()
+    target, content = replaceable(path), text if isinstance(text, bytes) else text.encode()
     # Listed first, so that a kill between the two steps leaves no file of ours that looks foreign.
     with suppress(OSError), target.with_name(_WRITTEN).open("a+b") as listing:
         listing.seek(0)

@@ -24,6 +24,7 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
     | {"–": "--", "−": "$-$", "×": r"$\times$", "±": r"$\pm$", "χ": r"$\chi$", "²": "$^2$"}
+    | {"π": r"$\pi$"}
 )
 
 

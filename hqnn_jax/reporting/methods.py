@@ -1,52 +1,48 @@
-"""The methods paragraph, in plain text. Every statement comes from the record."""
+"""The methods of a paper, in plain text. Every statement comes from the record."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from hqnn_jax.errors import joined
-from hqnn_jax.experiments import Record, Result
-from hqnn_jax.experiments.analysis.summaries import fit_facts
+from hqnn_jax.errors import InputError, joined
+from hqnn_jax.experiments import MatchedControl, Record, Result
+from hqnn_jax.experiments.catalog import loadable_classes, rebuilt
+from hqnn_jax.experiments.running.choosing import FEWEST_KEPT, RUNGS, SCREENING_ROWS
+from hqnn_jax.models import count_parameters
+from hqnn_jax.models.controls import matched_controls
 from hqnn_jax.records.record import DatasetRecord
+from hqnn_jax.reporting.learner_text import Glossary, call, counted, noise_kind, one_family
 from hqnn_jax.reporting.selection import metric_label
+from hqnn_jax.settings.description import as_call
+from hqnn_jax.training.recipe import AUTO, PRIOR_PRECISION, Recipe
 
 Settings = Mapping[str, Any]
 
-_MOST_NAMED = 8
-# The findings that say how rows were kept together.
-_GROUPING = {"COPIES", "GROUP_COLUMN", "BLOCKS"}
-_LOSSES = {
-    "focal": "the focal loss (Lin et al. 2017)",
-    "cross_entropy": "cross-entropy",
-    "auto": "cross-entropy",
+_MOST_NAMED, _MOST_CANDIDATES = 12, 24
+_KEPT_TOGETHER = {
+    "COPIES": "the copies of a row",
+    "GROUP_COLUMN": "the rows of one group",
+    "BLOCKS": "blocks of neighbouring rows",
 }
-_ENCODINGS = {
-    "reuploading": "data re-uploading (Pérez-Salinas et al. 2020)",
-    "iqp": "the IQP encoding (Havlíček et al. 2019)",
-}
-_KERNELS = {"fidelity": "fidelity kernel", "projected": "projected kernel (Huang et al. 2021)"}
-_FEATURES = {
-    "QuantumFeatures": "the readouts of an untrained circuit as further columns",
-    "FourierFeatures": "as many random Fourier features as further columns",
-}
-_LEARNERS = _FEATURES | {
-    "SerialHybrid": "a dense layer, a circuit and a linear output",
-    "ParallelHybrid": "a circuit beside a classical branch",
-    "VQC": "a variational circuit",
-    "MLP": "a multilayer perceptron",
-    "MatchedControl": "a multilayer perceptron matched in size to the hybrid",
-    "LogisticRegression": "logistic regression",
-    "HistGradientBoostingClassifier": "gradient-boosted trees",
-    "HistGradientBoostingRegressor": "gradient-boosted trees",
-    "RBFKernelClassifier": "a support-vector machine with an RBF kernel",
-}
+# An optimiser of these classes has a rate of its own.
+_READY_MADE = ("GradientTransformation", "MultiSteps")
+_NO_FEATURES = {"ID_COLUMN": "only name the rows", "LABEL_COPY": "repeat the target"}
 
 
 def methods(result: Result) -> str:
-    record = result.record
-    parts = (_data, _splits, _models, _training, _tuning)
-    sentences = [sentence for part in parts for sentence in part(record)]
-    return " ".join([*sentences, *_score(result), *result.methods(), *_failures(record), *_software(record)])
+    """Paragraphs, with an empty line between them."""
+    record, glossary = result.record, Glossary()
+    models = list(_models(record, glossary))
+    paragraphs = [
+        [*_data(record), *_splits(record)],
+        *([each] for each in models),
+        list(glossary.definitions()),
+        [*_training(record), *_tuning(record)],
+        [*_score(result), *_sweeps(record), *result.methods()],
+        [*_failures(record), *_software(record)],
+    ]
+    return "\n\n".join(" ".join(sentences) for sentences in paragraphs if sentences)
 
 
 def _data(record: Record) -> Iterator[str]:
@@ -80,70 +76,114 @@ def _splits(record: Record) -> Iterator[str]:
     n_splits, n_seeds = _span(size.n_splits for size in sizes), _span(size.n_seeds for size in sizes)
     yield (
         f"All models shared their splits, which came from {rule}. A model ran on "
-        f"{_counted(n_splits, 'split')} with {_counted(n_seeds, 'seed')} each, and a "
+        f"{counted(n_splits, 'split')} with {counted(n_seeds, 'seed')} each, and a "
         "split's score is its mean over seeds."
     )
-    if n_grouped := sum(
-        data.test_groups is not None or _has_groups(data) for data in record.datasets.values()
-    ):
-        where = f"In {n_grouped} of the tables, groups" if len(record.datasets) > 1 else "Groups"
-        yield f"{where} of related or equal rows stayed on one side of every split."
-    yield (
-        "Part of each split's training rows was held out for validation. Filling gaps, encoding and scaling "
-        "were fitted on the remaining rows alone."
+    tables = list(record.datasets.values())
+    for rows, count in Counter(rows for data in tables for rows in _kept_together(data)).items():
+        where = f"In {count} of the tables, " if count < len(tables) else ""
+        yield f"{where}{rows} stayed on one side of every split.".capitalize()
+    if _class(splitter) == "Folds" and (count := sum(map(_has_times, tables))):
+        yield f"In {count} of the tables, which have times, the folds test on later rows than they train on."
+    found = {finding.code for data in tables for finding in data.findings}
+    if reasons := [reason for code, reason in _NO_FEATURES.items() if code in found]:
+        yield f"Columns that {' or '.join(reasons)} were no features."
+    first = [data.splits[0] for data in tables]
+    share = _span(
+        round(100 * len(each.validation) / (len(each.fit) + len(each.validation))) for each in first
     )
-
-
-def _models(record: Record) -> Iterator[str]:
-    described = []
-    for name in record.conditions[:_MOST_NAMED]:
-        settings = _condition(record, name)
-        sizes = [fit_facts(record, dataset, name)["n_parameters"] for dataset in record.datasets]
-        learners = [trial.get("model", settings["learner"]) for trial in record.trials.get(name, [{}])]
-        details = [" or ".join(dict.fromkeys(map(_learner, learners)))]
-        details += [f"after {_class(settings['preprocess'])}"] if settings.get("preprocess") else []
-        details += [f"{_span(filter(None, sizes))} parameters"] if any(sizes) else []
-        described.append(f"{name} ({'; '.join(details)})")
-    if (n_more := len(record.conditions) - _MOST_NAMED) > 0:
-        described.append(f"{n_more} more that the record lists")
-    yield f"The model{'s were' if len(described) > 1 else ' was'} {joined(described)}."
+    yield (
+        f"About {share}% of a split's training rows were held out as validation rows, and the rest are its "
+        "fit rows. Missing numbers became medians, text columns were one-hot encoded and numbers "
+        "standardised, all without the test rows."
+    )
     oversampled = [name for name in record.conditions if _condition(record, name)["oversample"]]
-    if oversampled and any(data.task != "regression" for data in record.datasets.values()):
+    if oversampled and any(data.task != "regression" for data in tables):
         whose = "" if len(oversampled) == len(record.conditions) else f" for {_names(oversampled)}"
-        yield f"SMOTE (Chawla et al. 2002) evened out the classes of those rows{whose}, and of no others."
+        yield f"SMOTE (Chawla et al. 2002) evened out the classes of the fit rows{whose}, and of no others."
 
 
-def _learner(learner: Any) -> str:
-    kind, settings = _class(learner), _arguments(learner)
-    if kind == "Pipeline":
-        first, last = (_items(_items(settings["steps"])[place])[1] for place in (0, -1))
-        return _learner(last) + (f" with {_learner(first)}" if _class(first) in _FEATURES else "")
-    if kind in ("GridSearchCV", "RandomizedSearchCV"):
-        return f"{_learner(settings['estimator'])}, tuned on inner folds"
-    if kind == "QuantumKernelClassifier":
-        return f"a support-vector machine with the {_KERNELS[settings['kernel']]} of {_encoding(settings)}"
-    text, circuit = _LEARNERS.get(kind, kind), _arguments(settings.get("circuit"))
-    if "n_qubits" in circuit:
-        text += f"; {_counted(circuit['n_qubits'], 'qubit')}"
-    if "n_layers" in circuit:
-        entangler = circuit["entangler"] if isinstance(circuit["entangler"], str) else "custom"
-        layers = _counted(circuit["n_layers"], "layer" if entangler == "none" else f"{entangler} layer")
-        text += f", {layers} and {_encoding(circuit)}"
-        text += " with trained scales" * circuit["input_scales"]
-        text += ", read out by Z and the ZZ of neighbours" * (circuit["readout"] == "neighbours")
-    backend = _arguments(settings.get("backend"))
-    remarks = {
-        ", without entangling gates": circuit.get("separable") or circuit.get("entangler") == "none",
-        ", with frozen circuit weights": settings.get("frozen"),
-        ", under noise": backend.get("noise"),
-        f", with {backend.get('shots')} shots": backend.get("shots"),
-    }
-    return text + "".join(remark for remark, holds in remarks.items() if holds)
+def _models(record: Record, glossary: Glossary) -> Iterator[str]:
+    for name in record.conditions[:_MOST_NAMED]:
+        yield _model(record, name, glossary)
+    if (n_more := len(record.conditions) - _MOST_NAMED) > 0:
+        yield f"The record lists {n_more} more models."
 
 
-def _encoding(settings: Settings) -> str:
-    name = settings["encoding"]
-    return _ENCODINGS.get(name, f"the {name} encoding") if isinstance(name, str) else "a custom encoding"
+def _model(record: Record, name: str, glossary: Glossary) -> str:
+    """Sizes follow the number of inputs, so they are those of the most common number."""
+    settings, trials = _condition(record, name), record.trials.get(name, [{}])
+    described = [trial.get("model", settings["learner"]) for trial in trials]
+    places = [place for place, each in enumerate(described) if described.index(each) == place]
+    learners = [_rebuilt(described[place]) for place in places]
+    shapes = Counter(
+        (fit.n_features, _n_outputs(record.datasets[key.dataset]))
+        for key, fit in record.fits.items()
+        if key.condition == name and fit.n_features and fit.n_parameters
+    )
+    shape = max(shapes, key=shapes.__getitem__, default=(0, 1))
+    sizes, varied = _sizes(record, name, shape), {setting for trial in trials for setting in trial}
+
+    def text(place: int, learner: Any) -> str:
+        size = f" ({sizes[place]:,} parameters)" if sizes.get(place) else ""
+        if isinstance(learner, MatchedControl):
+            learner = _as_it_ran(learner, *shape, sizes.get(place))
+        if learner is None:
+            return as_call(described[place]) + size
+        return glossary.learner(learner, shape[1], varied) + size
+
+    opening = f"The model {name}"
+    if step := settings.get("preprocess"):
+        opening += f" follows {call(built) if (built := _rebuilt(step)) is not None else as_call(step)}. It"
+    if shapes:
+        usual = " in most fits, where it" * (len(shapes) > 1) or " and"
+        opening += f" has {counted(shape[0], 'input')}{usual}"
+    if len(places) == 1:
+        return f"{opening} is {text(places[0], learners[0])}."
+    if family := one_family(learners):
+        return f"{opening} is {family}."
+    listed = [text(*each) for each in list(zip(places, learners, strict=True))[:_MOST_CANDIDATES]]
+    more = f"; and {len(places) - len(listed):,} more that the record lists" * (len(places) > len(listed))
+    return f"{opening} is one of: {'; '.join(f'({n}) {each}' for n, each in enumerate(listed, 1))}{more}."
+
+
+def _rebuilt(described: Any) -> Any:
+    """None for code of the user's, which a record does not hold."""
+    try:
+        return rebuilt("a model", described, loadable_classes())
+    except InputError:
+        return None
+
+
+def _sizes(record: Record, name: str, shape: tuple[int, int]) -> dict[int, int | None]:
+    """The parameters of each trial, in fits with so many inputs and outputs."""
+    sizes = {}
+    for key, fit in record.fits.items():
+        if key.condition == name and (fit.n_features, _n_outputs(record.datasets[key.dataset])) == shape:
+            if fit.choice:
+                return {place: trial["n_parameters"] for place, trial in enumerate(fit.choice["trials"])}
+            if key.trial is not None or name not in record.trials:
+                sizes[key.trial or 0] = fit.n_parameters
+    return sizes
+
+
+def _as_it_ran(control: MatchedControl, n_features: int, n_outputs: int, size: int | None) -> Any:
+    """The MLP, unless the release that wrote the record matched one of another size."""
+    if size is None:
+        return None
+    hybrids = [
+        each.clone(n_outputs=n_outputs) if getattr(each, "n_outputs", None) == 1 else each
+        for each in (*control.after, control.hybrid)
+    ]
+    try:
+        network = matched_controls(hybrids, n_features=n_features)[-1]
+    except InputError:
+        return None
+    return network if count_parameters(network, n_features=n_features).total == size else None
+
+
+def _n_outputs(data: DatasetRecord) -> int:
+    return len(data.classes) if data.task == "multiclass" else 1
 
 
 def _training(record: Record) -> Iterator[str]:
@@ -166,62 +206,132 @@ def _recipe(record: Record, name: str) -> str:
         for key, tuned in record.tuned_settings(key for key in record.fits if key.condition == name).items()
     ]
 
-    def span(setting: str) -> str:
-        values = [each[setting] for each in tried if isinstance(each[setting], int | float)]
-        return _span(float(f"{v:.2g}") if setting == "weight_decay" else v for v in values) if values else ""
+    varied = {setting for trial in record.trials.get(name, ()) for setting in trial}
 
-    loss, optimiser = shared["loss"], shared["optimizer"]
-    loss = _LOSSES.get(loss, "squared error") if isinstance(loss, str) else "a custom loss"
-    if all(data.task == "regression" for data in record.datasets.values()) and isinstance(
-        shared["loss"], str
-    ):
-        loss = "squared error"
-    details = [f"batches of up to {span('batch_size')} rows", f"at most {span('max_epochs')} epochs"]
-    if optimiser is None:
-        details.insert(0, f"a learning rate of {span('lr')}" if span("lr") else "a learning-rate schedule")
-    details += [f"a weight decay of {span('weight_decay')}"] * any(each["weight_decay"] for each in tried)
-    details += ["class weights"] * bool(shared["class_weight"])
-    details += [f"a running mean of the weights over {shared.get('averaging')} steps"] * bool(
-        shared.get("averaging")
+    def span(setting: str) -> str:
+        """Empty for one that is no number, or that the trials set."""
+        values = [each[setting] for each in tried if isinstance(each[setting], int | float)]
+        return _span(float(f"{value:.6g}") if value % 1 else int(value) for value in values) * (
+            setting not in varied
+        )
+
+    optimiser, is_regression = (
+        shared["optimizer"],
+        all(d.task == "regression" for d in record.datasets.values()),
     )
-    if patience := span("patience"):
-        details.append(f"early stopping on the validation rows after {patience} epochs without a gain")
-    how = "Adam (Kingma and Ba 2015)" if optimiser is None else f"the optimiser {_class(optimiser)}"
-    return f"on {loss} by {how}, with {joined(details)}"
+    decay = (
+        span("weight_decay")
+        if shared["weight_decay"] != AUTO
+        else f"{PRIOR_PRECISION:g} over the real fit rows"
+    )
+    schedule = "" if isinstance(shared["lr"], int | float) else as_call(shared["lr"])
+    weights = shared["class_weight"]
+    details = {
+        "a learning rate of {}": "" if _class(optimiser).startswith(_READY_MADE) else span("lr") or schedule,
+        "batches of up to {} rows": span("batch_size"),
+        "at most {} epochs": span("max_epochs"),
+        "an L2 weight decay, added to the gradient, of {}": decay
+        * (decay != "0" and "weight_decay" not in varied),
+        "the class weights {}": weights and as_call(weights),
+        "a running mean of the weights over {} steps": shared.get("averaging"),
+        "a stop after {} epochs without a gain": span("patience"),
+    }
+    how = (
+        "Adam (Kingma and Ba 2015)" if optimiser in (None, "adam") else f"the optimiser {as_call(optimiser)}"
+    )
+    return (
+        f"on {_loss(shared, is_regression)} by {how}, with "
+        f"{joined(text.format(value) for text, value in details.items() if value)}, and kept the epoch "
+        f"with the best {_watched(shared, is_regression)} on the validation rows"
+    )
+
+
+def _loss(recipe: Settings, is_regression: bool) -> str:
+    if not isinstance(loss := recipe["loss"], str):
+        return f"the loss {as_call(loss)}"
+    if is_regression:
+        return "the squared error of the standardised target"
+    if loss != "focal":
+        return "cross-entropy"
+    alpha = f" and alpha {recipe['focal_alpha']:g}" * (not recipe["class_weight"])
+    return f"the focal loss (Lin et al. 2017) of gamma {recipe['focal_gamma']:g}{alpha}"
+
+
+def _watched(recipe: Settings, is_regression: bool) -> str:
+    metric, monitor = recipe.get("metric"), recipe["monitor"]
+    if not isinstance(metric, str | None):
+        own = monitor in (AUTO, "metric") and not is_regression
+        return (
+            as_call(metric)
+            if own
+            else "loss"
+            if is_regression or monitor == "loss"
+            else metric_label(monitor)
+        )
+    known = Recipe(monitor=monitor, metric=metric, loss="squared_error" if is_regression else AUTO)
+    return "loss" if known.watches_loss else metric_label(known.watched)
 
 
 def _tuning(record: Record) -> Iterator[str]:
     if not record.trials:
         return
-    every = [trial for trials in record.trials.values() for trial in trials]
     who, count = _names(list(record.trials)), _span(map(len, record.trials.values()))
-    varied = joined(sorted({setting for trial in every for setting in trial}))
+    choices = [(fit.choice, bool(fit.epochs)) for fit in record.fits.values() if fit.choice]
     if record.has_inner_folds():
         n_folds = _arguments(record.settings["tuning"])["inner_folds"]
         yield (
-            f"On each split, {who} each tried {_counted(count, 'setting')} of {varied} on {n_folds} inner "
-            "folds of its training rows."
+            f"On each split, {who} each tried {counted(count, 'candidate')} on {n_folds} inner folds of its "
+            "training rows, and the one with the best mean score was trained."
         )
-        return
-    choices = [fit.choice for fit in record.fits.values() if fit.choice]
-    by = joined(dict.fromkeys(choice["by"] for choice in choices) or ["score"])
-    yield (
-        f"For each split and seed, {who} each trained {_counted(count, 'candidate')} (varying {varied}), and "
-        f"the one with the best {by} on the validation rows was scored."
-    )
-    if factors := sorted({trial["decay_factor"] for trial in every if "decay_factor" in trial}):
-        listed = joined(f"{each:g}" for each in factors)
-        yield f"The decay_factor ({listed}) multiplies the recipe's weight decay."
-    if any(trial["dropped"] for choice in choices for trial in choice["trials"]):
-        yield "Candidates that were far behind on those rows were dropped early."
+    else:
+        by = joined(dict.fromkeys(choice["by"] for choice, _ in choices) or ["score"])
+        yield (
+            f"For each split and seed, {who} each trained {counted(count, 'candidate')}, and the one with "
+            f"the best {by} on the validation rows was scored."
+        )
+    users = defaultdict(list)
+    for name, trials in record.trials.items():
+        users[_grid(trials)].append(name)
+    yield from (f"The candidates of {_names(names)} were {grid}." for grid, names in users.items() if grid)
+    dropping = {in_epochs for choice, in_epochs in choices if any(t["dropped"] for t in choice["trials"])}
+    if True in dropping:
+        rungs = joined(f"the best {share:.0%} after {steps} steps" for steps, share in RUNGS)
+        yield f"Of a network's candidates only {rungs} went on, and at least {FEWEST_KEPT}."
+    if False in dropping:
+        yield (
+            f"Above {2 * SCREENING_ROWS:,} fit rows, kernels first ran on {SCREENING_ROWS:,} of them, and "
+            f"only the best {FEWEST_KEPT} ran on all."
+        )
+
+
+def _grid(trials: Sequence[Settings]) -> str:
+    """Empty if the trials are just the models."""
+    axes = {name: dict.fromkeys(as_call(trial.get(name)) for trial in trials) for name in trials[0]}
+    if axes.keys() <= {"model"}:
+        return ""
+    texts = {"model": "those models", "decay_factor": "the weight decay times {}"}
+    listed = (texts.get(name, f"{name} of {{}}").format(", ".join(values)) for name, values in axes.items())
+    is_whole = len(trials) == math.prod(map(len, axes.values()))
+    return f"{'all' if is_whole else 'some'} combinations of " * (len(axes) > 1) + " with ".join(listed)
 
 
 def _score(result: Result) -> Iterator[str]:
-    labels = dict.fromkeys(metric_label(result.metric_for(dataset)) for dataset in result.record.datasets)
+    record = result.record
+    labels = dict.fromkeys(metric_label(result.metric_for(dataset)) for dataset in record.datasets)
     names = {"MCC": "the Matthews correlation coefficient, MCC (Matthews 1975)"}
-    if any(data.task == "binary" for data in result.record.datasets.values()):
+    if any(data.task == "binary" for data in record.datasets.values()):
         yield "Decision thresholds were chosen on the validation rows."
     yield f"The score on the test rows is {' or '.join(names.get(label, label) for label in labels)}."
+
+
+def _sweeps(record: Record) -> Iterator[str]:
+    for name in record.conditions:
+        for sweep in map(_arguments, _items(_condition(record, name)["sweeps"])):
+            levels = joined(f"{level:g}" if level % 1 else int(level) for level in _items(sweep["levels"]))
+            how = f"{levels} shots"
+            if "channel" in sweep:
+                how = f"{noise_kind(sweep['channel'], sweep['position'])}, at a strength of {levels}"
+            yield f"Each trained {name} was scored again with {how}."
 
 
 def _failures(record: Record) -> Iterator[str]:
@@ -246,7 +356,11 @@ def _condition(record: Record, name: str) -> Settings:
 
 
 def _class(described: Any) -> str:
-    return described.get("class", "of our own") if isinstance(described, Mapping) else str(described)
+    return (
+        described.get("class", described.get("object", ""))
+        if isinstance(described, Mapping)
+        else str(described)
+    )
 
 
 def _arguments(described: Any) -> Settings:
@@ -261,9 +375,17 @@ def _items(described: Any) -> Sequence[Any]:
     return described["tuple"] if isinstance(described, Mapping) else described
 
 
-def _has_groups(data: DatasetRecord) -> bool:
+def _kept_together(data: DatasetRecord) -> list[str]:
     source, found = data.source or {}, {finding.code for finding in data.findings}
-    return bool(found & _GROUPING or source.get("group") or source.get("keep_duplicates_together"))
+    given = {
+        "GROUP_COLUMN": source.get("group") or data.test_groups is not None,
+        "COPIES": source.get("keep_duplicates_together"),
+    }
+    return [rows for code, rows in _KEPT_TOGETHER.items() if code in found or given.get(code)]
+
+
+def _has_times(data: DatasetRecord) -> bool:
+    return bool((data.source or {}).get("time")) or "TIME_COLUMN" in data.findings.codes
 
 
 def _span(values: Iterable[float]) -> str:
@@ -272,11 +394,7 @@ def _span(values: Iterable[float]) -> str:
     ('2,000', '0.01 to 0.5')
     """
     ordered = sorted(values)
-    return " to ".join(dict.fromkeys(f"{end:,}" for end in (ordered[0], ordered[-1])))
-
-
-def _counted(count: object, thing: str) -> str:
-    return f"{count} {thing}{'s' * (str(count) != '1')}"
+    return " to ".join(dict.fromkeys(f"{end:,}" for end in ordered[:1] + ordered[-1:]))
 
 
 def _names(names: Sequence[str]) -> str:

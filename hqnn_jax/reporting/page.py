@@ -48,6 +48,14 @@ def chart(figure: Figure, caption: str, place: str) -> Chart:
     return Chart(svg, caption, figure.get_figwidth())
 
 
+def as_pdf(figure: Figure) -> bytes:
+    """With TrueType fonts, as publishers refuse Type 3, and no date, so that a rebuilt file is identical."""
+    content = io.BytesIO()
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(content, format="pdf", metadata=dict.fromkeys(["Creator", "Producer", "CreationDate"]))
+    return content.getvalue()
+
+
 def render(template: str, **content: Any) -> str:
     return _templates().get_template(template).render(**content)
 

@@ -1,10 +1,10 @@
-"""paper.tex: a small LaTeX document around the main table and the methods. It compiles with pdflatex."""
+"""paper.tex: a small LaTeX document of the methods, the main table and its figures, for pdflatex."""
 
 import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from hqnn_jax.experiments import Contrast, Result
@@ -56,17 +56,25 @@ _MARKS |= {"better": "+", "worse": "-", "equivalent": "=", "inconclusive": r"\ci
 _FAILED = r"$^{\dagger}$"
 
 
-def paper(result: Result) -> str:
-    paragraph = for_latex(methods(result))
-    cited = list(dict.fromkeys(_CITATION.findall(paragraph)))
-    paragraph = _CITATION.sub(lambda found: rf"~\cite{{{_key(found[1])}}}", paragraph)
+def paper(result: Result, figures: Mapping[str, str]) -> str:
+    """`figures` gives the caption of each file to include."""
+    text = "\n\n".join(map(for_latex, methods(result).split("\n\n")))
+    cited = list(dict.fromkeys(_CITATION.findall(text)))
+    text = _CITATION.sub(lambda found: rf"~\cite{{{_key(found[1])}}}", text)
     body = [
         r"\section*{Methods}",
-        textwrap.fill(paragraph, 100, break_long_words=False, break_on_hyphens=False),
+        *(
+            textwrap.fill(line, 100, break_long_words=False, break_on_hyphens=False)
+            for line in text.split("\n")
+        ),
+        "",
+        r"\section*{Results}",
         r"Table~\ref{tab:main} gives the results.",
         "",
         main_table(result),
         "",
+        *(_figure(file, caption) for file, caption in figures.items()),
+        r"\clearpage",
         r"\begin{thebibliography}{99}",
         *(rf"\bibitem{{{_key(work)}}} {for_latex(REFERENCES[work])}" for work in cited),
         r"\end{thebibliography}",
@@ -80,6 +88,18 @@ def paper(result: Result) -> str:
         *_stand_ins("".join(body)),
     ]
     return "\n".join([*preamble, r"\begin{document}", r"\sloppy", *body, r"\end{document}", ""])
+
+
+def _figure(file: str, caption: str) -> str:
+    lines = [
+        r"\begin{figure}[htbp]",
+        r"\centering",
+        rf"\includegraphics[width=0.8\linewidth,height=0.8\textheight,keepaspectratio]{{{file}}}",
+        rf"\caption{{{for_latex(caption)}}}",
+        rf"\label{{fig:{file.removesuffix('.pdf')}}}",
+        r"\end{figure}",
+    ]
+    return "\n".join([*lines, ""])
 
 
 def _key(work: str) -> str:

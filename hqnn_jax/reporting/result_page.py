@@ -13,7 +13,7 @@ from hqnn_jax.experiments import Record, Result, Table
 from hqnn_jax.explanation import Explanation
 from hqnn_jax.findings import Finding
 from hqnn_jax.reporting.formats import FORMATS
-from hqnn_jax.reporting.page import Chart, chart, drawing_for_a_page, render, shares
+from hqnn_jax.reporting.page import Chart, as_pdf, chart, drawing_for_a_page, render, shares
 from hqnn_jax.reporting.paper import paper
 from hqnn_jax.reporting.plots.canvas import MOST_CURVES
 from hqnn_jax.reporting.plots.circuits import plot_agreement, plot_routing
@@ -44,6 +44,9 @@ _SPREAD = "Means over folds, with one standard deviation."
 _ROUTING = "The links that the longest circuit uses, with each one's error for one gate."
 
 Captions = dict[Callable[..., Figure], str]
+Files = dict[str, str | bytes]
+
+_plot_shot_sweep = partial(plot_noise_sweep, kind="shots")
 
 _FOREST: Captions = {
     plot_differences: (
@@ -65,12 +68,22 @@ _PER_DATASET: Captions = {
     plot_paired_scores: "A line joins one fold's scores, in the colour of the one ahead. Bars are means.",
     plot_fold_scores: "The median, quartiles and range. A fold's score is its mean over seeds.",
     plot_noise_sweep: _SPREAD,
-    partial(plot_noise_sweep, kind="shots"): _SPREAD,
+    _plot_shot_sweep: _SPREAD,
     plot_efficiency: f"{_SPREAD} No smaller model matches one on the frontier.",
     plot_confusion_matrix: "Each fit labels its own test rows. Shades are shares of the true class.",
     plot_precision_recall: "The mean of the fits' curves.",
     plot_reliability: "Bins hold equal numbers of rows.",
     plot_learning_curves: "One line per fit, for up to forty fits. A marker shows the epoch that was kept.",
+}
+# The figures of a paper, by file. Those about one dataset are left out if there are several.
+_OF_A_PAPER: dict[str, Callable[..., Figure]] = {
+    "leads.pdf": plot_differences,
+    "curve.pdf": plot_curve,
+    "ranks.pdf": plot_critical_difference,
+    "qubits.pdf": plot_qubit_sweep,
+    "splits.pdf": plot_paired_scores,
+    "noise.pdf": plot_noise_sweep,
+    "shots.pdf": _plot_shot_sweep,
 }
 
 
@@ -83,8 +96,8 @@ class Gallery(NamedTuple):
     omissions: list[str]
 
 
-def result_page(source: Source) -> tuple[str, dict[str, str]]:
-    """The page, and {file name: text} for the files that it links to."""
+def result_page(source: Source) -> tuple[str, Files]:
+    """The page, and {file name: content} for the files that it links to."""
     result = as_result(source)
     record, tables = result.record, evidence_tables(result)
     about = ", ".join(record.datasets) if len(record.datasets) <= 3 else f"{len(record.datasets)} datasets"
@@ -94,7 +107,7 @@ def result_page(source: Source) -> tuple[str, dict[str, str]]:
     if record.fits:
         if _PAPER in files:
             raise InputError(f"A table cannot be called 'paper', since a report has a {_PAPER} of its own.")
-        files[_PAPER] = paper(result)
+        files |= paper_files(result)
     page = render(
         "result.html",
         title=f"{result.title}: {about}",
@@ -102,7 +115,7 @@ def result_page(source: Source) -> tuple[str, dict[str, str]]:
         grids=outcome_grids(contrasts),
         sentences=sentences,
         further_sentences=further_sentences,
-        paper=_PAPER if record.fits else None,
+        paper=[name for name in files if name == _PAPER or name in _OF_A_PAPER],
         tables=tables,
         shown=min(_MOST_OPEN_TABLES, sum(table.name not in LONG_TABLES for table in tables)),
         formats=FORMATS.values(),
@@ -120,7 +133,7 @@ def result_page(source: Source) -> tuple[str, dict[str, str]]:
     return page, files
 
 
-def explanation_page(explanation: Explanation) -> tuple[str, dict[str, str]]:
+def explanation_page(explanation: Explanation) -> tuple[str, Files]:
     """As `result_page`, for one trained model."""
     tables = explanation.tables()
     with drawing_for_a_page():
@@ -130,7 +143,18 @@ def explanation_page(explanation: Explanation) -> tuple[str, dict[str, str]]:
     return page, _table_files(tables)
 
 
-def _table_files(tables: list[Table]) -> dict[str, str]:
+def paper_files(result: Result) -> Files:
+    """paper.tex, and the figures that it includes."""
+    known, figures = _FOREST | _OVERALL | (_PER_DATASET if len(result.record.datasets) == 1 else {}), {}
+    with drawing_for_a_page():
+        for file, plot in _OF_A_PAPER.items():
+            if plot in known:
+                with suppress(NothingToPlotError):
+                    figures[file] = as_pdf(plot(result))
+    return {_PAPER: paper(result, {file: known[_OF_A_PAPER[file]] for file in figures}), **figures}
+
+
+def _table_files(tables: list[Table]) -> Files:
     return {table.name + form.suffix: form.write(table) for table in tables for form in FORMATS.values()}
 
 

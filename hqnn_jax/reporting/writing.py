@@ -16,18 +16,18 @@ if TYPE_CHECKING:
     from hqnn_jax.reporting.selection import Source
 
 _PAGE = "report.html"
-_TABLE_LINK = re.compile(r'<a class="hqnn-table" href="(\w+\.(?:csv|md|tex))"')
+_TABLE_LINK = re.compile(r'<a class="hqnn-table" href="(\w+\.(?:csv|md|tex|pdf))"')
 
 
 def write_report(source: "Source | Explanation | Watcher", folder: str | os.PathLike[str]) -> Path:
     """Write report.html, which needs no other file and no network, and return its path.
 
     A result or a record also leaves each table beside it as CSV, Markdown and LaTeX, and paper.tex
-    with the main table and the methods. The watcher that `progress` yields gives a page of its timings,
+    with its figures. The watcher that `progress` yields gives a page of its timings,
     series and facts, and `explain` one of its terms.
     An earlier report there is replaced; what you edited of it moves to kept-1/.
     """
-    tables: dict[str, str] = {}
+    tables: dict[str, str | bytes] = {}
     if isinstance(source, Watcher):
         page = watched_page(source)
     else:

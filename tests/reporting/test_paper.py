@@ -10,8 +10,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import hqnn_jax as hq
 from hqnn_jax.experiments import Comparison, read_result
-from hqnn_jax.reporting.methods import methods
-from hqnn_jax.reporting.paper import REFERENCES, paper
+from hqnn_jax.reporting import write_report
+from hqnn_jax.reporting.result_page import paper_files
 from tests.experiments.designs.learners import decide
 from tests.experiments.toys import table
 from tests.reporting.samples import NAMES, comparison, fold_mcc, several_datasets, with_a_diverged_fit
@@ -31,6 +31,10 @@ def by_an_error():
     return read_result(hq.run(hq.Experiment(datasets, conditions, splits=hq.Folds(3), analysis=analysis)))
 
 
+def paper(result):
+    return paper_files(result)["paper.tex"]
+
+
 def rows_of(text):
     body = text.partition("\\midrule\n")[2].partition("\\bottomrule")[0]
     return [line.removesuffix(r" \\").split(" & ") for line in body.splitlines()]
@@ -41,7 +45,7 @@ def test_it_compiles_with_pdflatex(result, tmp_path, monkeypatch):
     if not shutil.which("pdflatex"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("pdflatex is not installed")
     monkeypatch.setattr("hqnn_jax.reporting.paper._ROWS_PER_PAGE", 5)
-    (tmp_path / "paper.tex").write_text(paper(result()), encoding="utf-8")
+    write_report(result(), tmp_path)
     for _ in range(2):
         command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
@@ -80,22 +84,16 @@ def test_a_model_with_a_failed_fit_is_marked_and_never_the_best():
     assert "Of 16 fits, 1 failed." in " ".join(text.split())
 
 
-def test_the_methods_say_what_ran_and_cite_only_that():
-    text = methods(comparison())
-    for fact in (
-        "203 rows, 51 of them positive",
-        "stratified 4-fold",
-        "2 seeds",
-        "2 qubits, 1 ring layer",
-        "rate of 0.05",
-    ):
-        assert fact in text
-    cited = {work.split()[0] for work in REFERENCES if work in text}
-    assert cited == {"Kingma", "Matthews", "Nadeau", "Bergholm", "Pedregosa"}
-    assert paper(comparison()).count(r"\bibitem") == len(cited)
+def test_the_figures_are_included_have_truetype_fonts_and_come_out_the_same_again():
+    files = paper_files(comparison())
+    included = re.findall(r"includegraphics\[.*\]\{(.*)\}", files.pop("paper.tex"))
+    assert included == list(files) == ["leads.pdf", "splits.pdf", "noise.pdf"]
+    for content in files.values():
+        assert content.startswith(b"%PDF") and b"/CIDFontType2" in content and b"/Type3" not in content
+    assert paper_files(comparison())["leads.pdf"] == files["leads.pdf"]
 
-    record = comparison().record
-    by_ranks = Comparison(test="wilcoxon").read(record)
-    assert "Wilcoxon 1945" in methods(by_ranks)
-    assert not re.search("SMOTE|Adam|threshold|stratified", methods(by_an_error()))
-    assert "Holm 1979" in methods(several_datasets()) and "in rounds" in methods(decide())
+
+def test_a_figure_that_a_later_report_lacks_is_removed(tmp_path):
+    write_report(comparison(), tmp_path)
+    write_report(several_datasets(), tmp_path)
+    assert {file.name for file in tmp_path.glob("*.pdf")} == {"leads.pdf", "ranks.pdf"}

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from hqnn_jax.circuits.processor import routing_sentence
-from hqnn_jax.errors import joined, printable
+from hqnn_jax.errors import printable
 from hqnn_jax.experiments.analysis.result import Result
 from hqnn_jax.experiments.analysis.sizing import Plan
 from hqnn_jax.experiments.analysis.summaries import Row, failure_sentence, fit_scores, heading
@@ -183,10 +183,9 @@ class ComparisonResult(Result):
                 "The lead over each further model is that on the splits and seeds that both have, and these "
                 "tests on one table were adjusted together (Holm 1979)."
             )
-        for kind, sweep in trial.sweeps.items():
-            levels = joined(f"{row['level']:g}" for row in sweep["rows"])
+        if trial.sweeps:
             sentences.append(
-                f"Each trained hybrid was scored again with {kind} of {levels}; these tests share one level."
+                "Each level of a sweep was judged against the control, and they share alpha equally."
             )
         if trial.routing:
             sentences.append(

@@ -8,7 +8,7 @@ from hqnn_jax.errors import joined
 from hqnn_jax.experiments.analysis.choices import times_chosen
 from hqnn_jax.experiments.analysis.comparison import check_folds
 from hqnn_jax.experiments.analysis.judging import judge
-from hqnn_jax.experiments.analysis.result import Analysis, Result
+from hqnn_jax.experiments.analysis.result import Analysis, Result, SizeCurve
 from hqnn_jax.experiments.analysis.scored import Scored
 from hqnn_jax.experiments.analysis.summaries import Row, failure_sentence, fit_scores, heading, score_row
 from hqnn_jax.records.record import Record
@@ -106,9 +106,8 @@ class CurveResult(Result):
     verdicts: Sequence[Verdict]
     nearest: Verdict | None
 
-    @property
-    def table_name(self) -> str:
-        return self.analysis.table
+    def size_curve(self) -> SizeCurve:
+        return SizeCurve(self.analysis.table, self.unit, self.points, self.leads)
 
     @property
     def unit(self) -> str:
@@ -145,7 +144,7 @@ class CurveResult(Result):
         of_points = {"model": "model", "x": self.unit, "mean": score, "interval": level}
         of_leads = {"x": self.unit, "rival": "against", "mean_difference": "lead", "interval": level}
         return [
-            Table("points", f"{self.table_name}: test scores", points, of_points),
+            Table("points", f"{self.analysis.table}: test scores", points, of_points),
             Table("leads", "The hybrid's lead at each size", self.leads, of_leads | {"answer": "answer"}),
         ]
 

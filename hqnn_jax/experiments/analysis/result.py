@@ -1,7 +1,7 @@
 """What every analysis of a record returns. The command line and the report know a result by this alone."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 
@@ -13,6 +13,15 @@ from hqnn_jax.records.record import DatasetRecord, Record
 from hqnn_jax.records.scores import MetricLike, primary_metric
 from hqnn_jax.tables import Table
 from hqnn_jax.verdicts.contrasts import Contrast, Outcome, OutcomeGrid, outcome_grids
+
+
+class SizeCurve(NamedTuple):
+    """`points` and `leads` each have an `x`, which counts `unit`."""
+
+    table: str
+    unit: str
+    points: list[dict[str, Any]]
+    leads: list[dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +75,10 @@ class Result:
     def qubit_series(self) -> dict[str, list[dict[str, Any]]]:
         """The lines of a qubit sweep. A point has `n_qubits`, its condition as `model`, and `exploratory`."""
         return {}
+
+    def size_curve(self) -> SizeCurve | None:
+        """Scores and leads by size, if there are several sizes."""
+        return None
 
     def to_dict(self) -> dict[str, Any]:
         """Everything that `--json` prints."""

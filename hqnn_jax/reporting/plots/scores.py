@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hqnn_jax.errors import InputError, check_choice
-from hqnn_jax.experiments import CurveResult
 from hqnn_jax.experiments.analysis.summaries import fit_facts, mean, spread
 from hqnn_jax.reporting.plots import canvas as drawing
 from hqnn_jax.reporting.plots.canvas import (
@@ -250,9 +249,9 @@ def _draw_means(axes: Axes, places: Sequence[float], folds: Sequence[Any], style
 def plot_curve(source: Source) -> Figure:
     """The scores of a `curve` against parameters or training rows, and below them the hybrid's leads."""
     result = as_result(source)
-    if not isinstance(result, CurveResult):
+    if (curve := result.size_curve()) is None:
         raise NothingToPlotError("This needs the result of `curve`.")
-    figure, [above, below] = canvas(f"{result.table_name}: score by {result.unit}", height=4.4, rows=2)
+    figure, [above, below] = canvas(f"{curve.table}: score by {curve.unit}", height=4.4, rows=2)
     below.sharex(above)
 
     def with_bars(axes: Axes, rows: list[Any], key: str, style: Any) -> Any:
@@ -261,23 +260,21 @@ def plot_curve(source: Source) -> Figure:
         line = {"color": style.colour, "ls": style.dashes, "marker": style.marker}
         return axes.errorbar(x, y, reach, markersize=4, capsize=3, elinewidth=1, **line)
 
-    models, entries = list(dict.fromkeys(point["model"] for point in result.points)), []
+    models, entries = list(dict.fromkeys(point["model"] for point in curve.points)), []
     for index, model in enumerate(models):
-        own = sorted(
-            (point for point in result.points if point["model"] == model), key=lambda each: each["x"]
-        )
+        own = sorted((point for point in curve.points if point["model"] == model), key=lambda each: each["x"])
         entries.append((with_bars(above, own, "mean", look(index)), model))
-        if leads := [lead for lead in result.leads if lead["rival"] == model]:
+        if leads := [lead for lead in curve.leads if lead["rival"] == model]:
             with_bars(below, leads, "mean_difference", look(index))
     below.axhline(0, color=GREY, linewidth=1)
-    entries.append((below.axhline(result.leads[0]["margin"], color=GREY, linewidth=1, ls=":"), "margin"))
+    entries.append((below.axhline(curve.leads[0]["margin"], color=GREY, linewidth=1, ls=":"), "margin"))
     below.set_xscale("log")
     drawing.plain_log_ticks(below.xaxis)
-    below.set_xticks(sorted({point["x"] for point in result.points if point["model"] == "hybrid"}))
+    below.set_xticks(sorted({point["x"] for point in curve.points if point["model"] == "hybrid"}))
     above.tick_params(labelbottom=False)
     for axes in (above, below):
         axes.grid(color=FAINT)
     name_axes(above, y=select(result, next(iter(result.record.datasets))).axis_label)
-    name_axes(below, result.unit, "the hybrid's lead")
+    name_axes(below, curve.unit, "the hybrid's lead")
     add_legend(figure, entries)
     return figure
