@@ -136,4 +136,5 @@ def _cells_without_header(entry: SuiteTable, folder: Path) -> pd.DataFrame:
 
     cells = pd.concat(map(read, entry.files), ignore_index=True)
     labels = read(entry.label)[0] if isinstance(entry.label, str) else cells.pop(cells.columns[entry.label])
-    return cells.set_axis([f"x{number + 1}" for number in range(cells.shape[1])], axis=1).assign(label=labels)
+    names = [f"x{number + 1}" for number in range(cells.shape[1])]
+    return pd.concat([cells, labels], axis=1).set_axis([*names, "label"], axis=1)

@@ -170,6 +170,12 @@ def states(feature_map: FeatureMap, x: jax.Array, weights: Any) -> States:
 def pauli_means(feature_map: FeatureMap, x: jax.Array, weights: Any) -> jax.Array:
     """⟨X⟩, ⟨Y⟩ and ⟨Z⟩ of each wire, as they are read: (rows, wires, 3)."""
     wires = range(feature_map.circuit.n_qubits)
+    if _is_plain_iqp(feature_map):
+        # Its gates commute, so each other wire only shortens the vector. No engine takes it past 30 wires.
+        length = jnp.cos(x[:, :, None] * x[:, None, :] * (1 - jnp.eye(len(wires), dtype=x.dtype))).prod(
+            axis=2
+        )
+        return jnp.stack([length * jnp.cos(x), length * jnp.sin(x), jnp.zeros_like(x)], axis=-1)
 
     def paulis() -> list[Any]:
         return [qml.expval(pauli(wire)) for wire in wires for pauli in (qml.X, qml.Y, qml.Z)]
@@ -183,6 +189,14 @@ def pauli_means(feature_map: FeatureMap, x: jax.Array, weights: Any) -> jax.Arra
 def without_entanglement(feature_map: FeatureMap) -> FeatureMap:
     """The same gates, less those that join wires."""
     return replace(feature_map, circuit=replace(feature_map.circuit, separable=True))
+
+
+def _is_plain_iqp(feature_map: FeatureMap) -> bool:
+    circuit = feature_map.circuit
+    is_iqp = isinstance(circuit, Circuit) and circuit.encoding == "iqp"
+    return is_iqp and not (
+        circuit.n_layers or circuit.separable or feature_map.noise or feature_map.repeats > 1
+    )
 
 
 def _operations(feature_map: FeatureMap, x: jax.Array, weights: Any) -> list[Operator]:

@@ -83,6 +83,20 @@ def test_the_projected_kernel_equals_default_qubit():
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+def test_the_iqp_vectors_of_128_qubits_and_their_gradient_equal_default_qubit():
+    @qml.qnode(qml.device("default.qubit"))
+    def means(x):
+        qml.IQPEmbedding(x, WIRES)
+        return [qml.expval(pauli(wire)) for wire in WIRES for pauli in (qml.X, qml.Y, qml.Z)]
+
+    def among_idle_wires(x):
+        return bloch_vectors("iqp", jnp.zeros((1, 128)).at[0, ::50].set(x))[0, ::50].ravel()
+
+    for row in A[:2]:
+        np.testing.assert_allclose(among_idle_wires(row), means(row), atol=1e-5)
+    np.testing.assert_allclose(jax.jacrev(among_idle_wires)(row), jax.jacrev(means)(row), atol=1e-5)
+
+
 def test_a_shallow_encoding_of_64_qubits_gives_its_closed_form():
     x = np.random.default_rng(0).normal(size=(3, 64))
     beside = np.pad(np.cos(x), [(0, 0), (1, 1)], constant_values=1)

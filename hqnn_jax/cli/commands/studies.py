@@ -19,8 +19,11 @@ def suite(
         str | None, _in_design("Some of the tables, such as ecoli,yeast; by default all.", metavar="NAME,...")
     ] = None,
     models: Annotated[
-        str, _in_design("The models on trial.", metavar="NAME,...")
-    ] = "hybrid,reuploading,kernel",
+        str, _in_design("Of hybrid, kernel, features and reuploading.", metavar="NAME,...")
+    ] = "hybrid,kernel,features",
+    controls: Annotated[
+        str | None, _in_design("Further baselines, such as catboost.", metavar="NAME,...")
+    ] = None,
     max_fits: Annotated[
         int, _in_design("The most fits of a model and its control on a table.", metavar="N")
     ] = 80,
@@ -37,6 +40,7 @@ def suite(
         suite_study,
         None if tables is None else _names(tables),
         models=_names(models),
+        controls=_names(controls) if controls else (),
         max_fits=max_fits,
         margin=margin,
         alpha=alpha,

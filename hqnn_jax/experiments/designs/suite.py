@@ -8,37 +8,40 @@ from hqnn_jax.data import Folds, load_dataset
 from hqnn_jax.data.suite import PREFIX, SUITE
 from hqnn_jax.experiments.analysis.comparison import Comparison
 from hqnn_jax.experiments.analysis.comparison_result import ComparisonResult
-from hqnn_jax.experiments.designs.baseline_models import baseline_trials, context_names
+from hqnn_jax.experiments.designs.baseline_models import context_names, entries
 from hqnn_jax.experiments.designs.inputs import Folder, chosen
 from hqnn_jax.experiments.designs.rounds import carry_out, in_passes
-from hqnn_jax.experiments.spec.controls import CONTROLS
-from hqnn_jax.experiments.spec.experiment import Condition, Experiment
+from hqnn_jax.experiments.designs.sides import Treatment
+from hqnn_jax.experiments.spec.candidates import Side, default_hybrids
+from hqnn_jax.experiments.spec.experiment import Experiment
 from hqnn_jax.experiments.spec.tuning import Tuning
+from hqnn_jax.kernels.features import QuantumFeatures
 from hqnn_jax.kernels.quantum_classifier import QuantumKernelClassifier
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.records.scores import MetricLike
 from hqnn_jax.training import Recipe
 from hqnn_jax.watching import track
 
-# The two hybrids have the same size, so one MLP is the control of both.
-_CONTROL_OF = {"hybrid": "control", "reuploading": "control", "kernel": "rbf"}
-_MODELS = {
-    "hybrid": SerialHybrid,
-    "reuploading": lambda: SerialHybrid(Circuit(encoding="reuploading")),
-    "kernel": lambda: QuantumKernelClassifier("iqp", kernel="projected", n_qubits=8, max_exact_rows=2000),
+# Each model on trial, and the name of its control.
+_MODELS: dict[str, tuple[Any, str]] = {
+    "hybrid": (default_hybrids(), "control"),
+    "kernel": (QuantumKernelClassifier("iqp", kernel="projected", n_qubits=128, max_exact_rows=2000), "rbf"),
+    "features": (QuantumFeatures(), "fourier"),
+    "reuploading": (SerialHybrid(Circuit(encoding="reuploading")), "reuploading_control"),
 }
 # At a small bandwidth the projected kernel is the control's at twice that, so both try the same widths.
 _KERNEL_SPACES = {
-    "kernel": {"bandwidth": [0.125, 0.25, 0.5], "C": [1.0, 10.0]},
-    "rbf": {"bandwidth": [0.25, 0.5, 1.0], "C": [1.0, 10.0]},
+    "kernel": {"bandwidth": [0.0625, 0.125, 0.25, 0.5], "C": [1.0, 10.0, 100.0]},
+    "rbf": {"bandwidth": [0.125, 0.25, 0.5, 1.0], "C": [1.0, 10.0, 100.0]},
 }
-_N_TRIALS = 6
+_N_TRIALS = 12
 
 
 def suite_study(
     tables: Sequence[str] | None = None,
     *,
-    models: Sequence[str] = tuple(_MODELS),
+    models: Sequence[str] = ("hybrid", "kernel", "features"),
+    controls: Sequence[str] = (),
     max_fits: int = 80,
     metric: MetricLike | None = None,
     margin: float | None = None,
@@ -54,32 +57,33 @@ def suite_study(
 
     Args:
         tables: Names such as "ecoli"; by default all twenty.
-        models: Of "hybrid" (the default one), "reuploading" and "kernel" (the projected one). Each gets its
-            control. Logistic regression and tuned boosted trees always run.
+        models: Of "hybrid" (the default candidates), "kernel" (the projected one), "features" and
+            "reuploading" (two `ring` layers). Each gets its control, and every side has 12 trials.
+        controls: Further baselines, such as "catboost". Logistic regression and boosted trees always run.
         max_fits: The most fits of one model and its control together on one table, without those of tuning.
         alpha: The level of each table's bounds, and of the tests across tables.
 
     The other arguments are those of `decide`.
     """
     names = chosen("table", SUITE if tables is None else tables, SUITE)
-    pairs = {name: _CONTROL_OF[name] for name in _MODELS if name in chosen("model", models, _MODELS)}
+    pairs = {
+        name: control for name, (_, control) in _MODELS.items() if name in chosen("model", models, _MODELS)
+    }
+    rivals = [
+        *context_names("binary"),
+        *(controls and chosen("control", controls, entries("binary", optional=True))),
+    ]
     datasets = {name: load_dataset(PREFIX + name) for name in track(names, "reading")}
-    learners: dict[str, Any] = {}
+    treatment, sides = Treatment(datasets, None, recipe, oversample), dict[str, Side]()
     for name, control in pairs.items():
-        learners[name] = _MODELS[name]()
-        learners.setdefault(control, CONTROLS["matched"].make(learners[name]))
-    spaces: dict[str, Any] = dict(_KERNEL_SPACES) if "kernel" in pairs else {}
-    for name in context_names("binary"):
-        spaces[name] = {"model": baseline_trials(name, "binary", _N_TRIALS)}
-        learners[name] = spaces[name]["model"][0]
+        sides[name], sides[control], *_ = treatment.rivals(_MODELS[name][0]).values()
+    sides |= {name: treatment.named(name, sides[control], _N_TRIALS) for name in rivals}
+    spaces = {name: _KERNEL_SPACES.get(name) or side.space(_N_TRIALS) for name, side in sides.items()}
     splits, passes = in_passes(Folds(), datasets)
     rule: dict[str, Any] = {"metric": metric, "margin": margin, "alpha": alpha, "share_alpha": False}
     experiment = Experiment(
         datasets,
-        {
-            name: Condition(learner, recipe=recipe, oversample=oversample)
-            for name, learner in learners.items()
-        },
+        {name: side.condition for name, side in sides.items()},
         splits=splits,
         seed=seed,
         tuning=Tuning(_N_TRIALS, spaces),

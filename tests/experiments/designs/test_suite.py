@@ -10,9 +10,9 @@ import hqnn_jax as hq
 from hqnn_jax.cli import main
 from hqnn_jax.data import as_dataset
 from hqnn_jax.experiments import Comparison, FitKey, FitRecord, read_result, suite_study
+from hqnn_jax.experiments.designs import suite
 from hqnn_jax.experiments.designs.rounds import carry_out
-from hqnn_jax.experiments.designs.suite import _MODELS
-from hqnn_jax.models import classical_baseline
+from hqnn_jax.experiments.spec.experiment import tuning_trials
 from hqnn_jax.reporting import plot_differences
 from tests.experiments.designs.learners import NoisyColumn, table
 
@@ -77,12 +77,15 @@ def test_the_forest_plot_has_a_panel_for_each_model(result):
     assert list(panels[1].lines[0].get_xdata()) == result.answers["reuploading"]["t0"]["interval"]
 
 
-@pytest.mark.parametrize("n_features", [7, 48, 216])
-def test_both_hybrids_have_the_same_control(n_features):
-    first, second = (
-        classical_baseline(_MODELS[n](), n_features=n_features) for n in ("hybrid", "reuploading")
+def test_every_side_has_twelve_distinct_trials(monkeypatch):
+    monkeypatch.setattr(suite, "carry_out", lambda experiment, *_: experiment)
+    models = ["hybrid", "kernel", "features", "reuploading"]
+    experiment = suite_study(["ecoli"], models=models, controls=["catboost"])
+    trials = tuning_trials(experiment)
+    assert list(experiment.analysis.pairs) == models and "catboost" in trials
+    assert {name: len(set(map(repr, own))) for name, own in trials.items()} == dict.fromkeys(
+        experiment.conditions, 12
     )
-    assert first == second
 
 
 @pytest.mark.slow
@@ -112,6 +115,7 @@ def test_the_command_runs_on_real_tables_and_keeps_copies_together(tmp_path, cap
     [
         ({"tables": ["iris"]}, "Unknown table"),
         ({"models": []}, "at least one"),
+        ({"controls": ["frozen"]}, "Unknown control"),
         ({"max_fits": 5}, "first round"),
     ],
 )
