@@ -133,7 +133,7 @@ def test_the_methods_say_what_ran_and_cite_only_that():
 def test_a_setting_that_was_chosen_is_given_as_its_list_only():
     text = methods(choosing())
     assert "learning rate of" not in text
-    assert "those models with lr of 0.05, 0.01 with the weight decay times 0.2, 1.5, 10.0" in text
+    assert "the weight decay times 0.2, 1.5, 10.0 with lr of 0.05, 0.01 with those models" in text
 
 
 def test_noise_and_shots_are_given_with_their_levels():
