@@ -172,7 +172,8 @@ def _as_long(table: pd.DataFrame, wanted: list[str], score: str | None) -> tuple
     if "model" in roles:
         if "split" not in roles:
             raise InputError("A long table needs a column called split or fold, to pair the models' scores.")
-        known = list(dict.fromkeys(map(tidy, fits["model"].dropna())))
+        _check_filled(fits[["model"]])
+        known = list(dict.fromkeys(map(tidy, fits["model"])))
         for name in (name for name in wanted if not positions_of([name], known)):
             raise unknown_name("model", name, known)
         names, label = tuple(find_columns(wanted, known)), _score_column(table, others, score)
@@ -188,11 +189,7 @@ def _as_long(table: pd.DataFrame, wanted: list[str], score: str | None) -> tuple
         fits = pd.concat([fits.assign(model=name, score=table[name].astype(object)) for name in names])
     if names[0] == names[1]:
         raise InputError(f"The model and the control are both {names[0]!r}; name two.")
-    for role in fits.columns.drop("score"):
-        if fits[role].isna().any():
-            raise InputError(
-                f"Row {fits[role].isna().idxmax() + 1:,} has no {role}; fill it in, or delete it."
-            )
+    _check_filled(fits.drop(columns="score"))
     if "metric" in fits and len(metrics := fits["metric"].unique()) > 1:
         raise InputError(f"The scores are of the metrics {listed(list(metrics))}; keep the rows of one.")
     return (
@@ -200,6 +197,12 @@ def _as_long(table: pd.DataFrame, wanted: list[str], score: str | None) -> tuple
         names,
         str(metrics[0] if "metric" in fits else label),
     )
+
+
+def _check_filled(roles: pd.DataFrame) -> None:
+    for role, gaps in roles.isna().items():
+        if gaps.any():
+            raise InputError(f"Row {gaps.idxmax() + 1:,} has no {role}; fill it in, or delete it.")
 
 
 def _score_column(table: pd.DataFrame, others: list[str], score: str | None) -> str:

@@ -103,6 +103,7 @@ def test_repeats_are_splits_and_seeds_are_averaged():
         (WIDE, {"test_fraction": 0.2}, "give either"),
         (WIDE, {"folds": 3}, "give all 3 folds"),
         (LONG, {"model": "QNM"}, "QNN"),
+        (LONG.assign(model=None), {}, "Row 1 has no model"),
         (LONG.drop(columns="split"), {}, "needs a column called split"),
         (LONG.rename(columns={"score": "f1"}).assign(auc=0.5), {}, "name the column with --score"),
         (LONG.assign(score="0.8 ± 0.1"), {}, "is no number"),
