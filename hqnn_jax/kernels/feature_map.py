@@ -193,10 +193,9 @@ def without_entanglement(feature_map: FeatureMap) -> FeatureMap:
 
 def _is_plain_iqp(feature_map: FeatureMap) -> bool:
     circuit = feature_map.circuit
-    is_iqp = isinstance(circuit, Circuit) and circuit.encoding == "iqp"
-    return is_iqp and not (
-        circuit.n_layers or circuit.separable or feature_map.noise or feature_map.repeats > 1
-    )
+    if not isinstance(circuit, Circuit) or feature_map.noise or feature_map.repeats > 1:
+        return False
+    return circuit.encoding == "iqp" and not (circuit.n_layers or circuit.separable)
 
 
 def _operations(feature_map: FeatureMap, x: jax.Array, weights: Any) -> list[Operator]:
