@@ -49,7 +49,7 @@ def test_the_page_loads_nothing(with_failure):
     targets = [value for _, name, value, _ in page.attributes if name.endswith(("href", "src"))]
     assert len(ids) == len(set(ids))
     inside = {f"#{name}" for name in ids}
-    assert targets and all(to in inside or re.fullmatch(r"\w+\.(csv|md|tex)", to) for to in targets)
+    assert targets and all(to in inside or re.fullmatch(r"\w+\.(csv|md|tex|pdf)", to) for to in targets)
 
 
 @pytest.mark.parametrize("shift", [0, 2])
