@@ -116,13 +116,15 @@ def test_results_depend_on_neither_padding_start_capacity_nor_pauses():
     )
     (x, y), (vx, vy) = table(50), table(21, seed=1)
     tight = Rows.of(x, y), Rows.of(vx, vy)
-    expected = trained(model, recipe, *tight)
 
     gap, no_labels = np.full((9, 3), np.nan), np.full(9, 7)
     pool = np.vstack([gap, x, gap, vx, gap]), np.concatenate([no_labels, y, no_labels, vy, no_labels])
     rows = Rows(*pool, 9, 50, 90), Rows(*pool, 68, 21, 70)
     progress = quickly(lambda: loop.start(model, recipe, KEY, rows[0]))()
     advance = quickly(lambda progress, rows, until: loop.advance(model, recipe, progress, *rows, until))
+    # `start` is compiled apart here too: in one program with the epochs, it rounds otherwise on some CPUs.
+    expected = advance(quickly(lambda: loop.start(model, recipe, KEY, tight[0]))(), tight, 99)
+    expected = expected._replace(state=expected.state.params)
     for until in (0, 1, 1, 4, 50):
         progress = advance(progress, rows, until)
         assert (int(progress.epoch), bool(progress.done)) == (min(until, 6), until > 6)
