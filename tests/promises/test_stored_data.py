@@ -80,10 +80,27 @@ def test_a_rerun_trains_with_the_recorded_recipe(name, tmp_path):
     files = {name: path for name in record.datasets if (path := tmp_path / f"{name}.csv").exists()}
     again = hq.rerun_benchmark(tmp_path / "record", files, custom=CUSTOM).record
     assert again.fits.keys() == record.fits.keys()
-    for key, fit in record.fits.items():
-        assert (again.fits[key].status, again.fits[key].epochs) == (fit.status, fit.epochs)
+    try:
+        assert_same_fits(again.fits, lambda key: outcome(record.fits[key]))
+    except AssertionError:
+        # An SVM's solver and a late early stop amplify rounding. These files hold what the record's own
+        # release gives when it reruns on an Intel processor.
+        if not (on_intel := FIXTURES / f"{name}.intel.json").exists():
+            raise
+        stored = json.loads(on_intel.read_text())
+        assert_same_fits(again.fits, lambda key: stored["/".join(map(str, key))])
+
+
+def outcome(fit):
+    return fit.status, fit.epochs, fit.test_logits
+
+
+def assert_same_fits(fits, expected):
+    for key, fit in fits.items():
+        status, epochs, logits = expected(key)
+        assert (fit.status, fit.epochs) == (status, epochs)
         # Another processor rounds differently.
-        np.testing.assert_allclose(again.fits[key].test_logits, fit.test_logits, rtol=0, atol=1e-3)
+        np.testing.assert_allclose(fit.test_logits, logits, rtol=0, atol=1e-3)
 
 
 def test_a_rerun_says_when_its_release_misread_an_unchanged_file(tmp_path):
