@@ -1,6 +1,6 @@
 """`suite_study`: the rounds of `decide` for several models on many tables, in one record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hqnn_jax.circuits import Circuit
@@ -22,12 +22,15 @@ from hqnn_jax.records.scores import MetricLike
 from hqnn_jax.training import Recipe
 from hqnn_jax.watching import track
 
-# Each model on trial, and the name of its control.
-_MODELS: dict[str, tuple[Any, str]] = {
-    "hybrid": (default_hybrids(), "control"),
-    "kernel": (QuantumKernelClassifier("iqp", kernel="projected", n_qubits=128, max_exact_rows=2000), "rbf"),
-    "features": (QuantumFeatures(), "fourier"),
-    "reuploading": (SerialHybrid(Circuit(encoding="reuploading")), "reuploading_control"),
+# What makes each model on trial, and the name of its control.
+_MODELS: dict[str, tuple[Callable[[], Any], str]] = {
+    "hybrid": (default_hybrids, "control"),
+    "kernel": (
+        lambda: QuantumKernelClassifier("iqp", kernel="projected", n_qubits=128, max_exact_rows=2000),
+        "rbf",
+    ),
+    "features": (QuantumFeatures, "fourier"),
+    "reuploading": (lambda: SerialHybrid(Circuit(encoding="reuploading")), "reuploading_control"),
 }
 # At a small bandwidth the projected kernel is the control's at twice that, so both try the same widths.
 _KERNEL_SPACES = {
@@ -66,18 +69,19 @@ def suite_study(
     The other arguments are those of `decide`.
     """
     names = chosen("table", SUITE if tables is None else tables, SUITE)
-    pairs = {
-        name: control for name, (_, control) in _MODELS.items() if name in chosen("model", models, _MODELS)
-    }
-    rivals = [
-        *context_names("binary"),
-        *(controls and chosen("control", controls, entries("binary", optional=True))),
-    ]
+    wanted = chosen("model", models, _MODELS)
+    pairs = {name: control for name, (_, control) in _MODELS.items() if name in wanted}
+    further = chosen("control", controls, entries("binary", optional=True)) if controls else []
     datasets = {name: load_dataset(PREFIX + name) for name in track(names, "reading")}
     treatment, sides = Treatment(datasets, None, recipe, oversample), dict[str, Side]()
     for name, control in pairs.items():
-        sides[name], sides[control], *_ = treatment.rivals(_MODELS[name][0]).values()
-    sides |= {name: treatment.named(name, sides[control], _N_TRIALS) for name in rivals}
+        make, _ = _MODELS[name]
+        pair = treatment.rivals(make())
+        sides[name], sides[control] = pair["hybrid"], pair["control"]
+    on_trial = next(iter(sides.values()))
+    sides |= {
+        name: treatment.named(name, on_trial, _N_TRIALS) for name in (*context_names("binary"), *further)
+    }
     spaces = {name: _KERNEL_SPACES.get(name) or side.space(_N_TRIALS) for name, side in sides.items()}
     splits, passes = in_passes(Folds(), datasets)
     rule: dict[str, Any] = {"metric": metric, "margin": margin, "alpha": alpha, "share_alpha": False}
