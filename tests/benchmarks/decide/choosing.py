@@ -18,6 +18,8 @@ from hqnn_jax.experiments.spec.controls import CONTROLS
 from tests.benchmarks.decide.tables import FOR_CHECKING, TIMED, load
 
 MOST_MOVE, MOST_LOSS = 0.02, 0.01
+# The largest of twelve noisy means is too high, so a small table is dealt into folds more often.
+SCORED_ROWS = 20_000
 
 
 def grid(names):
@@ -37,6 +39,8 @@ def singles(names):
     hybrids, losses = candidates.default_hybrids(), []
     sides = {"hybrid": hybrids, "control": CONTROLS["matched"].for_each(hybrids)}
     for name in names or FOR_CHECKING:
+        table = load(name)
+        repeats = -(-SCORED_ROWS // len(table.y))
         for side, models in sides.items():
             alone = {
                 f"{i} {k}": (model, k) for i, model in enumerate(models) for k in candidates.DECAY_FACTORS
@@ -44,14 +48,14 @@ def singles(names):
             spaces = {key: {"model": [model], "decay_factor": [k]} for key, (model, k) in alone.items()}
             conditions = {key: model for key, (model, _) in alone.items()}
             each = hq.Experiment(
-                {name: load(name)}, conditions, splits=hq.Folds(10, repeats=3), tuning=hq.Tuning(1, spaces)
+                {name: table}, conditions, splits=hq.Folds(10, repeats=repeats), tuning=hq.Tuning(1, spaces)
             )
             whole = hq.Tuning(len(alone), {side: {"model": models, "decay_factor": candidates.DECAY_FACTORS}})
             chosen = hq.run(replace(each, conditions={side: models[0]}, tuning=whole)).scores()[name].mean()
-            scores = hq.run(each).scores()[name][..., 0].reshape(len(alone), 3, 10)
+            scores = hq.run(each).scores()[name][..., 0].reshape(len(alone), repeats, 10)
             # The best mean is picked on the rows that score it. So each fold also scores the others' best.
-            others = [np.delete(scores[:, p], f, axis=1).mean(axis=1) for p, f in np.ndindex(3, 10)]
-            fair = scores.reshape(len(alone), -1)[np.argmax(others, axis=1), np.arange(30)].mean()
+            others = [np.delete(scores[:, p], f, axis=1).mean(axis=1) for p, f in np.ndindex(repeats, 10)]
+            fair = scores.reshape(len(alone), -1)[np.argmax(others, axis=1), np.arange(len(others))].mean()
             best = scores.mean(axis=(1, 2)).max()
             print(
                 f"{name:16}{side:8} chosen {chosen:.3f}; best {best:.3f}; best on other folds {fair:.3f}",
