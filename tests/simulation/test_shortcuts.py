@@ -9,6 +9,7 @@ from hqnn_jax.simulation.adapter.measuring import translate
 from hqnn_jax.simulation.arrays import add_up
 from hqnn_jax.simulation.device import GateLayer
 from hqnn_jax.simulation.engines import chain, pauli, statevector
+from hqnn_jax.training.forward import unoptimised
 from tests.circuits.reference import quick
 from tests.simulation.circuits import computed, expected, stacked
 
@@ -52,6 +53,42 @@ def test_reuploading_on_complex_blocks_of_unequal_width(upload, gradient, n_stag
     engine = statevector.prepare(program(circuit, x, w))
     assert not engine.real and sum(map(len, engine.segments)) == n_stages
     assert_exact(circuit, x, w, engine="statevector", gradient=gradient)
+
+
+def brickwork(x, w):
+    GateLayer(x, gate="RX", wires=range(8))
+    for layer in w:
+        for wire in (0, 2, 4, 6, 1, 3, 5):
+            qml.CNOT([wire, wire + 1])
+        GateLayer(layer, gate="Rot", wires=range(8))
+    return [qml.expval(qml.Z(wire)) for wire in range(8)]
+
+
+def test_observables_share_their_strings_on_a_shifted_tree():
+    x, w = point(8, 2)
+    engine = pauli.prepare(program(brickwork, x, w), 10_000)
+    # Unshared and unshifted, the levels have 33, 82 and 144 products.
+    assert [level.size for level in engine.levels] == [33, 49, 93]
+    assert_exact(brickwork, x, w, engine="pauli")
+
+
+def test_short_loops_on_one_thread_change_no_value_and_no_derivative():
+    (x, w), mixture = point(8, 2, rows=256), np.random.default_rng(0).normal(size=(256, 8))
+
+    def results(engine):
+        function = stacked(brickwork, qml.device("hqnn.jax", engine=engine))
+
+        def of_one(w):
+            values, pull = jax.vjp(function, x, w)
+            return values, pull(mixture / 16), jax.jvp(lambda x: function(x, w), (x,), (x / 3,))[1]
+
+        lowered = jax.jit(jax.vmap(of_one)).lower(np.stack([w, -w]))
+        return lowered.as_text(), jax.tree.leaves(lowered.compile(unoptimised())(np.stack([w, -w])))
+
+    (text, found), (_, wanted) = results("pauli"), results("chain")
+    assert "dynamic_update_slice" in text or jax.default_backend() != "cpu"
+    for mine, theirs in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(mine, theirs, rtol=0, atol=2e-5)
 
 
 def test_real_blocks_of_unequal_width():

@@ -4,7 +4,7 @@ For sines and cosines, XLA's CPU backend calls the C library once per angle, whi
 the rest of a small circuit. In float32 a polynomial is as accurate, and it vectorises.
 """
 
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache, partial, reduce
 from math import factorial, pi
 
 import jax
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation.arrays import HIGHEST, materialised
+from hqnn_jax.simulation.arrays import HIGHEST, Writer, materialised
 from hqnn_jax.simulation.program import PAULI_CHANNEL, ROTATIONS, TABLES, Gate, Parameters, X, Y, Z
 
 DENSE = ("Matrix", "Kraus", *TABLES)
@@ -92,8 +92,8 @@ _TAYLOR = np.array(
 )
 
 
-@jax.custom_jvp
-def cos_sin(angles: Array) -> Array:
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def cos_sin(angles: Array, written: Writer = materialised) -> Array:
     """The cosines and the sines, stacked along a new first axis.
 
     In float32 they are within 3e-7 for angles up to 1e5, and beyond that within the angle's own rounding.
@@ -113,10 +113,10 @@ def cos_sin(angles: Array) -> Array:
         series = (series + coefficients.reshape(pair)) * square
     first_term = jnp.where(np.array([True, False]).reshape(pair), 1, rest)
     sign = 1 - 2 * (half_turns - 2 * jnp.floor(half_turns * 0.5))
-    return materialised(sign * (first_term + first_term * series))
+    return written(sign * (first_term + first_term * series))
 
 
 @cos_sin.defjvp
-def _derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    values = cos_sin(*primals)
+def _derivative(written: Writer, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    values = cos_sin(*primals, written)
     return values, jnp.stack([-values[1], values[0]]) * tangents[0]

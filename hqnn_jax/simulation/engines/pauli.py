@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation.arrays import HIGHEST, add_up
+from hqnn_jax.simulation.arrays import HIGHEST, add_up, on_one_thread
 from hqnn_jax.simulation.engines.algebra import clifford_matrix
 from hqnn_jax.simulation.engines.derivatives import product
 from hqnn_jax.simulation.engines.polynomials import Polynomials, packed, products
@@ -20,6 +20,10 @@ from hqnn_jax.simulation.engines.runs import Run, RunMatrices, into_runs, patter
 from hqnn_jax.simulation.program import CLIFFORDS, SPARSE_PAIRS, Demand, Gate, Parameters, Program
 
 _MOST_FACTORS = 12
+# Up to so many observables are rows of one matrix of weights, which is mostly zeros.
+_MOST_MATRIX_ROWS = 16
+# For more strings than this, trying other trees takes longer than it saves.
+_MOST_STRINGS_SEARCHED = 2000
 # In the time of one factor of a polynomial, a matrix product takes about 4 entries. Starting it takes 64.
 _ENTRIES_PER_FACTOR = 4
 _FACTORS_PER_PRODUCT = 64
@@ -51,46 +55,47 @@ class _Step(NamedTuple):
 class PauliEngine:
     """`steps` give each string's weight, `levels` its value, and `word` the observable it belongs to.
 
-    With `pairs`, the steps give a matrix of weights instead, and the levels give the strings' two halves.
+    Without `word`, the steps give a matrix of weights, with a column for each value. Its rows are the
+    observables, or else the levels give the strings' two halves, and `pairs` sums over the second ones.
     """
 
     n_words: int
     matrices: RunMatrices
     steps: list[Polynomials]
     levels: list[Polynomials]
-    word: np.ndarray
+    word: np.ndarray | None
     pairs: Polynomials | None = None
 
     def demand(self) -> Demand:
         shared = sum(step.n_factors for step in self.steps)
         per_row = sum(level.n_factors for level in self.levels)
         entries = self.steps[-1].size if self.pairs else 0
-        per_row += self.pairs.n_factors + entries // _ENTRIES_PER_FACTOR if self.pairs else len(self.word)
+        per_row += (
+            self.pairs.n_factors + entries // _ENTRIES_PER_FACTOR if self.pairs else self.levels[-1].size
+        )
         per_row += self.matrices.runs_per_row * 4 * shared
         per_row += _FACTORS_PER_PRODUCT if self.pairs or self.n_words > 1 else 0
         return Demand(per_row / 2 + shared / 32, 3 * per_row + 16, 12 * shared + 3 * entries)
 
     def __call__(self, parameters: Parameters) -> Array:
-        if not len(self.word):
+        if not self.levels[-1].size:
             return jnp.zeros((self.n_words, 1))
-        bloch, matrices = self.matrices(parameters)
+        bloch, matrices = self.matrices(parameters, on_one_thread)
         entries, values = matrices.reshape(-1, matrices.shape[-1]), bloch.reshape(-1, bloch.shape[-1])
         weights = self.steps[0](entries)
         for step in self.steps[1:]:
             weights = step(entries, weights)
         for level in self.levels:
             values = level(values)
+        if self.word is not None:
+            return add_up(weights * values, self.word, self.n_words)
+        weights = weights.reshape(-1, len(values))
         if self.pairs:
-            return self.pairs(values, product(weights.reshape(-1, len(values)), values))
-        if weights.shape[1] == 1 and self.n_words <= 16:
-            by_word = (self.word == np.arange(self.n_words)[:, None]) * weights.T
-            # With one row on the left, XLA does well to fuse the gradient into its readers.
-            return (
-                product(by_word, values)
-                if self.n_words > 1
-                else jnp.matmul(by_word, values, precision=HIGHEST)
-            )
-        return add_up(weights * values, self.word, self.n_words)
+            return self.pairs(values, product(weights, values))
+        # With one row on the left, XLA does well to fuse the gradient into its readers.
+        return (
+            product(weights, values) if self.n_words > 1 else jnp.matmul(weights, values, precision=HIGHEST)
+        )
 
 
 def prepare(program: Program, most_paths: int) -> PauliEngine | None:
@@ -135,33 +140,55 @@ def prepare(program: Program, most_paths: int) -> PauliEngine | None:
     ]
     matrices = RunMatrices(program, leading, runs)
     engine = PauliEngine(len(letters), matrices, polynomials, _levels(strings.letters), strings.word)
-    if matrices.runs_per_row or len(engine.levels) < 2 or engine.levels[-1].indices[0].shape[1] < 2:
+    if matrices.runs_per_row or not len(strings.word):
         return engine
-    return min(engine, _in_halves(engine), key=lambda candidate: candidate.demand().nanoseconds)
+    if len(engine.levels) > 1 and engine.levels[-1].indices[0].shape[1] > 1:
+        halves = _in_halves(engine, strings.word)
+        if halves.demand().nanoseconds < engine.demand().nanoseconds:
+            return halves
+    return _as_matrix(engine, strings) if engine.n_words <= _MOST_MATRIX_ROWS else engine
 
 
-def _in_halves(engine: PauliEngine) -> PauliEngine:
+def _as_matrix(engine: PauliEngine, strings: _Paths) -> PauliEngine:
+    """One matrix product for all observables, which then share the strings that they have in common."""
+    *steps, weights = engine.steps
+    first, column = _distinct(strings.letters)
+    target = (strings.word * len(first) + column)[weights.target]
+    matrix = replace(weights, size=engine.n_words * len(first), target=target)
+    shifts = [(), (0,), (1,), (0, 1)] if len(first) <= _MOST_STRINGS_SEARCHED else [()]
+    trees = (_levels(strings.letters[first], shifted) for shifted in shifts)
+    levels = min(trees, key=lambda tree: sum(level.n_factors for level in tree))
+    return replace(engine, steps=[*steps, matrix], levels=levels, word=None)
+
+
+def _in_halves(engine: PauliEngine, word: np.ndarray) -> PauliEngine:
     """Sum over the first halves of the strings with one matrix product, then over the second halves."""
     *levels, last = engine.levels
     *steps, weights = engine.steps
     first, second = last.indices[0].T
     size = levels[-1].size
-    pairs, row = np.unique(engine.word * size + second, return_inverse=True)
+    pairs, row = np.unique(word * size + second, return_inverse=True)
     matrix = replace(weights, size=len(pairs) * size, target=(row * size + first)[weights.target])
     factors = (pairs[:, None] % size, np.arange(len(pairs))[:, None])
     sums = Polynomials(engine.n_words, pairs // size, np.ones(len(pairs)), factors)
-    return replace(engine, steps=[*steps, matrix], levels=levels, pairs=sums)
+    return replace(engine, steps=[*steps, matrix], levels=levels, word=None, pairs=sums)
 
 
-def _levels(letters: np.ndarray) -> list[Polynomials]:
-    """The strings' products of Bloch components, as a tree in which equal stretches are multiplied once."""
-    parts, levels = np.where(letters, 4 * np.arange(letters.shape[1]) + letters, 0), []
+def _levels(letters: np.ndarray, shifted: tuple[int, ...] = ()) -> list[Polynomials]:
+    """The strings' products of Bloch components, as a tree in which equal stretches are multiplied once.
+
+    A level pairs neighbours from the first on, or from the second if it is `shifted`.
+    """
+    parts = np.where(letters, 4 * np.arange(letters.shape[1]) + letters, 0)
+    levels: list[np.ndarray] = []
     while np.count_nonzero(parts, axis=1).max(initial=0) > 2:
-        pairs = np.pad(parts, [(0, 0), (0, parts.shape[1] % 2)]).reshape(-1, 2)
+        shift = int(len(levels) in shifted)
+        pairs = np.pad(parts, [(0, 0), (shift, (shift + parts.shape[1]) % 2)]).reshape(-1, 2)
         distinct, index = np.unique(np.vstack([[0, 0], pairs]) @ [1 << 32, 1], return_inverse=True)
         levels.append(np.column_stack(np.divmod(distinct, 1 << 32)))
         parts = index[1:].reshape(len(parts), -1)
-    return [products(factors) for factors in [*levels, parts if parts.shape[1] == 2 else packed(parts)]]
+    levels.append(parts if parts.shape[1] == 2 else packed(parts))
+    return [products(factors, on_one_thread) for factors in levels]
 
 
 def _start(word: np.ndarray, letters: np.ndarray) -> _Paths:
@@ -197,10 +224,15 @@ def _branch(paths: _Paths, run: Run, offset: int) -> _Paths:
 def _merge(paths: _Paths) -> tuple[_Step, _Paths]:
     """Add up the paths that have reached the same string, and start afresh from those strings."""
     keys = np.column_stack([paths.word.astype(">u4")[:, None].view(np.uint8), paths.letters])
-    _, first, target = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    first, target = _distinct(keys)
     order = np.argsort(target, kind="stable")
     step = _Step(paths.source[order], target[order], paths.sign[order], packed(paths.factors[order]))
     return step, _start(paths.word[first], paths.letters[first])
+
+
+def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For rows of bytes: where each distinct one first stands, and which of them each row is."""
+    return np.unique(rows.view(f"V{rows.shape[1]}")[:, 0], return_index=True, return_inverse=True)[1:]
 
 
 def _without_dead_ends(steps: list[_Step]) -> list[_Step]:

@@ -12,11 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation.arrays import add_up, materialised, row_sums, select, slots_by_target
+from hqnn_jax.simulation.arrays import Writer, add_up, materialised, row_sums, select, slots_by_target
 from hqnn_jax.simulation.engines.derivatives import with_backward
 
 # Sums of up to this many factors in all are unrolled. Longer ones take a scatter, which compiles sooner.
 _MOST_UNROLLED = 24
+# A sum of so few terms waits for memory, not for arithmetic.
+_MOST_LIGHT_TERMS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Polynomials:
     target: np.ndarray
     coefficient: np.ndarray
     indices: tuple[np.ndarray, ...]
+    long_sums: Writer = materialised
 
     @property
     def n_factors(self) -> int:
@@ -52,11 +55,12 @@ class Polynomials:
             return jnp.zeros((self.size, *rows))
         slots = slots_by_target(self.target, self.size)
         width = sum(index.shape[1] for index in self.indices)
-        if len(slots) == 1 or (len(slots) * width <= _MOST_UNROLLED and slots.size <= 6 * len(self.target)):
-            total = reduce(jnp.add, (self._terms(tables, terms) for terms in slots))
-        else:
+        if len(slots) > 1 and (len(slots) * width > _MOST_UNROLLED or slots.size > 6 * len(self.target)):
             total = add_up(self._terms(tables, np.arange(len(self.target))), self.target, self.size)
-        return materialised(jnp.broadcast_to(total, (self.size, *rows)))
+            return materialised(jnp.broadcast_to(total, (self.size, *rows)))
+        total = reduce(jnp.add, (self._terms(tables, terms) for terms in slots))
+        written = self.long_sums if len(slots) > _MOST_LIGHT_TERMS else materialised
+        return written(jnp.broadcast_to(total, (self.size, *rows)))
 
     def _terms(self, tables: Sequence[Array], terms: np.ndarray) -> Array:
         """These terms, with zero for −1."""
@@ -77,14 +81,13 @@ class Polynomials:
         indices = [index[term] for index in self.indices]
         others = np.arange(own.shape[1]) != column[:, None]
         indices[table] = own[term][others].reshape(len(term), max(own.shape[1] - 1, 0))
-        return Polynomials(
-            size, own[term, column], self.coefficient[term], (*indices, self.target[term, None])
-        )
+        indices.append(self.target[term, None])
+        return Polynomials(size, own[term, column], self.coefficient[term], tuple(indices), self.long_sums)
 
 
-def products(factors: np.ndarray) -> Polynomials:
+def products(factors: np.ndarray, long_sums: Writer = materialised) -> Polynomials:
     """One output for each row of `factors`: the product of the rows of the table that it names."""
-    return Polynomials(len(factors), np.arange(len(factors)), np.ones(len(factors)), (factors,))
+    return Polynomials(len(factors), np.arange(len(factors)), np.ones(len(factors)), (factors,), long_sums)
 
 
 def packed(factors: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ Each entry is a polynomial in a few *atoms*, such as the cosine of an angle.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqnn_jax.simulation.arrays import materialised, row_sums
+from hqnn_jax.simulation.arrays import Writer, materialised, row_sums
 from hqnn_jax.simulation.engines.algebra import DENSE, cos_sin, gate_terms, transfer_matrix
 from hqnn_jax.simulation.engines.derivatives import with_backward
 from hqnn_jax.simulation.engines.polynomials import Polynomials, packed
@@ -178,7 +178,7 @@ class RunMatrices:
         parts += [transfer_matrix(gate, parameters).reshape(16, 1) for gate in self._dense]
         return materialised(jnp.concatenate(parts))
 
-    def __call__(self, parameters: Parameters) -> tuple[Array, Array]:
+    def __call__(self, parameters: Parameters, sines: Writer = materialised) -> tuple[Array, Array]:
         shared = self._polynomials(self._atoms(parameters))
         parts = jnp.split(shared, [group.start for group in self._groups[1:]])
         matrices = []
@@ -187,7 +187,8 @@ class RunMatrices:
                 part = jnp.asarray(group.known, float)
             if group.angles:
                 angles = parameters.take(group.angles) * (0.5 if self._amplitudes else 1)
-                part = _turned(part.reshape(group.shape), angles)
+                turned = with_backward(partial(_turned_forward, sines), _turned_backward)
+                part = turned(part.reshape(group.shape), angles)
             matrices.append(part.reshape(group.shape[0], 4, group.shape[2] // 4, -1))
         state = matrices[0][:, :, 0]
         for matrix in matrices[1:-1]:
@@ -204,8 +205,9 @@ _CHANNEL_ATOMS = {
 }
 
 
-def _turned_forward(parts: Array, angles: Array) -> tuple[Array, tuple]:
-    turn = cos_sin(materialised(angles))
+def _turned_forward(sines: Writer, parts: Array, angles: Array) -> tuple[Array, tuple]:
+    """A + B cos + C sin: (runs, entries, rows) from parts (runs, 3, entries) and angles (runs, rows)."""
+    turn = cos_sin(materialised(angles), sines)
     constant, by_cos, by_sin = (parts[:, i, :, None] for i in range(3))
     entries = constant + by_cos * turn[0, :, None] + by_sin * turn[1, :, None]
     return materialised(entries), (parts, turn)
@@ -222,7 +224,3 @@ def _turned_backward(saved: tuple, cotangent: Array) -> tuple[Array, Array]:
         row_sums((features * cotangent[:, None]).reshape(parts.size, -1)).reshape(parts.shape),
         materialised(by_sin * cos - by_cos * sin),
     )
-
-
-_turned = with_backward(_turned_forward, _turned_backward)
-"""A + B cos + C sin: (runs, entries, rows) from parts (runs, 3, entries) and angles (runs, rows)."""
