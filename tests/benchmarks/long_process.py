@@ -6,6 +6,7 @@ with 1 if resident memory or the number of memory maps grew by more than a tenth
 """
 
 import logging
+import resource
 import sys
 import time
 from pathlib import Path
@@ -50,6 +51,7 @@ def main(n_calls=200):
     peaks = [quarter.max(axis=0) for quarter in np.array_split(np.array(seen), 4)]
     for name, column in zip(("MB", "maps"), np.transpose(peaks), strict=True):
         print(f"peak {name} in each quarter:", *column.round().astype(int))
+    print("most MB at any moment:", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000)
     return bool((np.maximum(*peaks[2:]) > MOST_GROWTH * np.maximum(*peaks[:2])).any())
 
 

@@ -1,8 +1,10 @@
 """The one runner: an experiment in, a record out."""
 
+import ctypes
 import itertools
 import logging
 import os
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -262,6 +264,13 @@ def growing_run(
             rounds.reach(largest)
         yield rounds
         rounds.finish()
+    _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what each thread's compiling has freed, so a long process would grow with every run."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def empty_record(
