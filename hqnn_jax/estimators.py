@@ -1,7 +1,6 @@
 """Hybrid models and quantum kernels as scikit-learn estimators."""
 
 import dataclasses
-import logging
 import math
 import os
 import warnings
@@ -21,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from hqnn_jax.circuits import Circuit
 from hqnn_jax.data.estimator_input import checked_data, checked_rows, estimator_dataset, taking_any_table
 from hqnn_jax.data.roles import CHOICES
-from hqnn_jax.errors import InputError, printable, unknown_name
+from hqnn_jax.errors import InputError, unknown_name
 from hqnn_jax.evaluation import BaseRateScaler, PlattScaler
 from hqnn_jax.kernels.classifier import KernelClassifier
 from hqnn_jax.kernels.features import QuantumFeatures
@@ -38,8 +37,6 @@ __all__ = [
     "QuantumKernelClassifier",
     "load_estimator",
 ]
-
-_log = logging.getLogger("hqnn_jax")
 
 _CIRCUIT_SETTINGS = ("n_qubits", "n_layers", "encoding", "entangler", "readout")
 _RECIPE_SETTINGS = ("lr", "batch_size", "max_epochs", "patience", "weight_decay")
@@ -118,7 +115,7 @@ class _HybridEstimator(BaseEstimator):
             if finding.severity == "warning":
                 warnings.warn(f"{finding.message} {finding.remedy}", UserWarning, stacklevel=3)
             elif finding.code in CHOICES:
-                _log.info("%s", printable(f"{finding.message} {finding.remedy}".rstrip()))
+                finding.log()
         trained = train_on_dataset(
             *(model, recipe, dataset),
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
@@ -280,10 +277,7 @@ def load_estimator(
     if not trained.classes:
         return HybridRegressorEstimator(trained.model, **settings)._adopt(trained)
     if recipe is not None:
-        settings |= {
-            "loss": recipe.loss,
-            "monitor": "auto" if recipe.monitor == "metric" else recipe.monitor,
-        }
+        settings |= {"loss": recipe.loss, "monitor": "auto" if recipe.monitor == "metric" else recipe.monitor}
         if isinstance(weights := recipe.class_weight, str | None):
             settings["class_weight"] = weights
         else:

@@ -20,13 +20,7 @@ from hqnn_jax.circuits.inert import generic_point
 from hqnn_jax.circuits.observables import Word, as_operator, as_text, commuting_groups, words_of
 from hqnn_jax.circuits.standard_gates import StandardGate, in_standard_gates
 from hqnn_jax.errors import InputError, check_count
-from hqnn_jax.models.inspection import (
-    LayerUse,
-    as_model,
-    call_of,
-    layer_weights,
-    quantum_layers,
-)
+from hqnn_jax.models.inspection import LayerUse, as_model, call_of, layer_weights, quantum_layers
 from hqnn_jax.simulation.arrays import in_float64
 from hqnn_jax.training import TrainedModel
 from hqnn_jax.training.forward import mode, random_streams
@@ -123,10 +117,8 @@ def as_qnode(
 
 def _quantum_function(settings: AnyCircuit, own_weights: Any, own_scales: Any) -> Callable[..., Any]:
     def circuit(x: Any, weights: Any = None, scales: Any = None) -> tuple[Any, ...]:
-        weights, scales = (
-            own_weights if weights is None else weights,
-            own_scales if scales is None else scales,
-        )
+        weights = own_weights if weights is None else weights
+        scales = own_scales if scales is None else scales
         arrays = [np.asarray(a, float) if isinstance(a, list | tuple) else a for a in (x, weights, scales)]
         for gate in _gates(settings, *arrays):
             qml.apply(gate)

@@ -1,5 +1,6 @@
 """What a check of data or of a circuit found."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -24,6 +25,11 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.severity} {self.code}: {self.message} {self.remedy}".rstrip()
+
+    def log(self, about: str = "") -> None:
+        level = logging.INFO if self.severity == "info" else logging.WARNING
+        text = printable(f"{about}{self.message} {self.remedy}".rstrip())
+        logging.getLogger("hqnn_jax").log(level, "%s", text)
 
 
 class FitWarning(UserWarning):

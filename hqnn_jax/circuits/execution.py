@@ -21,14 +21,9 @@ from hqnn_jax.circuits.backend import (
 from hqnn_jax.circuits.circuit import AnyCircuit, batches_rows, loads_amplitudes, operations
 from hqnn_jax.circuits.gates import expanded, is_gate
 from hqnn_jax.circuits.inert import generic_point
-from hqnn_jax.circuits.noise import Noise, follows_angles, has_gate_noise, model_digest, with_gate_noise
-from hqnn_jax.circuits.observables import (
-    basis_change,
-    commuting_groups,
-    expectations,
-    wires_of,
-    words_of,
-)
+from hqnn_jax.circuits.noise import Noise, follows_angles, has_gate_noise, with_gate_noise
+from hqnn_jax.circuits.noise_rules import model_digest
+from hqnn_jax.circuits.observables import basis_change, commuting_groups, expectations, wires_of, words_of
 from hqnn_jax.circuits.readout import Reading, estimate, measured_words, readings
 from hqnn_jax.circuits.routing import count_wires, on_processor
 from hqnn_jax.circuits.shift import shiftable, with_parameter_shift

@@ -15,14 +15,8 @@ from pennylane.operation import Channel, Operator
 
 from hqnn_jax.circuits.backend import Backend, measure
 from hqnn_jax.circuits.circuit import AnyCircuit
-from hqnn_jax.circuits.noise import (
-    Flips,
-    Noise,
-    before_measuring,
-    is_fixed_channel,
-    misreading,
-    one_after_another,
-)
+from hqnn_jax.circuits.noise import Flips, Noise, is_fixed_channel, misreading, one_after_another
+from hqnn_jax.circuits.noise_rules import before_measuring
 from hqnn_jax.circuits.observables import (
     Observable,
     Word,

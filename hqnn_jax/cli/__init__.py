@@ -1,6 +1,8 @@
 """The `hqnn-jax` command. Commands import what is heavy only when they run, so that help is quick."""
 
+import dataclasses
 import gc
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -9,15 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import hqnn_jax
-from hqnn_jax.cli.commands import (
-    checks,
-    comparisons,
-    rankings,
-    records,
-    saved_models,
-    studies,
-)
-from hqnn_jax.cli.options import with_option_groups
+from hqnn_jax.cli.commands import checks, comparisons, rankings, records, saved_models, studies
 from hqnn_jax.cli.output import GuardedStream, logging_to_stderr, say
 from hqnn_jax.errors import InputError
 
@@ -93,10 +87,10 @@ def _application() -> typer.Typer:
     application = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     application.callback()(_root)
     for name, command in _COMMANDS.items():
-        application.command(name)(with_option_groups(command))
+        application.command(name)(_with_option_groups(command))
     study = typer.Typer(no_args_is_help=True, help="Run one of the reference studies.")
     for name, command in _STUDIES.items():
-        study.command(name)(with_option_groups(command))
+        study.command(name)(_with_option_groups(command))
     application.add_typer(study, name="study")
     return application
 
@@ -113,3 +107,32 @@ def _root(
     ] = False,
 ) -> None:
     """Does a small quantum layer earn its parameters? Start with: hqnn-jax decide"""
+
+
+def _with_option_groups(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command as Typer needs it: each dataclass parameter spread into one option per field."""
+    groups: dict[str, type] = {}
+    flat: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if dataclasses.is_dataclass(group := parameter.annotation) and isinstance(group, type):
+            groups[name] = group
+            flat += inspect.signature(group).parameters.values()
+        else:
+            flat.append(parameter)
+
+    # Typer passes its context once, so the command and its groups share it.
+    contexts = [parameter for parameter in flat if parameter.annotation is typer.Context]
+    flat = [parameter for parameter in flat if parameter.annotation is not typer.Context] + contexts[:1]
+
+    def spread(**options: Any) -> Any:
+        options |= {
+            name: group(**{field.name: options[field.name] for field in dataclasses.fields(group)})
+            for name, group in groups.items()
+        }
+        return command(**{name: options[name] for name in inspect.signature(command).parameters})
+
+    spread.__doc__ = command.__doc__
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    signature = inspect.Signature([parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat])
+    spread.__signature__ = signature  # type: ignore[attr-defined]
+    return spread

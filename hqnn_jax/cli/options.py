@@ -2,18 +2,13 @@
 
 import dataclasses
 import functools
-import inspect
-import itertools
 import logging
-import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from hqnn_jax.cli.own_circuits import load_circuit
-from hqnn_jax.errors import InputError, check_choice, unknown_name
+from hqnn_jax.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from hqnn_jax.data import Dataset
@@ -21,12 +16,6 @@ if TYPE_CHECKING:
 _log = logging.getLogger("hqnn_jax")
 
 Number = TypeVar("Number", int, float)
-
-_HYBRIDS = ("serial", "parallel", "shnn")
-_ENCODINGS = "angle, reuploading, iqp or amplitude."
-_ENTANGLERS = "ring, strongly_entangling, brickwork, hardware_efficient or none."
-_KERNELS = {"kernel": "fidelity", "projected-kernel": "projected"}
-_FEATURES = "features"
 
 
 def option(help: str, *names: str, panel: str | None = None, metavar: str | None = None) -> Any:
@@ -36,7 +25,7 @@ def option(help: str, *names: str, panel: str | None = None, metavar: str | None
 
 _in_file = functools.partial(option, panel="Reading the file")
 _in_data = functools.partial(option, panel="Data")
-_in_model = functools.partial(option, panel="Model")
+in_model = functools.partial(option, panel="Model")
 _in_recipe = functools.partial(option, panel="Training")
 _in_run = functools.partial(option, panel="Running")
 
@@ -54,8 +43,8 @@ Metric = Annotated[
 ]
 Oversample = Annotated[bool | None, _in_recipe("Run SMOTE on the fit rows.", "--oversample/--no-oversample")]
 _OWN_CIRCUIT = "Run this Python file, and take the circuit of that name from it."
-OwnCircuit = Annotated[str | None, _in_model(_OWN_CIRCUIT, metavar="FILE.py:NAME")]
-OwnCircuits = Annotated[list[str] | None, _in_model(_OWN_CIRCUIT, "--circuit", metavar="FILE.py:NAME")]
+OwnCircuit = Annotated[str | None, in_model(_OWN_CIRCUIT, metavar="FILE.py:NAME")]
+OwnCircuits = Annotated[list[str] | None, in_model(_OWN_CIRCUIT, "--circuit", metavar="FILE.py:NAME")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,145 +151,6 @@ class SplitDataOptions(DataOptions):
 
 
 @dataclasses.dataclass(frozen=True)
-class ModelOptions:
-    """Which hybrid to build."""
-
-    model: Annotated[
-        str,
-        _in_model(
-            "serial, parallel or shnn (the published model). To compare, also kernel or projected-kernel.",
-            metavar="NAME",
-        ),
-    ] = "serial"
-    qubits: Annotated[int, _in_model("Qubits of the circuit; for a kernel, the most.", metavar="N")] = 8
-    layers: Annotated[
-        int, _in_model("Layers of the circuit. If given for a kernel, repeats of its encoding.", metavar="N")
-    ] = 2
-    circuit_encoding: Annotated[str | None, _in_model(_ENCODINGS, metavar="NAME")] = None
-    entangler: Annotated[
-        str | None,
-        _in_model(_ENTANGLERS, metavar="NAME"),
-    ] = None
-    readout: Annotated[
-        str | None,
-        _in_model("all (every ⟨Z⟩), first, neighbours, or observables such as 'Z0 Z1,X0'.", metavar="NAME"),
-    ] = None
-    device: Annotated[str, _in_model("Any PennyLane device.", metavar="NAME")] = "hqnn.jax"
-    noise_from: Annotated[
-        str | None, _in_model("Simulate this IBM device, such as FakeManilaV2.", metavar="NAME")
-    ] = None
-    circuit: OwnCircuit = None
-    context: typer.Context = dataclasses.field(default=None, compare=False)  # type: ignore[assignment]
-
-    def build_any(self) -> Any:
-        """A hybrid or a kernel classifier, for the commands that compare."""
-        check_choice("model", self.model, (*_HYBRIDS, *_KERNELS, _FEATURES))
-        return self._kernel() if self.model in _KERNELS else self.build()
-
-    def build(self) -> Any:
-        if self.model in _KERNELS:
-            raise InputError(
-                f"--model {self.model} is for compare, decide and baseline; in Python, a "
-                "QuantumKernelClassifier can also be fitted and saved."
-            )
-        if self.model == _FEATURES:
-            raise InputError("--model features is for decide and curve; in Python, use QuantumFeatures.")
-        check_choice("model", self.model, _HYBRIDS)
-        from hqnn_jax.circuits import Backend, Circuit
-        from hqnn_jax.models import ParallelHybrid, SerialHybrid, published_shnn
-
-        readout = names(self.readout) if "," in (self.readout or "") else self.readout
-        settings = given(encoding=self.circuit_encoding, entangler=self.entangler, readout=readout)
-        settings |= {"n_qubits": self.qubits, "n_layers": self.layers}
-        own = None if self.circuit is None else self._own_circuit(self.circuit, readout)
-        backend = Backend(self.device)
-        if self.noise_from is not None:
-            backend = Backend.from_qiskit(self.noise_from, device=self.device)
-        if self.model == "shnn":
-            return published_shnn(**({"circuit": own} if own else settings), backend=backend)
-        hybrid = SerialHybrid if self.model == "serial" else ParallelHybrid
-        return hybrid(own or Circuit(**settings), backend=backend)
-
-    def features(self) -> Any:
-        """A fixed circuit, which is shallow unless the flags say otherwise."""
-        from hqnn_jax.kernels.features import DEFAULT_CIRCUIT, QuantumFeatures
-
-        usual = {
-            name: getattr(self, name) or getattr(DEFAULT_CIRCUIT, name) for name in ("entangler", "readout")
-        }
-        if self.circuit is not None:
-            hybrid = dataclasses.replace(self, model="serial").build()
-            return QuantumFeatures(hybrid.circuit, backend=hybrid.backend)
-        hybrid = dataclasses.replace(self, model="serial", **usual).build()
-        return QuantumFeatures(dataclasses.replace(hybrid.circuit, init="uniform"), backend=hybrid.backend)
-
-    def _kernel(self) -> Any:
-        for name in ("entangler", "readout", "device", "noise_from", "circuit"):
-            if getattr(self, name) != getattr(ModelOptions, name):
-                raise InputError(
-                    f"--{name.replace('_', '-')} is for a hybrid; leave it out with --model {self.model}."
-                )
-        from hqnn_jax.estimators import QuantumKernelClassifier
-
-        repeats = self.layers if self.context is not None and was_given(self.context, "layers") else 1
-        encoding, kernel = self.circuit_encoding or "iqp", _KERNELS[self.model]
-        return QuantumKernelClassifier(encoding, kernel=kernel, n_qubits=self.qubits, repeats=repeats)
-
-    def _own_circuit(self, reference: str, readout: Any) -> Any:
-        for name in ("qubits", "layers", "circuit_encoding", "entangler"):
-            if self.context is not None and was_given(self.context, name):
-                raise InputError(f"--circuit gives the whole circuit; leave out --{name.replace('_', '-')}.")
-        circuit = load_circuit(reference)
-        return circuit if readout is None else dataclasses.replace(circuit, readout=readout)
-
-
-@dataclasses.dataclass(frozen=True)
-class CandidateOptions(ModelOptions):
-    """The same where each side chooses: a list gives candidates, and no circuit flag the default ones."""
-
-    model: Annotated[
-        str,
-        _in_model(
-            "serial, parallel, shnn (published), kernel, projected-kernel or features.", metavar="NAME,..."
-        ),
-    ] = "serial"
-    qubits: Annotated[
-        str | None, _in_model("Qubits of the circuit; for a kernel, the most.", metavar="N,...")
-    ] = None  # type: ignore[assignment]
-    layers: Annotated[
-        str | None, _in_model("Layers; for a kernel, repeats of its encoding.", metavar="N,...")
-    ] = None  # type: ignore[assignment]
-    circuit_encoding: Annotated[str | None, _in_model(_ENCODINGS, metavar="NAME,...")] = None
-    entangler: Annotated[str | None, _in_model(_ENTANGLERS, metavar="NAME,...")] = None
-
-    def build_all(self) -> list[Any]:
-        from hqnn_jax.experiments.spec.candidates import DEFAULT_CIRCUITS, MOST_CANDIDATES
-
-        axes = given(
-            model=names(self.model),
-            qubits=numbers("--qubits", self.qubits, int),
-            layers=numbers("--layers", self.layers, int),
-            circuit_encoding=names(self.circuit_encoding),
-            entangler=names(self.entangler),
-        )
-        if math.prod(map(len, axes.values())) > MOST_CANDIDATES:
-            raise InputError(f"These lists give more than {MOST_CANDIDATES:,} circuits; list fewer values.")
-        shared = {
-            name: getattr(self, name) for name in ("readout", "device", "noise_from", "circuit", "context")
-        }
-        names_circuit = len(axes) > 1 or self.readout is not None or self.circuit is not None
-        models = []
-        for values in itertools.product(*axes.values()):
-            one = ModelOptions(**shared, **dict(zip(axes, values, strict=True)))
-            model = one.features() if one.model == _FEATURES else one.build_any()
-            is_default = one.model in ("serial", "parallel") and not names_circuit
-            models += (
-                [model.clone(circuit=circuit) for circuit in DEFAULT_CIRCUITS] if is_default else [model]
-            )
-        return models
-
-
-@dataclasses.dataclass(frozen=True)
 class RecipeOptions:
     """How every model trains. What is not given comes from the default recipe, or a study's own."""
 
@@ -399,32 +249,3 @@ def numbers(flag: str, text: str | None, kind: type[Number]) -> list[Number] | N
     except ValueError:
         wanted = "whole numbers" if kind is int else "numbers"
         raise InputError(f"{flag} takes {wanted} with commas between them, not {text!r}.") from None
-
-
-def with_option_groups(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The command as Typer needs it: each dataclass parameter spread into one option per field."""
-    groups: dict[str, type] = {}
-    flat: list[inspect.Parameter] = []
-    for name, parameter in inspect.signature(command).parameters.items():
-        if dataclasses.is_dataclass(group := parameter.annotation) and isinstance(group, type):
-            groups[name] = group
-            flat += inspect.signature(group).parameters.values()
-        else:
-            flat.append(parameter)
-
-    # Typer passes its context once, so the command and its groups share it.
-    contexts = [parameter for parameter in flat if parameter.annotation is typer.Context]
-    flat = [parameter for parameter in flat if parameter.annotation is not typer.Context] + contexts[:1]
-
-    def spread(**options: Any) -> Any:
-        options |= {
-            name: group(**{field.name: options[field.name] for field in dataclasses.fields(group)})
-            for name, group in groups.items()
-        }
-        return command(**{name: options[name] for name in inspect.signature(command).parameters})
-
-    spread.__doc__ = command.__doc__
-    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    signature = inspect.Signature([parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat])
-    spread.__signature__ = signature  # type: ignore[attr-defined]
-    return spread

@@ -20,13 +20,8 @@ if TYPE_CHECKING:
     from hqnn_jax.verdicts.contrasts import OutcomeGrid
 
 # For a stream that cannot hold them. Any other such character is written as its escape, like \u0142.
-_PLAIN_SIGNS = dict(
-    zip(
-        "−–×·⟨⟩≥≤±…πⁿ√",
-        ["-", "-", "x", "*", "<", ">", ">=", "<=", "+-", "...", "pi", "^n", "sqrt"],
-        strict=True,
-    )
-)
+_PLAIN_SIGNS = {"−": "-", "–": "-", "×": "x", "·": "*", "⟨": "<", "⟩": ">", "≥": ">=", "≤": "<=", "±": "+-"}
+_PLAIN_SIGNS |= {"…": "...", "π": "pi", "ⁿ": "^n", "√": "sqrt"}
 _COLOURS = {"better": "bold blue", "worse": "bold red", "equivalent": "green"}
 
 
@@ -56,10 +51,10 @@ def print_json(value: Any) -> None:
     print(to_json(value, indent=1))
 
 
-def print_findings(findings: Iterable[Finding], *, about: str = "") -> None:
+def print_findings(findings: Iterable[Finding]) -> None:
     for finding in findings:
         label = "note" if finding.severity == "info" else finding.severity
-        say(f"{label}: {about}{finding.message} {finding.remedy}".rstrip(), file=sys.stderr)
+        say(f"{label}: {finding.message} {finding.remedy}".rstrip(), file=sys.stderr)
 
 
 def print_result(result: "Result", running: "RunOptions", **more: Any) -> None:
@@ -87,11 +82,8 @@ def _print_from_grid(result: "Result", grids: Sequence["OutcomeGrid"], *, all_se
     for table in [*(grid.as_table() for grid in grids), *interval_bars(contrasts), *result.tables()]:
         console.print(table.for_terminal(colour), "")
     shown, further = (sentences, []) if all_sentences else apart_from_grid(sentences, contrasts)
-    say(
-        "\n".join(
-            shown + [f"Add --sentences to read the outcomes in {len(further)} sentences."] * bool(further)
-        )
-    )
+    hint = [f"Add --sentences to read the outcomes in {len(further)} sentences."] if further else []
+    say("\n".join(shown + hint))
 
 
 class _Notes(logging.Handler):

@@ -43,10 +43,7 @@ def leave_report(result: "Result", folder: Path | None, part: str = "") -> None:
                 file=sys.stderr,
             )
             raise SystemExit(_INTERRUPTED) from None
-        say(
-            f"note: The report is {path}, with paper.tex and the tables beside it.",
-            file=sys.stderr,
-        )
+        say(f"note: The report is {path}, with paper.tex and the tables beside it.", file=sys.stderr)
 
 
 @contextmanager

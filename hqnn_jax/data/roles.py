@@ -29,10 +29,7 @@ _SAID = {
     "row number": ("ID_COLUMN", "only numbers or names the rows, so it is no feature"),
     "ID": ("ID_COLUMN", "is an ID, so it is no feature"),
     "group": ("GROUP_COLUMN", "is an ID that repeats: it is no feature, and rows with one ID stay together"),
-    "time": (
-        "TIME_COLUMN",
-        "is the time of each row: it is no feature, and later rows are tested",
-    ),
+    "time": ("TIME_COLUMN", "is the time of each row: it is no feature, and later rows are tested"),
     "date": ("DATE_COLUMN", "gives the time of each row, so it is no feature"),
     "label": ("LABEL_COPY", "is the target in other words or numbers, so it is no feature"),
 }

@@ -78,10 +78,8 @@ def fit_from(
         merits.append(_merit(trained, rows, y, calibrate=own.shifts_probabilities))
     winner = models[place := best_trial(merits) or 0]
     winner.check_usable()
-    metric, names = (
-        choosing_metric(base.recipe.for_task(dataset.task), dataset.task),
-        trial_names([each.model for each in models], trials),
-    )
+    metric = choosing_metric(base.recipe.for_task(dataset.task), dataset.task)
+    names = trial_names([each.model for each in models], trials)
     scores = {name: metric.sign * merit for name, merit in zip(names, merits, strict=True)}
     choice = {"run": record.id, "by": metric.label, "chosen": names[place], "scores": scores}
     return replace(winner, source={**winner.source, "choice": choice})

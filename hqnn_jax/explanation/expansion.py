@@ -56,10 +56,8 @@ def expand(
         for own, weights in zip(circuit.observables, head, strict=True)
         for factor, word in own
     ]
-    rows, coefficients = (
-        np.zeros((len(terms), n_wires + 2 * len(angles)), np.uint8),
-        np.array([c for c, _ in terms]),
-    )
+    rows = np.zeros((len(terms), n_wires + 2 * len(angles)), np.uint8)
+    coefficients = np.array([c for c, _ in terms])
     for row, (_, word) in zip(rows, terms, strict=True):
         row[[wire for wire, _ in word]] = [_LETTERS[letter] for _, letter in word]
     n_splitting = sum(len(step.wires) == 1 for step in steps)

@@ -94,10 +94,8 @@ def _curve(
     counts = sorted({*range(1, every), *np.geomspace(every, len(formula), 60).round().astype(int).tolist()})
     theirs, points = _answers(trained, logits), []
     for count, total in zip(counts, formula.partial_sums(inputs, counts), strict=True):
-        ours, dropped = (
-            _answers(trained, (total + beside).reshape(logits.shape)),
-            formula.first(count).dropped,
-        )
+        ours = _answers(trained, (total + beside).reshape(logits.shape))
+        dropped = formula.first(count).dropped
         by_class = (np.mean(ours[theirs == code] == code) for code in np.unique(theirs))
         points.append(
             {

@@ -1,7 +1,6 @@
 """An SVM over any kernel, with its preprocessing and calibration; and the one over the RBF kernel."""
 
 import dataclasses
-import logging
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -19,13 +18,11 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 from hqnn_jax.data import PCAReducer, TableEncoder
 from hqnn_jax.data.estimator_input import checked_data, checked_rows, estimator_dataset, taking_any_table
 from hqnn_jax.data.preparation import apply_steps
-from hqnn_jax.errors import InputError, check_choice, check_count, printable
+from hqnn_jax.errors import InputError, check_choice, check_count
 from hqnn_jax.findings import Finding, FitWarning, Report
 from hqnn_jax.kernels import machines
 from hqnn_jax.kernels.gram import check_positive, gaussian, nearest_psd
 from hqnn_jax.kernels.machines import Linear
-
-_log = logging.getLogger("hqnn_jax")
 
 # A function from some points to their kernel values with fixed ones.
 KernelTo = Callable[[np.ndarray], np.ndarray]
@@ -76,7 +73,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             if finding.severity == "warning":
                 warnings.warn(f"{finding.message} {finding.remedy}", FitWarning, stacklevel=2)
             elif any(finding.value == {"column": name} for name in dataset.set_aside):
-                _log.info("%s", printable(f"{finding.message} {finding.remedy}"))
+                finding.log()
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -206,10 +203,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             matrix = self._kernel_to(anchors, rng)(anchors).astype(np.float64)
             matrix = nearest_psd(matrix) if self._is_sampled else matrix
         else:
-            anchors, solve = (
-                points[machines.landmark_rows(codes, self.n_landmarks, rng)],
-                machines.solve_linear,
-            )
+            anchors = points[machines.landmark_rows(codes, self.n_landmarks, rng)]
+            solve = machines.solve_linear
             kernel = self._kernel_to(anchors, rng)
             to_anchors = machines.whitening(kernel(anchors))
             matrix = _in_chunks(kernel, points, Linear(to_anchors, np.zeros(())), np.float32)

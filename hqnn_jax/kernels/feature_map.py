@@ -172,9 +172,8 @@ def pauli_means(feature_map: FeatureMap, x: jax.Array, weights: Any) -> jax.Arra
     wires = range(feature_map.circuit.n_qubits)
     if _is_plain_iqp(feature_map):
         # Its gates commute, so each other wire only shortens the vector. No engine takes it past 30 wires.
-        length = jnp.cos(x[:, :, None] * x[:, None, :] * (1 - jnp.eye(len(wires), dtype=x.dtype))).prod(
-            axis=2
-        )
+        couplings = x[:, :, None] * x[:, None, :] * (1 - jnp.eye(len(wires), dtype=x.dtype))
+        length = jnp.cos(couplings).prod(axis=2)
         return jnp.stack([length * jnp.cos(x), length * jnp.sin(x), jnp.zeros_like(x)], axis=-1)
 
     def paulis() -> list[Any]:

@@ -98,12 +98,10 @@ class QuantumFeatures(AppendedFeatures):
         backend: Backend | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.circuit, self.bandwidth, self.backend, self.random_state = (
-            circuit,
-            bandwidth,
-            backend,
-            random_state,
-        )
+        self.circuit = circuit
+        self.bandwidth = bandwidth
+        self.backend = backend
+        self.random_state = random_state
 
     @property
     def n_inputs(self) -> int:
@@ -152,12 +150,10 @@ class FourierFeatures(AppendedFeatures):
     def __init__(
         self, n_inputs: int = 8, n_added: int = 15, *, bandwidth: float | None = None, random_state: Any = 0
     ) -> None:
-        self.n_inputs, self.n_added, self.bandwidth, self.random_state = (
-            n_inputs,
-            n_added,
-            bandwidth,
-            random_state,
-        )
+        self.n_inputs = n_inputs
+        self.n_added = n_added
+        self.bandwidth = bandwidth
+        self.random_state = random_state
 
     def _draw(self, random: np.random.RandomState) -> None:
         # A shallow circuit's readout follows about four inputs, each at a frequency of 1.

@@ -12,11 +12,7 @@ from hqnn_jax.models.controls import (
 from hqnn_jax.models.counting import count_parameters
 from hqnn_jax.models.hybrids import VQC, ParallelHybrid, SerialHybrid, published_shnn
 from hqnn_jax.models.hybrids import is_hybrid as is_hybrid
-from hqnn_jax.models.inspection import (
-    disable_quantum_layer,
-    execution_plan,
-    permute_quantum_layer,
-)
+from hqnn_jax.models.inspection import disable_quantum_layer, execution_plan, permute_quantum_layer
 from hqnn_jax.models.layers import MLP, QuantumLayer
 from hqnn_jax.models.layers import skipping_circuits as skipping_circuits
 from hqnn_jax.models.nnx_model import NNXModel

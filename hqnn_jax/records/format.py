@@ -26,6 +26,15 @@ _FIT_ARRAYS = ("test_logits", "validation_logits", "losses", "validation_scores"
 _DATASET_FACTS = ("task", "n_features", "sha256", "content_sha256")
 _FIT_FILE = re.compile(r"\w+-[\w-]*split[\w-]+(\.failed)?\.npz")
 _SWEPT = {"swept_logits": "swept/", "swept_validation_logits": "swept_validation/"}
+_ONLY_IF_SET = (
+    "traceback",
+    "findings",
+    "compile_seconds",
+    "sizes",
+    "class_offsets",
+    "choice",
+    "swept_thresholds",
+)
 _SUMMARY_METRICS = ("mcc", "pr_auc", "brier", "ece", "r2")
 
 Arrays = dict[str, np.ndarray]
@@ -158,16 +167,7 @@ def pack_fit(fit: FitRecord) -> tuple[dict[str, Any], Arrays]:
     arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS}
     arrays |= {start + label: z for name, start in _SWEPT.items() for label, z in getattr(fit, name).items()}
     plain = [field.name for field in fields(fit) if field.name not in (*_FIT_ARRAYS, *_SWEPT)]
-    unset = {
-        "traceback": not fit.traceback,
-        "trial_score": fit.trial_score is None,
-        "findings": not fit.findings,
-        "compile_seconds": not fit.compile_seconds,
-        "sizes": not fit.sizes,
-        "class_offsets": not fit.class_offsets,
-        "choice": not fit.choice,
-        "swept_thresholds": not fit.swept_thresholds,
-    }
+    unset = {name: not getattr(fit, name) for name in _ONLY_IF_SET} | {"trial_score": fit.trial_score is None}
     facts = {name: getattr(fit, name) for name in plain if not unset.get(name)}
     return facts | ({"traceback": public_traceback(fit.traceback)} if fit.traceback else {}), arrays
 

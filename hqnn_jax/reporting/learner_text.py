@@ -173,16 +173,13 @@ def noise_kind(channel: str, position: str) -> str:
 
 def _kernel_machine(machine: Any, varied: Collection[str]) -> str:
     if isinstance(machine, RBFKernelClassifier):
-        kernel, most = (
-            "the RBF kernel exp(−d²/4), where d is the distance of two rows' inputs",
-            machine.n_components,
-        )
+        kernel = "the RBF kernel exp(−d²/4), where d is the distance of two rows' inputs"
+        most = machine.n_components
         reduction = f"at most {most} principal components" if most else ""
     else:
         kernel = _quantum_kernel(machine)
-        reduction = f"principal components where it needs over {machine.n_qubits} qubits" * bool(
-            machine.n_qubits
-        )
+        most = machine.n_qubits
+        reduction = f"principal components where it needs over {most} qubits" if most else ""
     bandwidth = f"{machine.bandwidth:g}" if machine.bandwidth else "one over the root of their number"
     inputs = "the columns" + f" ({reduction})" * bool(reduction)
     if machine.has_bandwidth:

@@ -211,27 +211,21 @@ def _recipe(record: Record, name: str) -> str:
     def span(setting: str) -> str:
         """Empty for one that is no number, or that the trials set."""
         values = [each[setting] for each in tried if isinstance(each[setting], int | float)]
-        return _span(float(f"{value:.6g}") if value % 1 else int(value) for value in values) * (
-            setting not in varied
-        )
+        rounded = (float(f"{value:.6g}") if value % 1 else int(value) for value in values)
+        return "" if setting in varied else _span(rounded)
 
-    optimiser, is_regression = (
-        shared["optimizer"],
-        all(d.task == "regression" for d in record.datasets.values()),
-    )
-    decay = (
-        span("weight_decay")
-        if shared["weight_decay"] != AUTO
-        else f"{PRIOR_PRECISION:g} over the real fit rows"
-    )
+    optimiser = shared["optimizer"]
+    is_regression = all(d.task == "regression" for d in record.datasets.values())
+    is_auto = shared["weight_decay"] == AUTO
+    decay = f"{PRIOR_PRECISION:g} over the real fit rows" if is_auto else span("weight_decay")
+    decay = "" if decay == "0" or "weight_decay" in varied else decay
     schedule = "" if isinstance(shared["lr"], int | float) else as_call(shared["lr"])
     weights = shared["class_weight"]
     details = {
         "a learning rate of {}": "" if _class(optimiser).startswith(_READY_MADE) else span("lr") or schedule,
         "batches of up to {} rows": span("batch_size"),
         "at most {} epochs": span("max_epochs"),
-        "an L2 weight decay, added to the gradient, of {}": decay
-        * (decay != "0" and "weight_decay" not in varied),
+        "an L2 weight decay, added to the gradient, of {}": decay,
         "the class weights {}": weights and as_call(weights),
         "a running mean of the weights over {} steps": shared.get("averaging"),
         "a stop after {} epochs without a gain": span("patience"),
@@ -260,14 +254,9 @@ def _loss(recipe: Settings, is_regression: bool) -> str:
 def _watched(recipe: Settings, is_regression: bool) -> str:
     metric, monitor = recipe.get("metric"), recipe["monitor"]
     if not isinstance(metric, str | None):
-        own = monitor in (AUTO, "metric") and not is_regression
-        return (
-            as_call(metric)
-            if own
-            else "loss"
-            if is_regression or monitor == "loss"
-            else metric_label(monitor)
-        )
+        if is_regression or monitor == "loss":
+            return "loss"
+        return as_call(metric) if monitor in (AUTO, "metric") else metric_label(monitor)
     known = Recipe(monitor=monitor, metric=metric, loss="squared_error" if is_regression else AUTO)
     return "loss" if known.watches_loss else metric_label(known.watched)
 
@@ -356,11 +345,9 @@ def _condition(record: Record, name: str) -> Settings:
 
 
 def _class(described: Any) -> str:
-    return (
-        described.get("class", described.get("object", ""))
-        if isinstance(described, Mapping)
-        else str(described)
-    )
+    if isinstance(described, Mapping):
+        return described.get("class", described.get("object", ""))
+    return str(described)
 
 
 def _arguments(described: Any) -> Settings:

@@ -118,6 +118,5 @@ def _caption(values: list[float]) -> str:
     finite = np.asarray(values)[np.isfinite(values)]
     last = f", last {finite[-1]:.4g}" if len(finite) else ""
     n_gaps = len(values) - len(finite)
-    return f"{len(values):,} values{last}." + (
-        f" Not finite, and left as gaps: {n_gaps:,}." if n_gaps else ""
-    )
+    gaps = f" Not finite, and left as gaps: {n_gaps:,}." if n_gaps else ""
+    return f"{len(values):,} values{last}.{gaps}"

@@ -190,10 +190,8 @@ def _by_dataset(parts: Sequence[Selection]) -> _Layout:
         rows.append([for_latex(part.dataset), *map("".join, zip(_scores(part), marks, strict=True))])
         used.update(own)
     legend = ", ".join(f"$^{{{mark}}}$~{word}" for word, mark in _MARKS.items() if word in used)
-    caption, names = (
-        f"A mark is the verdict on {for_latex(meaning)}: {legend}." * bool(legend),
-        parts[0].conditions,
-    )
+    caption = f"A mark is the verdict on {for_latex(meaning)}: {legend}." * bool(legend)
+    names = parts[0].conditions
     return _Layout(caption, "l" * (1 + len(names)), ["Table", *map(for_latex, names)], rows)
 
 

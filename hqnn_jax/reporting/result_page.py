@@ -190,8 +190,10 @@ def _charts(plots: Captions, result: Result | Explanation, place: str, **options
 
 def warnings_of(result: Result) -> list[tuple[str, Finding]]:
     """What each is about, and the finding; the gravest first."""
-    record = result.record
-    found = [(name, finding) for name, data in record.datasets.items() for finding in data.findings]
+    record, curve = result.record, result.size_curve()
+    # The sizes of a curve are samples of one table.
+    tables = {curve.table if curve else name: data for name, data in record.datasets.items()}
+    found = [(name, finding) for name, data in tables.items() for finding in data.findings]
     found += _failures(record) + _changed_packages(record) + result.findings()
     return sorted(found, key=lambda entry: _SEVERITIES.index(entry[1].severity))
 

@@ -63,10 +63,8 @@ def start(
         like = logits_like(model, state.params, validation_rows, key, chunk_size(recipe, fit_rows))
         best_logits = jnp.full((validation_rows.capacity, *like.shape[1:]), jnp.nan, like.dtype)
     no, history = jnp.zeros((), bool), jnp.full(recipe.epoch_limit, jnp.nan, float_type())
-    best, average = (
-        (state.params, jnp.int32(-1), best_logits),
-        state.params["params"] if recipe.averaging else None,
-    )
+    best = (state.params, jnp.int32(-1), best_logits)
+    average = state.params["params"] if recipe.averaging else None
     return Progress(state, jnp.int32(0), no, no, *best, history, history, average)
 
 
@@ -118,10 +116,8 @@ def _train_epoch(
         batches = rows.features(positions), rows.labels(positions), rows.row_weights(positions)
 
         def train_batch(index: jax.Array, carry: _Carry) -> _Carry:
-            n_real, (x, y, weights) = (
-                pick(block.counts, index),
-                jax.tree.map(lambda b: pick(b, index), batches),
-            )
+            n_real = pick(block.counts, index)
+            x, y, weights = jax.tree.map(lambda b: pick(b, index), batches)
             state, loss = update(model, recipe, carry[0], x, y, n_real, class_weights, weights)
             return state, _averaged(recipe, carry[1], state), carry[2] + loss * n_real
 

@@ -188,7 +188,7 @@ def best_logit(
 
 
 def ranking_score(metric: str, logits: jax.Array, labels: jax.Array, mask: jax.Array) -> jax.Array:
-    """ "pr_auc" or "roc_auc", from how many rows of each class lie below each positive."""
+    """PR-AUC or ROC AUC, from how many rows of each class lie below each positive."""
     is_positive = mask & (labels == 1)
     positives, negatives = (
         jnp.sort(jnp.where(of, logits, jnp.inf)) for of in (is_positive, mask & ~is_positive)

@@ -199,10 +199,8 @@ def _padded_stretch(rows: Rows, size: int, n_batches: Callable[[Any], Any] | Non
     if n_batches is None:
         yield _Stretch(size, -(-rows.capacity // size), _divide_up(count, size), size, 0, count)
     else:
-        most, steps = (
-            int(n_batches(np.arange(1, rows.capacity + 1)).max()),
-            n_batches(count).astype(jnp.int32),
-        )
+        most = int(n_batches(np.arange(1, rows.capacity + 1)).max())
+        steps = n_batches(count).astype(jnp.int32)
         yield _Stretch(size, most, steps, jax.lax.div(count, steps), jax.lax.rem(count, steps), count)
 
 

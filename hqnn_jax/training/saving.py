@@ -252,10 +252,8 @@ def check_probes(path: Path, saved: Saved, arrays: Mapping[str, np.ndarray], hea
         names = ", ".join(dict.fromkeys(getattr(item, "__name__", type(item).__name__) for item in own))
         if (then := arrays.get(name, np.empty(0))).size:
             forget_traces()  # The same class may read a global that has changed since.
-            now, limit = (
-                _outputs(function, width),
-                _TOLERANCE * np.abs(then[np.isfinite(then)]).max(initial=0),
-            )
+            now = _outputs(function, width)
+            limit = _TOLERANCE * np.abs(then[np.isfinite(then)]).max(initial=0)
             if now.shape != then.shape or not np.allclose(now, then, rtol=0, atol=limit, equal_nan=True):
                 raise InputError(
                     f"The model in {path} was saved with other code than the {names} that you passed, and "

@@ -101,12 +101,8 @@ class OutcomeGrid:
             {"name": name} | {key: cell and cell.as_cell() for key, cell in zip(keys, cells, strict=True)}
             for name, cells in self.rows.items()
         ]
-        return Table(
-            "outcomes",
-            self.title,
-            rows,
-            dict(zip(["name", *keys], [self.corner, *self.columns], strict=True)),
-        )
+        columns = {"name": self.corner} | dict(zip(keys, self.columns, strict=True))
+        return Table("outcomes", self.title, rows, columns)
 
 
 def outcome_grids(contrasts: Sequence[Contrast]) -> list[OutcomeGrid]:

@@ -48,9 +48,8 @@ class PooledLead:
 
     def sentence(self, *, adjusted: bool) -> str:
         first, lead, n_left_out = self.verdicts[0], self.lead, len(self.verdicts) - len(self.leads)
-        opening = f"Over {len(self.leads)} tables" + f" ({n_left_out} left out for failed fits)" * bool(
-            n_left_out
-        )
+        left_out = f" ({n_left_out} left out for failed fits)" if n_left_out else ""
+        opening = f"Over {len(self.leads)} tables{left_out}"
         if not self.ranks.n_pairs:
             return f"{opening} there is no difference between {' and '.join(first.names)} to test."
         unit = unit_of(first.metric) + ("" if first.metric.higher_is_better else " as a share of a guess's")

@@ -14,7 +14,8 @@ from sklearn.model_selection import (
 
 from hqnn_jax.data import Folds, ForwardFolds, HoldoutFolds, as_dataset
 from hqnn_jax.data.given_splits import splitter_for
-from hqnn_jax.data.splits import deal_groups, fold_of_rows, hold_out_rows
+from hqnn_jax.data.group_folds import deal_groups
+from hqnn_jax.data.splits import fold_of_rows, hold_out_rows
 from hqnn_jax.errors import InputError
 
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from hqnn_jax.cli.options import Data, DataOptions, Json, ModelOptions, Seed, option
+from hqnn_jax.cli.model_options import ModelOptions
+from hqnn_jax.cli.options import Data, DataOptions, Json, Seed, option
 from hqnn_jax.cli.output import print_findings, print_json, say
 from hqnn_jax.cli.running import training
 from hqnn_jax.errors import InputError

@@ -7,13 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
+from hqnn_jax.cli.model_options import CandidateOptions, ModelOptions
 from hqnn_jax.cli.options import (
-    CandidateOptions,
     Data,
     DataOptions,
     FileOptions,
     Json,
-    ModelOptions,
     RecipeLists,
     RecipeOptions,
     RunOptions,

@@ -6,11 +6,11 @@ import sys
 from typing import Annotated, Any
 
 from hqnn_jax.cli.commands.comparisons import Alpha, Folds, Margin, Repeats, Seeds
+from hqnn_jax.cli.model_options import ModelOptions
 from hqnn_jax.cli.options import (
     Data,
     DataOptions,
     Metric,
-    ModelOptions,
     Oversample,
     OwnCircuit,
     RecipeOptions,

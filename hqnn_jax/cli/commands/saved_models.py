@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hqnn_jax.cli.model_options import ModelOptions
 from hqnn_jax.cli.options import (
     Data,
     DataOptions,
     FileOptions,
     Json,
-    ModelOptions,
     OwnCircuit,
     RecipeOptions,
     Seed,

@@ -49,10 +49,8 @@ def read_delimited(
         raise InputError(f"{file} has column names but no rows of data.")
     used = range(width) if layout.known.features else _used_columns(columns, top)
     places = dict(zip(column_names(top.names[k] for k in used), used, strict=True))
-    cells, notes = (
-        pd.DataFrame({name: columns[k] for name, k in places.items()}, copy=False),
-        list(_notes(top)),
-    )
+    cells = pd.DataFrame({name: columns[k] for name, k in places.items()}, copy=False)
+    notes = list(_notes(top))
     if _ends_with_totals(columns):
         if fitted:
             message = "The last row may hold the sums of the rows above it. It is predicted like the others."

@@ -249,9 +249,8 @@ class ComparisonResult(Result):
     def _across_tables(self) -> list[str]:
         """These end with each model's pooled lead over its control."""
         n_shared, n_tables = self.trials[0].verdict.n_tables, len(self.record.datasets)
-        sentences = [f"The intervals are widened, so that all {n_shared} tables hold together."] * (
-            n_shared > 1
-        )
+        widened = f"The intervals are widened, so that all {n_shared} tables hold together."
+        sentences = [widened] if n_shared > 1 else []
         sentences += [ranks_sentence(self.ranks)] if self.ranks else []
         for model, count in self.counts.items():
             yes, no, unknown = (count[word] for word in _ANSWERS)

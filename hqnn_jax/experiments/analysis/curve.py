@@ -36,6 +36,9 @@ class Curve(Rule, Analysis):
     def deciding_metric(self) -> MetricLike | None:
         return self.metric
 
+    def table_of(self, dataset: str) -> str:
+        return self.table
+
     def check(self, experiment: Any) -> None:
         check_folds(experiment.splits)
 

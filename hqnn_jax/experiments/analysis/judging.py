@@ -50,9 +50,8 @@ def paired_scores(
     """The model's and the rival's, on the splits and seeds that both have."""
     dataset, model, rival = question
     size = Extent(*map(min, record.extent(dataset, model), record.extent(dataset, rival)))
-    return Scored.of(record, dataset, model, metric, size, swept), Scored.of(
-        record, dataset, rival, metric, size
-    )
+    ours = Scored.of(record, dataset, model, metric, size, swept)
+    return ours, Scored.of(record, dataset, rival, metric, size)
 
 
 def signed_ranks_of(ours: Scored, theirs: Scored, alternative: str = "two-sided") -> SignedRanks:

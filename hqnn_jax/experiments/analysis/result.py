@@ -134,6 +134,10 @@ class Analysis:
     def check_given_split(self, name: str, data: DatasetRecord, n_seeds: int) -> None:
         """As `check`, once the rows of a test file, a split column or a scikit-learn splitter are known."""
 
+    def table_of(self, dataset: str) -> str:
+        """What the notes on a dataset call it."""
+        return dataset
+
     def by_metric(self, metric: str) -> "Analysis":
         """This analysis, going by another score. A margin is in the units of the old one, so it is reset."""
         if "metric" not in vars(self):

@@ -68,9 +68,8 @@ class BaselineResult(Result):
         """Whether the model's mean is ahead of every baseline's. It is no test."""
         if self.model_name is None:
             return None
-        return bool(self.against) and [row["model"] for row in self.rows if row["rank"] == 1] == [
-            self.model_name
-        ]
+        first = [row["model"] for row in self.rows if row["rank"] == 1]
+        return bool(self.against) and first == [self.model_name]
 
     @property
     def verdict(self) -> Row | None:

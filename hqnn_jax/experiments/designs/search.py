@@ -266,10 +266,8 @@ def configured(base: Condition, settings: Mapping[str, Any]) -> Condition:
     """`base` with each setting put in its place: the circuit, the backend or the recipe."""
     parts = {owner: {k: v for k, v in settings.items() if k in axes} for owner, axes in _OWNERS.items()}
     model = base.learner
-    circuit, backend = (
-        with_settings(model.circuit, **parts["circuit"]),
-        replace(model.backend, **parts["backend"]),
-    )
+    circuit = with_settings(model.circuit, **parts["circuit"])
+    backend = replace(model.backend, **parts["backend"])
     return replace(
         base,
         learner=model.clone(circuit=circuit, backend=backend),

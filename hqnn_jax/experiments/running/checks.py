@@ -70,10 +70,8 @@ def reason_of(error: Exception) -> str:
 
 def _check_settings_take_effect(experiment: Experiment, name: str) -> None:
     """One recipe for all conditions and datasets is usual, so a value that any of them uses is allowed."""
-    tasks, condition = (
-        dict.fromkeys(data.task for data in experiment.datasets.values()),
-        experiment.conditions[name],
-    )
+    tasks = dict.fromkeys(data.task for data in experiment.datasets.values())
+    condition = experiment.conditions[name]
 
     def unused(each: Condition, task: str) -> dict[str, str]:
         return unused_settings(each.recipe, task, oversample=each.oversample, is_module=each.is_module)

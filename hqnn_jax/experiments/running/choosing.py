@@ -63,9 +63,8 @@ def race_estimators(
     """Each trial's fit, and whether it was dropped after a fit on a sample of the fit rows."""
     trials, rows = list(zip(conditions, fits, strict=True)), fits[0].rows
     if not is_screened([condition.learner for condition in conditions], len(rows.fit[1])):
-        return [with_merit(train(condition, fit), fit, condition, task) for condition, fit in trials], [
-            False
-        ] * len(trials)
+        records = [with_merit(train(condition, fit), fit, condition, task) for condition, fit in trials]
+        return records, [False] * len(trials)
     # The sample holds as much of a rare class as it can, so its scores need calibrating.
     sample = np.sort(landmark_rows(rows.fit[1], SCREENING_ROWS, np.random.default_rng(fits[0].seed)))
     few = rows._replace(fit=(rows.fit[0][sample], rows.fit[1][sample]), test_x=rows.test_x[:1])
@@ -73,9 +72,8 @@ def race_estimators(
     for condition, fit in trials:
         quick = replace(condition, learner=clone(condition.learner).set_params(calibration=None))
         records.append(with_merit(train(quick, fit._replace(rows=few)), fit, quick, task))
-    kept = np.argsort(-np.array([record.trial_score for record in records], float), kind="stable")[
-        :FEWEST_KEPT
-    ]
+    merits = np.array([record.trial_score for record in records], float)
+    kept = np.argsort(-merits, kind="stable")[:FEWEST_KEPT]
     for place in kept:
         whole = with_merit(train(*trials[place]), fits[place], conditions[place], task)
         records[place] = replace(whole, seconds=whole.seconds + records[place].seconds)
@@ -118,12 +116,9 @@ def with_choice(
         for name, record, is_dropped in zip(names, records, dropped, strict=True)
     ]
     findings = list(winner.findings)
-    if not winner.failed and (
-        failed := [each for each in zip(names, records, strict=True) if each[1].failed]
-    ):
-        message = (
-            f"The trial {failed[0][0]} failed ({failed[0][1].reason}), so the choice was among the others."
-        )
+    failed = [(name, each.reason) for name, each in zip(names, records, strict=True) if each.failed]
+    if failed and not winner.failed:
+        message = "The trial {} failed ({}), so the choice was among the others.".format(*failed[0])
         findings.append(vars(Finding("TRIAL_FAILED", "warning", message)))
     choice = {"by": metric.label, "sign": metric.sign, "chosen": None if winner.failed else place}
     seconds = sum(record.seconds for record in records)

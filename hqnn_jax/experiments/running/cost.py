@@ -173,10 +173,8 @@ def announce(
     earlier: Record | None = None,
 ) -> None:
     """Log the engines and the time of these fits, which follow the round `earlier`."""
-    alike, counts = (
-        {(*key[:2], key.trial): key for key in fits},
-        Counter((*key[:2], key.trial) for key in fits),
-    )
+    alike = {(*key[:2], key.trial): key for key in fits}
+    counts = Counter((*key[:2], key.trial) for key in fits)
     costs, of_estimators, n_unknown = [], 0.0, 0
     for kind, key in alike.items():
         if setup.experiment.conditions[key.condition].is_module:
@@ -189,10 +187,8 @@ def announce(
             n_unknown += counts[kind] * (seconds is None)
     if n_unknown == len(fits):
         return
-    on_cores, compiled = (
-        cluster is None and jax.default_backend() == "cpu",
-        earlier.conditions if earlier else (),
-    )
+    on_cores = cluster is None and jax.default_backend() == "cpu"
+    compiled = earlier.conditions if earlier else ()
     n_cores = min(joblib.cpu_count(), len(fits), n_jobs or len(fits)) if on_cores else 1
     engines = " ".join(_engines([each for each in costs if each.condition not in compiled]))
     if any(cost.seconds is None for _, cost, _ in costs):
@@ -246,15 +242,10 @@ def cheaper_circuits(dearest: FitCost, costs: Sequence[Fits]) -> Iterator[tuple[
         # A change that the circuit or the planner refuses is no remedy.
         with suppress(InputError):
             for change, cheap in kind(layer):
-                if _WORTHWHILE_GAIN * (dearest.with_layer(layer, cheap).seconds or math.inf) <= (
-                    dearest.seconds or 0
-                ):
-                    yield (
-                        change,
-                        total_seconds(
-                            [fits._replace(cost=fits.cost.with_layer(layer, cheap)) for fits in costs]
-                        ),
-                    )
+                seconds = dearest.with_layer(layer, cheap).seconds or math.inf
+                if _WORTHWHILE_GAIN * seconds <= (dearest.seconds or 0):
+                    changed = [fits._replace(cost=fits.cost.with_layer(layer, cheap)) for fits in costs]
+                    yield change, total_seconds(changed)
                     break
 
 
@@ -267,20 +258,16 @@ def _on_own_device(layer: LayerUse) -> Changes:
 def _shallower(layer: LayerUse) -> Changes:
     if isinstance(circuit := layer.circuit, Circuit):
         for count in range(min(circuit.n_layers - 1, _MOST_SPARSE_LAYERS), 0, -1):
-            yield (
-                f"{count} layer{'s' * (count > 1)}",
-                layer._replace(circuit=replace(circuit, n_layers=count)),
-            )
+            shallow = replace(circuit, n_layers=count)
+            yield f"{count} layer{'s' * (count > 1)}", layer._replace(circuit=shallow)
 
 
 def _narrower(layer: LayerUse) -> Changes:
     if isinstance(circuit := layer.circuit, Circuit):
         for count in (count for count in _FEWER_QUBITS if count < circuit.n_qubits):
             narrow = replace(circuit, n_qubits=count)
-            yield (
-                f"{count} qubits",
-                layer._replace(circuit=narrow, n_inputs=min(layer.n_inputs, narrow.n_inputs)),
-            )
+            n_inputs = min(layer.n_inputs, narrow.n_inputs)
+            yield f"{count} qubits", layer._replace(circuit=narrow, n_inputs=n_inputs)
 
 
 def _more_local(layer: LayerUse) -> Changes:

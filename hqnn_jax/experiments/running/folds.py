@@ -1,6 +1,5 @@
 """A table as stacked folds of arrays, prepared as a run prepares them, for `jax.vmap` over `training.fit`."""
 
-import logging
 import operator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 
 from hqnn_jax.data import Folds, as_dataset
-from hqnn_jax.errors import InputError, printable
+from hqnn_jax.errors import InputError
 from hqnn_jax.evaluation import BaseRateScaler
 from hqnn_jax.evaluation.metrics import RecallAt
 from hqnn_jax.experiments.running.schedule import split_datasets
@@ -21,8 +20,6 @@ from hqnn_jax.records.record import FitKey
 from hqnn_jax.records.scores import Metric, MetricLike, get_metric, primary_metric, probabilities, score
 from hqnn_jax.training import Fit, Recipe, Rows
 from hqnn_jax.training.unused_settings import refuse_unused
-
-_log = logging.getLogger("hqnn_jax")
 
 
 @jax.tree_util.register_dataclass
@@ -131,8 +128,7 @@ def prepare_folds(
     setup = RunSetup(experiment, split_datasets(experiment))
     record = setup.datasets[dataset.name]
     for finding in record.findings:
-        level = logging.INFO if finding.severity == "info" else logging.WARNING
-        _log.log(level, "%s", printable(f"{finding.message} {finding.remedy}".rstrip()))
+        finding.log()
     folds = [setup.rows(FitKey(dataset.name, "rows", index)) for index in range(len(record.splits))]
     tests = [
         (fold.test_x, y if dataset.classes else (y - fold.target.offset) / fold.target.scale)

@@ -132,9 +132,8 @@ class Training:
             validation = self._logits(model, level, None, _score_validation) if shape.exact else held_out
             for index, (fit, own) in enumerate(zip(fits, fields, strict=True)):
                 own["swept_logits"][label] = _test_part(fit, held_out[index], shape.exact)
-                own["swept_validation_logits"][label] = validation[
-                    index, : len(fit.rows.validation[1])
-                ].copy()
+                n_validation = len(fit.rows.validation[1])
+                own["swept_validation_logits"][label] = validation[index, :n_validation].copy()
         return fields
 
     def _logits(self, model: Any, level: float | None, options: Any, of: Any = None) -> np.ndarray:

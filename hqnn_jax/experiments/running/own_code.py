@@ -44,11 +44,8 @@ def digests_in(description: Any) -> list[str]:
     if isinstance(description, dict):
         own = [description["behaviour"]] if {"class", "behaviour"} <= description.keys() else []
         return own + digests_in(list(description.values()))
-    return (
-        [digest for item in description for digest in digests_in(item)]
-        if isinstance(description, list)
-        else []
-    )
+    items = description if isinstance(description, list) else ()
+    return [digest for item in items for digest in digests_in(item)]
 
 
 def runs_own_code(record: Record, condition: str) -> bool:

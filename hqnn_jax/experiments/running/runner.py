@@ -17,7 +17,7 @@ import joblib
 from threadpoolctl import ThreadpoolController
 
 from hqnn_jax.diagnostics import fingerprint
-from hqnn_jax.errors import InputError, check_count, printable
+from hqnn_jax.errors import InputError, check_count
 from hqnn_jax.experiments.running import schedule
 from hqnn_jax.experiments.running.batching import choose_width
 from hqnn_jax.experiments.running.checks import check_condition
@@ -97,7 +97,7 @@ class Rounds:
         """
         with self._prepared(experiment) as (setup, record):
             self._check_saved_fits(setup, record)
-            self._announce_findings(setup.datasets)
+            self._announce_findings(setup)
             names = FitNames(record)
             with self._runner(setup, record) as runner:
                 for tuning in (True, False):
@@ -191,14 +191,13 @@ class Rounds:
                 )
         _log.info("Trained again as a check, %d of the saved fits came out the same.", len(samples))
 
-    def _announce_findings(self, datasets: Mapping[str, DatasetRecord]) -> None:
+    def _announce_findings(self, setup: RunSetup) -> None:
         """Say what could bias the result while there is still time to stop. Cells are quoted only here."""
-        for name, data in datasets.items():
+        for name, data in setup.datasets.items():
             for finding in data.findings:
                 if (data.content_sha256, finding.message) not in self._announced:
                     self._announced.add((data.content_sha256, finding.message))
-                    level = logging.INFO if finding.severity == "info" else logging.WARNING
-                    _log.log(level, "%s", printable(f"{name}: {finding.message} {finding.remedy}".rstrip()))
+                    finding.log(f"{setup.experiment.analysis.table_of(name)}: ")
 
     def _run_stage(
         self, setup: RunSetup, record: Record, names: FitNames, runner: Runner, *, tuning: bool, last: bool
@@ -211,10 +210,8 @@ class Rounds:
         tuned = record.tuned_settings(keys)
         named = {key: names.of(key, tuned[key]) for key in keys}
         fits = {key: fit for key, name in named.items() if (fit := self._finished(name))}
-        missing, kind = (
-            {key: tuned[key] for key in keys if key not in fits},
-            "tuning fits" if tuning else "fits",
-        )
+        missing = {key: tuned[key] for key in keys if key not in fits}
+        kind = "tuning fits" if tuning else "fits"
         if folder and missing:
             folder.allow_training(record, missing, last=last)
         if fits and not self._last:

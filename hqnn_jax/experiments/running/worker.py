@@ -135,14 +135,8 @@ class Worker:
             records = [replace(own[index], **more) for own, more in zip(by_trial, facts, strict=True)]
             conditions, task = self._conditions(key, job[key]), setup.datasets[key.dataset].task
             records = [with_merit(*each, task) for each in zip(records, fits, conditions, strict=True)]
-            finished[key] = self._best(
-                key,
-                conditions,
-                fits,
-                records,
-                list(dropped[:, index]),
-                lambda place, i=index: swept(place)[i],
-            )
+            own, logits = list(dropped[:, index]), lambda place, i=index: swept(place)[i]
+            finished[key] = self._best(key, conditions, fits, records, own, logits)
         compiling = batcher.compile_seconds / len(group)
         return {key: replace(record, compile_seconds=compiling) for key, record in finished.items()}
 

@@ -15,6 +15,7 @@ from hqnn_jax.experiments import read_result
 from hqnn_jax.experiments.designs.curves import NestedRows
 from hqnn_jax.models import SerialHybrid
 from hqnn_jax.reporting import plot_curve
+from hqnn_jax.reporting.result_page import warnings_of
 from tests.experiments.toys import HYBRID, NETWORK, RECIPE, table
 
 PRODUCT = SerialHybrid(Circuit(2, 1, rotation="Y", entangler="hardware_efficient", readout="neighbours"))
@@ -65,6 +66,17 @@ def test_the_interval_of_a_sample_keeps_the_ratio_of_its_whole_split(tmp_path):
 def test_a_curve_that_cannot_be_drawn_is_refused(options, message):
     with pytest.raises(hq.InputError, match=message):
         hq.curve(table(), **options)
+
+
+def test_a_note_on_the_table_is_given_once_and_names_no_size(caplog):
+    X, y = table(n_rows=200)
+    data = {"toy": (np.column_stack([X, np.ones(len(y))]), y)}
+    options = {"over": "rows", "sizes": [150, 30], "splits": hq.Folds(4), "recipe": RECIPE, "n_seeds": 1}
+    with caplog.at_level("INFO", "hqnn_jax"):
+        result = hq.curve(data, HYBRID, **options)
+    notes = [(about, note.message) for about, note in warnings_of(result) if "constant" in note.message]
+    assert [about for about, _ in notes] == ["toy"]
+    assert [line.partition(":")[0] for line in caplog.messages if notes[0][1] in line] == ["toy"]
 
 
 def crossed(n_rows, n_columns):
