@@ -19,11 +19,13 @@ TABLES = {
     "wine": ("winequality-red.csv", {"target": "quality", "positive": ["3", "4"]}),
     "digits-8": (None, {}),
     "churn": ("churn.csv", {}),
+    "churn-bom": ("churn-bom.csv", {}),
     "sick": ("sick.arff", {}),
     "TUANDROMD": ("TUANDROMD.csv", {"positive": "malware"}),
     "bank": ("bank.csv", {}),
     "clamp": ("clamp.csv", {"target": "class", "positive": "1"}),
     "mammography": ("mammography.csv", {}),
+    "credit-card-fraud": (None, {}),
 }
 # The default candidates were picked on digits-8, bank, mammography, oil-spill and clamp.
 FOR_CHECKING = ("churn", "german", "sick", "haberman", "cervical-cancer", "TUANDROMD")
