@@ -11,6 +11,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from hqnn_jax.errors import InputError
+from hqnn_jax.simulation.arrays import on_one_thread
 
 BLOCK_ROWS = 8192
 
@@ -68,7 +69,7 @@ class Rows:
 
     def features(self, positions: jax.Array) -> jax.Array:
         """The features at these positions of the window."""
-        return self._take(self.x, positions).astype(float_type())
+        return on_one_thread(self._take(self.x, positions).astype(float_type()))
 
     def labels(self, positions: jax.Array) -> jax.Array:
         """The labels at these positions of the window."""
