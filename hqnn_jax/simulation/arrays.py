@@ -17,8 +17,8 @@ HIGHEST = jax.lax.Precision.HIGHEST
 """GPUs and TPUs otherwise round the factors of a float32 product, and err by about 2e-4."""
 
 _LONGEST_SUM = 16
-# XLA leaves a loop over fewer numbers on one thread, and one over more gains from a second.
-_SHORT_LOOPS = range(2**12, 2**14)
+# XLA leaves a loop over fewer numbers on one thread.
+_FEWEST_SHARED = 2**12
 
 Result = TypeVar("Result")
 # `materialised` or `on_one_thread`.
@@ -104,17 +104,17 @@ def materialised(array: Array) -> Array:
 materialised.defjvp(lambda primals, tangents: (materialised(*primals), tangents[0]))
 
 
-def on_one_thread(array: Array) -> Array:
-    """`materialised`, for the result of a loop with much arithmetic.
+def on_one_thread(array: Array, most: int = 2**14) -> Array:
+    """`materialised`, for the result of a loop that gains from a second thread only past `most` numbers.
 
     XLA would share even a short one between threads. Where nothing else keeps those busy, waking them takes
     longer than the loop. It never shares a loop that writes into a part of another array.
     """
-    return _one_thread.bind(array) if jax.default_backend() == "cpu" else array
+    return _one_thread.bind(array, most=most) if jax.default_backend() == "cpu" else array
 
 
-def _written_into_larger(array: Array) -> Array:
-    if array.size not in _SHORT_LOOPS:
+def _written_into_larger(array: Array, most: int) -> Array:
+    if not _FEWEST_SHARED <= array.size < most:
         return materialised(array)
     room = materialised(jnp.zeros((len(array) + 1, *array.shape[1:]), array.dtype))
     return materialised(jax.lax.dynamic_update_slice(room, array, (0,) * array.ndim))[:-1]
@@ -122,10 +122,10 @@ def _written_into_larger(array: Array) -> Array:
 
 # A primitive, so that the size that counts is the one after any `vmap`.
 _one_thread = Primitive("hqnn_one_thread")
-_one_thread.def_impl(lambda array: array)
-_one_thread.def_abstract_eval(lambda array: array)
+_one_thread.def_impl(lambda array, most: array)
+_one_thread.def_abstract_eval(lambda array, most: array)
 mlir.register_lowering(_one_thread, mlir.lower_fun(_written_into_larger, multiple_results=False))
-ad.defjvp(_one_thread, lambda tangent, _: tangent)
+ad.defjvp(_one_thread, lambda tangent, _, most: tangent)
 batching.defvectorized(_one_thread)
 
 

@@ -16,6 +16,8 @@ from hqnn_jax.simulation.arrays import on_one_thread
 BLOCK_ROWS = 8192
 
 _SMALLEST_BUCKET = 512
+# Copying so many numbers takes about as long as waking a thread.
+_QUICK_GATHER = 2**17
 
 Carry = TypeVar("Carry")
 
@@ -69,7 +71,7 @@ class Rows:
 
     def features(self, positions: jax.Array) -> jax.Array:
         """The features at these positions of the window."""
-        return on_one_thread(self._take(self.x, positions).astype(float_type()))
+        return on_one_thread(self._take(self.x, positions).astype(float_type()), most=_QUICK_GATHER)
 
     def labels(self, positions: jax.Array) -> jax.Array:
         """The labels at these positions of the window."""
@@ -220,8 +222,8 @@ def _exact_stretches(rows: Rows, size: int, n_batches: Callable[[Any], Any] | No
 
 
 def _walk(stretch: _Stretch, block_rows: int, visit: Callable[[Block, Carry], Carry], carry: Carry) -> Carry:
-    """XLA on CPU spreads any gather from a large table over its threads, and that hand-over costs as much as
-    a small model's whole step. Gathering a block of batches at once pays it rarely, and copies no table.
+    """Shuffling and gathering cost as much to start as a small model's whole step. Doing both for a block of
+    batches at once pays that rarely, and copies no table.
     """
     per_block = min(stretch.most_batches, max(1, block_rows // stretch.width))
 
