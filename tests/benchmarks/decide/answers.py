@@ -57,7 +57,7 @@ def measure(name, options, out, kill, warm):
     low, high = answer["interval"]
     ahead = [model for model, verdict in answer["context"].items() if verdict["outcome"] == "worse"]
     print(
-        f"{name:16}{answer['answer']:8}{answer['mean_difference']:+.3f} ± {(high - low) / 2:.3f}  "
+        f"{name:18}{answer['answer']:8}{answer['mean_difference']:+.3f} ± {(high - low) / 2:.3f}  "
         f"{answer['n_splits']} splits × {answer['n_seeds']} seeds, stopped by {answer['stopped']}; "
         f"{seconds:.0f} s ({cpu_seconds:.0f} of CPU), first interval after {first:.0f} s; "
         f"scores {answer['scores'][0]:.3f} and {answer['scores'][1]:.3f}; "
